@@ -1,0 +1,78 @@
+"""Labelled rows, and the task that a data set makes of them."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+Kind = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs `x` [n, ...] with class indices `y` [n] or regression targets `y` [n, outputs]."""
+
+    x: Tensor = field(default_factory=lambda: torch.empty(0))
+    y: Tensor = field(default_factory=lambda: torch.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: slice | Tensor) -> "Rows":
+        return Rows(self.x[index], self.y[index])
+
+    def to(self, device: str | torch.device) -> "Rows":
+        """A copy on `device`, with uint8 inputs read as pixels and scaled to 0..1."""
+        x = self.x.to(device, torch.float32, copy=True)
+        if self.x.dtype == torch.uint8:
+            x /= 255
+        dtype = torch.float32 if self.y.is_floating_point() else torch.int64
+        return Rows(x, self.y.to(device, dtype, copy=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """One split of a data set. A set that is only ever scored on leaves `train` empty."""
+
+    train: Rows = field(default_factory=Rows)
+    validation: Rows = field(default_factory=Rows)
+    test: Rows = field(default_factory=Rows)
+    classes: int | None = None
+    """The number of classes, or None for regression."""
+    network: str | None = None
+    """The main network's name; by default `lenet` for images and `mlp-100` otherwise."""
+    noise_std: float | None = None
+    """The observation noise in the targets' units, where it is known."""
+    standardize: bool = True
+    """Whether to standardise features and regression targets. Images never are."""
+    showcase: int = 0
+    """The test row that a benchmark about one example shows."""
+    recipe: str | None = None
+    """Stands for the data in baselines when their exact values depend on the machine."""
+
+    @property
+    def kind(self) -> Kind:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def images(self) -> bool:
+        """Whether inputs are images, [n, channels, height, width]."""
+        return (self.train if len(self.train) else self.test).x.ndim == 4
+
+    def to(self, device: str | torch.device) -> Self:
+        """A copy with float inputs on `device`."""
+        train, validation, test = (r.to(device) for r in (self.train, self.validation, self.test))
+        return replace(self, train=train, validation=validation, test=test)
+
+
+def task_digest(task: Task) -> str:
+    """A SHA-256 of the task's rows and of the facts that decide how they are used."""
+    facts = (task.classes, task.noise_std, task.standardize, task.showcase)
+    digest = hashlib.sha256(repr(facts).encode())
+    for rows in (task.train, task.validation, task.test):
+        for tensor in (rows.x, rows.y):
+            digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+            digest.update(tensor.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()

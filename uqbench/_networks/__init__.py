@@ -1,0 +1,1 @@
+"""Main networks, evaluated for many weight vectors at once."""

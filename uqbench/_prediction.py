@@ -1,0 +1,138 @@
+"""What a predictor returns, and the equal mixture over its draws."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+_BLOCK = 8192  # (draw, example) pairs held at once
+
+
+@dataclass(frozen=True)
+class Classification:
+    """One row of logits for each draw and example."""
+
+    logits: Tensor
+    """[draws, n, classes]"""
+
+    @property
+    def draws(self) -> int:
+        return len(self.logits)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """One Gaussian, or one point, for each draw and example. Summaries are [n, outputs]."""
+
+    means: Tensor
+    """[draws, n, outputs]"""
+    noise_std: Tensor | None
+    """Broadcasts to `means`; None where the spread of the draws already holds the noise."""
+
+    @property
+    def draws(self) -> int:
+        return len(self.means)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.means.mean(0)
+
+    @property
+    def spread_std(self) -> Tensor:
+        """The standard deviation of the draws' means."""
+        return self.means.std(0, correction=0)
+
+    @property
+    def mean_noise_std(self) -> Tensor | None:
+        """The root of the draws' mean noise variance."""
+        if self.noise_std is None:
+            return None
+        return self.noise_std.expand_as(self.means).square().mean(0).sqrt()
+
+    @property
+    def total_std(self) -> Tensor:
+        """The standard deviation of the mixture."""
+        noise = self.mean_noise_std
+        return self.spread_std if noise is None else torch.hypot(self.spread_std, noise)
+
+    @property
+    def entropy(self) -> Tensor:
+        """The differential entropy of the moment-matched Gaussian."""
+        return self.total_std.log() + 0.5 * math.log(2 * math.pi * math.e)
+
+    @property
+    def mutual_information(self) -> Tensor | None:
+        """`entropy` less the draws' mean entropy; None where noise and spread are inseparable."""
+        if self.noise_std is None:
+            return None
+        return self.total_std.log() - self.noise_std.expand_as(self.means).log().mean(0)
+
+
+Prediction = Classification | Regression
+Predictor = Callable[[Tensor], Prediction]
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """The mixture of a classifier's draws, in float64 on the CPU."""
+
+    mean: Tensor
+    """Class probabilities averaged over draws, [n, classes]."""
+    variance: Tensor
+    """Their variance over draws, [n, classes]."""
+    entropy: Tensor
+    """The entropy of `mean` in nats, [n]."""
+    mutual_information: Tensor
+    """`entropy` less the draws' mean entropy, [n]."""
+    draws: int
+
+
+def classify(predictor: Predictor, x: Tensor) -> Probabilities:
+    """Mix a classifier's draws on `x`, holding only a block of them in memory at a time."""
+    parts = []
+    for prediction in _blocks(predictor, x):
+        if not isinstance(prediction, Classification):
+            raise TypeError("a classifier's predictor must return a Classification")
+        log_probs = _checked(prediction.logits).log_softmax(-1)
+        probs = log_probs.exp()
+        mean = (log_probs.logsumexp(0) - math.log(len(probs))).exp().clamp(max=1)
+        entropy = torch.special.entr(mean).sum(-1)
+        information = entropy - torch.special.entr(probs).sum(-1).mean(0)
+        # Identical draws must score exactly zero, or rounding noise would rank the examples.
+        information[(probs == probs[0]).all(-1).all(0)] = 0
+        parts.append((mean, probs.var(0, correction=0), entropy, information.clamp(min=0)))
+    mean, variance, entropy, information = map(torch.cat, zip(*parts, strict=True))
+    return Probabilities(mean, variance, entropy, information, prediction.draws)
+
+
+def regress(predictor: Predictor, x: Tensor) -> Regression:
+    """A regressor's draws on `x`, in float64 on the CPU."""
+    means, noises = [], []
+    for prediction in _blocks(predictor, x):
+        if not isinstance(prediction, Regression):
+            raise TypeError("a regressor's predictor must return a Regression")
+        means.append(_checked(prediction.means))
+        if prediction.noise_std is not None:
+            noises.append(_checked(prediction.noise_std.expand_as(prediction.means)))
+    return Regression(torch.cat(means, 1), torch.cat(noises, 1) if noises else None)
+
+
+def _blocks(predictor: Predictor, x: Tensor) -> Iterator[Prediction]:
+    if len(x) == 0:
+        raise ValueError("there are no inputs to predict")
+    start, size = 0, 16  # a small first block tells how many draws there are
+    while start < len(x):
+        with torch.no_grad():
+            prediction = predictor(x[start : start + size])
+        yield prediction
+        start, size = start + size, 16 * min(max(_BLOCK // (16 * prediction.draws), 1), 64)
+
+
+def _checked(values: Tensor) -> Tensor:
+    if values.ndim != 3:
+        raise ValueError(f"a prediction must be [draws, n, outputs], not {list(values.shape)}")
+    if not values.isfinite().all():
+        raise FloatingPointError("the predictions hold NaN or infinity")
+    return values.detach().cpu().double().contiguous()
