@@ -1,0 +1,47 @@
+"""MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges (CC BY-SA 3.0)."""
+
+from pathlib import Path
+
+from uqbench import Dataset, RemoteFile, Task
+
+from ._idx import read_rows
+
+MIRRORS = (
+    "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "https://storage.googleapis.com/cvdf-datasets/mnist/",
+    "http://yann.lecun.com/exdb/mnist/",
+)
+CHECKSUMS = {  # packed and unpacked
+    "train-images-idx3-ubyte.gz": (
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+        "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+    ),
+    "train-labels-idx1-ubyte.gz": (
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+        "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+    ),
+    "t10k-images-idx3-ubyte.gz": (
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+        "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+    ),
+    "t10k-labels-idx1-ubyte.gz": (
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+        "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+    ),
+}
+
+
+class MNIST(Dataset):
+    """Handwritten digits: 55,000 to train on, the next 5,000 to validate, 10,000 to test."""
+
+    name = "mnist"
+
+    def load(self, folder: Path, split: int) -> Task:
+        train_x, train_y, test_x, test_y = (
+            RemoteFile(f"MNIST/raw/{file}", tuple(mirror + file for mirror in MIRRORS), *checksums)
+            for file, checksums in CHECKSUMS.items()
+        )
+        rows, test = read_rows(train_x, train_y, folder), read_rows(test_x, test_y, folder)
+        return Task(
+            train=rows[:55_000], validation=rows[55_000:], test=test, classes=10, showcase=270
+        )

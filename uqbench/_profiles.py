@@ -1,0 +1,20 @@
+"""Profiles choose the data and the budget; methods and benchmarks choose their own settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    budget: Literal["quick", "full"]
+    digits: str
+    """The data set that image benchmarks train on."""
+    letters: str
+    """Its out-of-distribution companion."""
+
+
+PROFILES = {
+    "quick": Profile("quick", "quick", digits="mnist-5k", letters="font-letters"),
+    "paper": Profile("paper", "full", digits="mnist", letters="notmnist"),
+}
