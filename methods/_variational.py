@@ -1,0 +1,29 @@
+"""What the variational methods share: the weight of their KL term, and the Gaussian KL."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from uqbench import TrainingConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariationalConfig(TrainingConfig):
+    prior_std: PositiveFloat = 1.0
+    kl_weight: NonNegativeFloat = 1.0
+    """1 is the evidence lower bound; less tempers the posterior."""
+    kl_warmup: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of training over which the weight rises from 0."""
+
+    def beta(self, progress: float) -> float:
+        """The factor on KL / N at this point of training."""
+        return self.kl_weight * (min(progress / self.kl_warmup, 1) if self.kl_warmup else 1)
+
+
+def gaussian_kl(mean: Tensor, log_std: Tensor, prior_std: float) -> Tensor:
+    """KL(N(mean, std²) || N(0, prior_std²)), summed over all elements."""
+    second_moment = (2 * log_std).exp() + mean.square()
+    return (math.log(prior_std) - log_std + second_moment / (2 * prior_std**2) - 0.5).sum()

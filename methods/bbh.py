@@ -1,0 +1,86 @@
+"""Bayes by Hypernet (Pawlowski, Brock, Lee, Rajchl and Glocker, 2017).
+
+Each tensor of the main network comes from its own MLP, and all of them share one noise vector.
+The distribution is implicit, so its KL is estimated from n draws w and m prior draws p. With
+nu the distance from w_i to the nearest p, and rho that to the nearest other w:
+
+    KL ≈ sum over weights of [mean_i ln(nu_i / rho_i) + ln(m / (n - 1))]
+    loss = mean NLL + beta * KL / N
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
+
+from ._hypernetwork import calibrate, mlp
+from ._variational import VariationalConfig
+
+Estimator = Literal["per-weight", "joint"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(VariationalConfig):
+    latent: PositiveInt = 8
+    hidden: tuple[PositiveInt, ...] = (16, 32, 64)
+    initial_std: PositiveFloat = 0.01
+    kl_draws: Annotated[int, Field(ge=2)] = 5
+    """n and m."""
+    train_draws: PositiveInt = 1
+    """How many of those draws also enter the likelihood."""
+    estimator: Estimator = "per-weight"
+
+
+class BayesByHypernet(WeightDistribution):
+    """Implicit variational inference, with a nearest-neighbour estimate of the KL."""
+
+    name = "bbh"
+    config: Config
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__(problem, config)
+        self.generators = nn.ModuleList()
+        for start in self.network.unflatten(self.network.initial_weights(1)[0]):
+            generator = mlp(
+                [config.latent, *config.hidden, start.numel()], lambda: nn.LeakyReLU(0.1)
+            )
+            calibrate(generator, start.flatten(), torch.full([start.numel()], config.initial_std))
+            self.generators.append(generator)
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> Config:
+        if not problem.images:
+            return Config(steps=1000, train_draws=5, learning_rate=0.003)
+        steps = 600 if problem.budget == "quick" else 8000
+        return Config(steps=steps, learning_rate=0.001, hidden=(32, 32))
+
+    def fit(self, data: TrainingData) -> None:
+        minimize(self, self.loss, data.train, self.config)
+
+    def loss(self, batch: Batch) -> Tensor:
+        config = self.config
+        weights = self.sample_weights(config.kl_draws)
+        prior = config.prior_std * torch.randn_like(weights)
+        kl = nearest_neighbour_kl(weights, prior, config.estimator)
+        nll = self.nll(weights[: config.train_draws], batch)
+        return nll + config.beta(batch.progress) * kl / self.problem.rows
+
+    def sample_weights(self, draws: int) -> Tensor:
+        z = torch.randn(draws, self.config.latent)
+        return torch.cat([generator(z) for generator in self.generators], 1)
+
+
+def nearest_neighbour_kl(q: Tensor, p: Tensor, estimator: Estimator, floor: float = 1e-8) -> Tensor:
+    """Estimate KL(q || p) from draws `q` [n, K] and `p` [m, K]; `floor` pads squared distances."""
+    (n, size), m = q.shape, len(p)
+    to_prior, to_self = (q[:, None] - p).square(), (q[:, None] - q).square()
+    if estimator == "joint":
+        to_prior, to_self = to_prior.sum(-1, keepdim=True), to_self.sum(-1, keepdim=True)
+    to_self = to_self + torch.full([n], math.inf).diag()[..., None]
+    log_ratio = 0.5 * ((to_prior.amin(1) + floor) / (to_self.amin(1) + floor)).log()
+    return size * log_ratio.mean() + log_ratio.shape[1] * math.log(m / (n - 1))

@@ -1,0 +1,74 @@
+"""MC dropout (Gal and Ghahramani, 2016).
+
+Every hidden activation h becomes h m / (1 - rate), with m ~ Bernoulli(1 - rate) per element.
+
+    loss = mean NLL + |weights, without biases|² / (2 prior_std² N)
+
+Training draws a mask for each example; a prediction draw freezes one mask for all inputs.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from uqbench import (
+    Batch,
+    NetworkPredictor,
+    Predictor,
+    Problem,
+    TrainingConfig,
+    TrainingData,
+    UncertaintyMethod,
+    Unsupported,
+    minimize,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(TrainingConfig):
+    rate: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    prior_std: PositiveFloat = 1.0
+
+
+class MCDropout(UncertaintyMethod):
+    """One network whose dropout stays on at prediction."""
+
+    name = "mc-dropout"
+    config: Config
+
+    def __init__(self, problem: Problem, config: Config) -> None:
+        super().__init__(problem, config)
+        if not problem.network.hidden_shapes:
+            raise Unsupported("dropout needs hidden activations, as modules such as nn.ReLU")
+        self.network, self.likelihood = problem.network, problem.likelihood()
+        self.weights = nn.Parameter(self.network.initial_weights(1))
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> Config:
+        if not problem.images:
+            return Config(steps=1500, rate=0.2)
+        steps = 600 if problem.budget == "quick" else 10_000
+        return Config(steps=steps, learning_rate=0.006, rate=0.2)
+
+    def fit(self, data: TrainingData) -> None:
+        minimize(self, self.loss, data.train, self.config)
+
+    def loss(self, batch: Batch) -> Tensor:
+        outputs = self.network(self.weights, batch.x, self.masks(1, len(batch)))
+        matrices = [w for w in self.network.unflatten(self.weights[0]) if w.ndim > 1]
+        penalty = sum(w.square().sum() for w in matrices) / (2 * self.config.prior_std**2)
+        return self.likelihood.nll(outputs, batch.y).mean() + penalty / self.problem.rows
+
+    def masks(self, draws: int, examples: int) -> list[Tensor]:
+        keep = 1 - self.config.rate
+        return [  # examples last in memory, as the built-in networks lay out their activations
+            (torch.rand(draws, *shape, examples).lt_(keep) / keep).movedim(-1, 1)
+            for shape in self.network.hidden_shapes
+        ]
+
+    def sample(self, draws: int) -> Predictor:
+        weights, masks = self.weights.detach(), self.masks(draws, 1)
+        return NetworkPredictor(self.network, weights, self.likelihood.predict, masks)
