@@ -1,0 +1,89 @@
+"""Figure 4b of the paper: accuracy and entropy under the fast gradient sign method."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    InputError,
+    Profile,
+    Score,
+    Task,
+    attacks,
+    classify,
+    metrics,
+    plotting,
+)
+
+ATTACKS = {
+    "mixture": "sign of the mixture's gradient, clipped",
+    "mean-sign": "mean of the draws' signs, unclipped",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    images: PositiveInt = 1000
+    epsilons: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1)] = tuple(
+        step / 20 for step in range(9)
+    )
+
+
+class FGSM(Benchmark):
+    """Accuracy and entropy under two one-step attacks, scored on fresh draws (Figure 4b)."""
+
+    name = "fgsm"
+    config: Config
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> Config:
+        return Config(datasets=(profile.digits,), draws=20 if profile.budget == "quick" else 100)
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        x = task.test.to("cpu").x
+        if x.min() < 0 or x.max() > 1:
+            raise InputError(f"{self.name} needs inputs between 0 and 1")
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        test = task.test[: self.config.images]
+        towards = attacks.directions(model.sample, self.config.draws, test.x, test.y)
+        predictor = model.sample(self.config.draws)  # not the draws that the attacker saw
+        clean = classify(predictor, test.x)
+        rows, scores = [], []
+        for attack in ATTACKS:
+            for epsilon in sorted(set(self.config.epsilons)):
+                attacked = attacks.fgsm(test.x, towards, epsilon, attack)
+                result = classify(predictor, attacked) if epsilon else clean
+                condition: dict[str, str | float] = {"attack": attack, "epsilon": epsilon}
+                values = {
+                    "accuracy": metrics.accuracy(result.mean, test.y.cpu()),
+                    "normalized_entropy": float(result.entropy.mean())
+                    / math.log(task.classes or 0),
+                }
+                rows.append({**condition, **values})
+                scores += [Score(metric, value, condition) for metric, value in values.items()]
+        return Evaluation(pd.DataFrame(rows), scores, clean.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        figure = Figure(figsize=(11, 4.2))
+        for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
+            rows = data.rows[data.rows["attack"] == attack]
+            plotting.lines(panel, data, rows, "epsilon", "accuracy")
+            plotting.lines(panel, data, rows, "epsilon", "normalized_entropy", linestyle="--")
+            panel.set(title=f"{attack}: {meaning}", xlabel="attack size ε", ylim=(0, 1.02))
+            panel.set(ylabel="accuracy; entropy as a share of its maximum")
+            panel.margins(x=0)
+        plotting.legend(figure, data, {"accuracy": "-", "normalised entropy": "--"})
+        figure.suptitle(f"FGSM on {data.dataset} ({data.caption})")
+        return figure

@@ -1,0 +1,99 @@
+"""Figure 4a of the paper: the entropy of predictions on letters, beside that on digits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from pydantic import PositiveInt
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    InputError,
+    Profile,
+    Score,
+    Task,
+    classify,
+    metrics,
+    plotting,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    images: PositiveInt = 1000
+    """The first so many of each data set."""
+
+
+class NotMNISTCDF(Benchmark):
+    """Entropy on letters and on test digits, and how well it tells them apart (Figure 4a)."""
+
+    name = "notmnist-cdf"
+    config: Config
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> Config:
+        return Config(datasets=(profile.digits,), eval_datasets=(profile.letters,))
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        if not self.config.eval_datasets:
+            raise InputError(f"{self.name}.eval_datasets must name an out-of-distribution set")
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        predictor = model.sample(self.config.draws)
+        results = {
+            name: classify(predictor, source.test.x[: self.config.images])
+            for name, source in [(None, task), *others.items()]
+        }
+        frames, scores = [], []
+        for name, result in results.items():
+            frame = pd.DataFrame({"image": range(len(result.entropy)), "entropy": result.entropy})
+            frames.append(frame.assign(eval_dataset=name))
+            information = float(result.mutual_information.mean())
+            scores.append(Score("mean_entropy", float(result.entropy.mean()), eval_dataset=name))
+            scores.append(Score("mutual_information", information, eval_dataset=name))
+            for score in ("entropy", "mutual_information") if name else ():
+                auroc = metrics.auroc(getattr(results[None], score), getattr(result, score))
+                scores.append(Score("auroc", auroc, {"score": score}, name))
+        return Evaluation(pd.concat(frames), scores, results[None].draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
+        figure = Figure(figsize=(3.7 * len(names) + 4.8, 3.9))
+        *panels, ranking = figure.subplots(1, len(names) + 1)
+        grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
+        for panel, name in zip(panels, names, strict=True):
+            groups = data.rows[data.rows["eval_dataset"] == name].groupby(["method", "seed"])
+            curves = [
+                pd.DataFrame({"entropy": grid, "method": method}).assign(
+                    share=(rows["entropy"].to_numpy() <= grid[:, None]).mean(1)
+                )
+                for (method, _), rows in groups
+            ]
+            plotting.lines(panel, data, pd.concat(curves, ignore_index=True), "entropy", "share")
+            reading = "test set: higher" if name == data.dataset else "unfamiliar: lower"
+            panel.set(title=f"{name} ({reading} is better)", xlim=(0, grid[-1]), ylim=(0, 1.02))
+            panel.set(xlabel="predictive entropy (nats)", ylabel="share of images at or below")
+
+        scores = data.metrics[data.metrics["metric"] == "auroc"]
+        for score, marker in (("entropy", "o"), ("mutual_information", "x")):
+            sns.pointplot(
+                scores[scores["condition"] == f"score={score}"],
+                **{"x": "value", "y": "method", "hue": "method", "order": list(data.colors)},
+                **{"palette": data.colors, "errorbar": ("pi", 100), "marker": marker},
+                **{"linestyle": "none", "legend": False, "ax": ranking},
+            )
+            ranking.plot([], [], f"k{marker}", label=f"by {score.replace('_', ' ')}")
+        ranking.set(title="Telling them apart", xlabel="AUROC", ylabel="")
+        ranking.legend(loc="upper left")
+        for label in ranking.get_yticklabels():
+            label.set(color=data.colors[label.get_text()], weight="bold")
+        figure.suptitle(f"Entropy of methods trained on {data.dataset} ({data.caption})")
+        return figure

@@ -1,0 +1,114 @@
+"""Figure 2 of the paper: each method's fit to 20 noisy points of a cubic."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+import torch
+from matplotlib.figure import Figure
+from pydantic import PositiveFloat
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    InputError,
+    Profile,
+    Score,
+    Task,
+    metrics,
+    plotting,
+    regress,
+)
+
+NOISY_COPIES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    inside: PositiveFloat = 3.0
+    """|x| up to this counts as among the data."""
+    outside: PositiveFloat = 5.0
+    """|x| from this on counts as away from them."""
+
+
+class ToyRegression(Benchmark):
+    """Mean and spread on a grid that reaches beyond the data (Figure 2)."""
+
+    name = "toy-regression"
+    kind = "regression"
+    config: Config
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> Config:
+        return Config(datasets=("cubic",))
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        if task.test.x.shape[1:] != (1,) or task.test.y.shape[1:] != (1,) or not task.noise_std:
+            raise InputError(f"{self.name} needs one input, one output and a known noise_std")
+        if not all(rows.any() for rows in self._regions(task).values()):
+            raise InputError(f"{self.name}.inside and .outside must each cover some test input")
+        parts = {"points": task.train, "truth": task.test}
+        return {n: pd.DataFrame({"x": r.x[:, 0], "y": r.y[:, 0]}) for n, r in parts.items()}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        prediction = regress(model.sample(self.config.draws), task.test.x)
+        noise, truth = prediction.mean_noise_std, task.test.y.cpu()
+        rows = {
+            "x": task.test.x.cpu()[:, 0],
+            "mean": prediction.mean[:, 0],
+            "spread_std": prediction.spread_std[:, 0],
+            "noise_std": np.nan if noise is None else noise[:, 0],
+            "total_std": prediction.total_std[:, 0],
+        }
+        scores = [Score("rmse", metrics.rmse(prediction.mean, truth), {"region": "all"})]
+        for region, at in self._regions(task).items():
+            # Every method and seed meets the same noisy targets.
+            shape = (int(at.sum()), NOISY_COPIES)
+            y = truth[at].numpy() + np.random.RandomState(0).normal(0, task.noise_std or 0, shape)
+            mean, std = prediction.mean[at].expand(shape), prediction.total_std[at]
+            noise = prediction.noise_std
+            noise = None if noise is None else noise[:, at]
+            values = {
+                "rmse": metrics.rmse(prediction.mean[at], truth[at]),
+                "spread_std": float(prediction.spread_std[at].mean()),
+                "nll": metrics.gaussian_nll(mean, std, y),
+                "coverage95": metrics.coverage95(mean, std, y),
+                "crps": metrics.crps(prediction.means[:, at], noise, y[:, :1]),
+            }
+            scores += [Score(name, value, {"region": region}) for name, value in values.items()]
+        return Evaluation(pd.DataFrame(rows), scores, prediction.draws)
+
+    def _regions(self, task: Task) -> dict[str, torch.Tensor]:
+        distance = task.test.x.cpu()[:, 0].abs()
+        return {
+            "inside": distance <= self.config.inside,
+            "outside": distance >= self.config.outside,
+        }
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        figure, axes = plotting.panels(data, sharex=True, sharey=True)
+        points, truth = data.tables["points"], data.tables["truth"]
+        for method, panel in axes.items():
+            rows, color = data.rows[data.rows["method"] == method], data.colors[method]
+            curve = rows.groupby("x")[["mean", "spread_std"]].mean()
+            for width in (1, 2, 3):
+                low, high = (curve["mean"] + s * width * curve["spread_std"] for s in (-1, 1))
+                panel.fill_between(curve.index, low, high, color=color, alpha=0.2, lw=0)
+            sns.lineplot(rows, x="x", y="mean", units="seed", estimator=None, color=color, ax=panel)
+            panel.plot(truth["x"], truth["y"], "k--", lw=0.9, label="true curve")
+            panel.plot(points["x"], points["y"], "k.", ms=5, label="training points")
+            limit = 50 * np.ceil(1.5 * points["y"].abs().max() / 50)
+            panel.set(
+                xlabel="x", ylabel="y", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit)
+            )
+        figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        seeds = "a line for each seed" if len(data.seeds) > 1 else data.caption
+        figure.suptitle(
+            f"{data.dataset}: mean ± 1, 2 and 3 standard deviations of the draws ({seeds})"
+        )
+        return figure

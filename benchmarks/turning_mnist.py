@@ -1,0 +1,121 @@
+"""Figure 3 of the paper: class probabilities as a digit turns away from upright."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from pydantic import Field
+from scipy import ndimage
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    InputError,
+    Score,
+    Task,
+    classify,
+    plotting,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    angles: Annotated[tuple[int, ...], Field(min_length=1)] = tuple(range(-90, 91, 10))
+    """In degrees, counter-clockwise."""
+
+
+class TurningMNIST(Benchmark):
+    """Each class's probability, and its spread over draws, as a 3 turns (Figure 3)."""
+
+    name = "turning-mnist"
+    config: Config
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        if not task.images:
+            raise InputError(f"{self.name} needs images")
+        images = self._turned(task.to("cpu")).mean(1).numpy()
+        axes = [self._angles(), range(images.shape[1]), range(images.shape[2])]
+        index = pd.MultiIndex.from_product(axes, names=["angle", "row", "column"])
+        pixels = pd.DataFrame({"value": images.ravel().clip(0, 1).round(2) + 0.0}, index)
+        return {"images": pixels.reset_index()}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        result = classify(model.sample(self.config.draws), self._turned(task))
+        classes = result.mean.shape[1]
+        index = pd.MultiIndex.from_product(
+            [self._angles(), range(classes)], names=["angle", "class"]
+        )
+        columns = {
+            "mean": result.mean.numpy().ravel(),
+            "variance": result.variance.numpy().ravel(),
+            "entropy": result.entropy.numpy().repeat(classes),
+        }
+        scores = [
+            Score("mean_entropy", float(result.entropy.mean())),
+            Score("mutual_information", float(result.mutual_information.mean())),
+        ]
+        return Evaluation(pd.DataFrame(columns, index).reset_index(), scores, result.draws)
+
+    def _angles(self) -> list[int]:
+        return sorted(set(self.config.angles))
+
+    def _turned(self, task: Task) -> torch.Tensor:
+        """Cubic splines, zero fill and no clipping, as in the reference protocol."""
+        image = task.test.x[task.showcase]
+        pixels = image.cpu().numpy()
+        turned = [ndimage.rotate(pixels, a, axes=(2, 1), reshape=False) for a in self._angles()]
+        return torch.tensor(np.stack(turned), device=image.device)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        angles, count = sorted(set(data.rows["angle"])), len(data.colors)
+        figure = Figure(figsize=(11, 1.6 + 1.25 * count))
+        strip, *panels = figure.subplots(count + 1, sharex=True, height_ratios=[0.55] + [1] * count)
+        for place, (_, pixels) in enumerate(data.tables["images"].groupby("angle")):
+            image = pixels.pivot(index="row", columns="column", values="value")
+            extent = (place - 0.46, place + 0.46, 0, 1)
+            strip.imshow(image, cmap="gray_r", vmin=0, vmax=1, extent=extent, aspect="auto")
+        strip.set_axis_off()
+
+        classes = sorted(set(data.rows["class"]))
+        colors = sns.color_palette("colorblind", len(classes))
+        for panel, method in zip(panels, data.colors, strict=True):
+            _plot_classes(panel, data.rows[data.rows["method"] == method], colors)
+            panel.set_title(method, loc="left", color=data.colors[method], weight="bold")
+            panel.set(ylabel="probability", ylim=(-0.1, 1.1), yticks=[0, 0.5, 1])
+        panels[-1].set_xticks(range(len(angles)), [f"{angle}°" for angle in angles])
+        panels[-1].set(xlabel="rotation, counter-clockwise", xlim=(-0.5, len(angles) - 0.5))
+        handles = [
+            Line2D([], [], ls="", marker=f"${label}$", ms=7, color=color, label=f"class {label}")
+            for label, color in zip(classes, colors, strict=True)
+        ]
+        figure.legend(handles=handles, loc="outside right center", frameon=False)
+        seeds = f"pooled over {len(data.seeds)} seeds" if len(data.seeds) > 1 else data.caption
+        figure.suptitle(f"{data.dataset}: mean ± standard deviation over draws ({seeds})")
+        return figure
+
+
+def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
+    """Each class is drawn as its own numeral, and as a dot where it is below 5%."""
+    for (label, own), color in zip(rows.groupby("class"), colors, strict=True):
+        by_angle = own.groupby("angle")
+        mean = by_angle["mean"].mean().to_numpy()
+        std = np.sqrt(by_angle["variance"].mean() + by_angle["mean"].var(ddof=0)).to_numpy()
+        x = np.arange(len(mean)) + 0.7 * ((int(str(label)) + 0.5) / len(colors) - 0.5)
+        low, high, likely = (mean - std).clip(0, 1), (mean + std).clip(0, 1), mean >= 0.05
+        panel.vlines(x, low, high, color=color, lw=1.2, alpha=0.6)
+        panel.plot(x[~likely], mean[~likely], ".", color=color, ms=2)
+        panel.plot(x[likely], mean[likely], "o", color="white", ms=8)
+        panel.plot(x[likely], mean[likely], ls="", marker=f"${label}$", color=color, ms=7, mew=0.4)
+    panel.grid(axis="x", visible=False)
+    for boundary in range(len(mean) - 1):
+        panel.axvline(boundary + 0.5, color="0.92", lw=0.8, zorder=0)

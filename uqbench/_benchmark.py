@@ -1,0 +1,90 @@
+"""The interface of a benchmark: what it measures, and how it is drawn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import pandas as pd
+from pydantic import Field, PositiveInt
+
+from uqbench._data import Kind, Task
+from uqbench._fitted import FittedMethod
+from uqbench._profiles import Profile
+from uqbench._settings import config_class
+from uqbench.metrics import Direction
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from uqbench.plotting import PlotData
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchmarkConfig:
+    """The settings that every benchmark has. Subclass it to add more."""
+
+    datasets: Annotated[tuple[str, ...], Field(min_length=1)]
+    """What methods are trained on, each in turn."""
+    eval_datasets: tuple[str, ...] = ()
+    """Further sets to score on."""
+    draws: PositiveInt = 100
+
+
+@dataclass(frozen=True)
+class Score:
+    """One row of `metrics.csv`."""
+
+    metric: str
+    value: float
+    condition: Mapping[str, str | float] = field(default_factory=dict)
+    eval_dataset: str | None = None
+    """None for the set that the method was trained on."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a benchmark measured of one fitted method."""
+
+    rows: pd.DataFrame
+    """The tidy rows behind the figure. An `eval_dataset` column is optional."""
+    scores: Sequence[Score]
+    draws: int
+    """How many draws the predictions really had."""
+
+
+class Benchmark(ABC):
+    """Scores fitted methods and draws the result."""
+
+    name: ClassVar[str]
+    kind: ClassVar[Kind] = "classification"
+    directions: ClassVar[Mapping[str, Direction]] = {}
+    """Which way is better, for metrics that `metrics.DIRECTIONS` does not list."""
+    profiles: ClassVar[tuple[str, ...] | None] = None
+    """The profiles that run the benchmark without being asked to; None for all of them."""
+    config: BenchmarkConfig
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> BenchmarkConfig:
+        """The settings under `profile` that the user has not chosen."""
+        config: BenchmarkConfig = (config_class(cls) or BenchmarkConfig)(datasets=(profile.digits,))
+        return config
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        """Before any training, refuse an unsuitable task with `InputError`.
+
+        Returns the tables that the figure needs and no method changes, by name.
+        """
+        return {}
+
+    @abstractmethod
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        """Measure `model` on the task's test rows, and on `config.eval_datasets` in `others`."""
+
+    @classmethod
+    def plot(cls, data: "PlotData") -> "Figure | None":
+        """The figure for one training set, drawn from the CSV files alone."""
+        return None

@@ -1,0 +1,114 @@
+"""Adversarial attacks on a classifier's distribution over functions.
+
+For one draw s with p_s the label's probability, the margin is
+
+    m_s = logsumexp(other logits) - label's logit = ln(1 - p_s) - ln p_s.
+
+Its gradient has the sign of the cross-entropy's, but does not underflow when p_s rounds to 1.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from uqbench._networks.predictor import NetworkPredictor
+from uqbench._prediction import Classification, Prediction, Predictor
+
+__all__ = ["Directions", "directions", "fgsm"]
+
+_BLOCK_DRAWS, _BLOCK_EXAMPLES = 4, 32
+_NO_GRADIENT = "the predictor is not differentiable in its input; does it detach x or use no_grad?"
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Two directions in which to push each input, both of the inputs' shape."""
+
+    mixture: Tensor
+    """The gradient of the predictive distribution's margin, ln(1 - p) - ln p with p = mean p_s."""
+    mean_sign: Tensor
+    """The mean over draws of the sign of each draw's gradient."""
+
+
+def directions(sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor) -> Directions:
+    """Input gradients through `draws` draws from `sample`, such as a fitted method's."""
+    parts = list(_parts(sample, draws, x[:1]))
+    blocks = zip(x.split(_BLOCK_EXAMPLES), y.split(_BLOCK_EXAMPLES), strict=True)
+    with torch.enable_grad():
+        mixture, mean_sign = zip(*(_accumulate(parts, *block) for block in blocks), strict=True)
+    return Directions(torch.cat(mixture), torch.cat(mean_sign))
+
+
+def fgsm(x: Tensor, towards: Directions, epsilon: float, attack: str) -> Tensor:
+    """One step of size `epsilon`: `mixture` is clipped to 0..1, and `mean-sign` is not."""
+    if attack == "mixture":
+        return (x + epsilon * towards.mixture.sign()).clamp(0, 1)
+    if attack == "mean-sign":
+        return x + epsilon * towards.mean_sign
+    raise ValueError(f"attack must be 'mixture' or 'mean-sign', not {attack!r}")
+
+
+def _parts(sample: Callable[[int], Predictor], draws: int, probe: Tensor) -> Iterator[Predictor]:
+    """The draws, in groups small enough to differentiate one by one."""
+    first = sample(1)
+    if isinstance(first, NetworkPredictor):
+        whole = sample(draws)
+        assert isinstance(whole, NetworkPredictor)
+        yield from whole._split(_BLOCK_DRAWS)
+        return
+    yield first
+    if first(probe).draws == 1:  # otherwise a finite ensemble has returned all its members
+        yield from (sample(1) for _ in range(draws - 1))
+
+
+def _accumulate(parts: list[Predictor], x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Since dp_s = -p_s (1 - p_s) dm_s, the mixture's gradient is a weighted sum of the draws'."""
+    total, signs, seen = torch.zeros_like(x), torch.zeros_like(x), []
+    peak = x.new_full([len(x)], -math.inf)  # weights are kept relative to the largest so far
+    per_example = (..., *[None] * (x.ndim - 1))
+    for part in parts:
+        margins, gradients = _margin_gradients(part, x, y)
+        log_weights = functional.logsigmoid(margins) + functional.logsigmoid(-margins)
+        previous, peak = peak, torch.maximum(peak, log_weights.amax(0))
+        total *= (previous - peak).exp()[per_example]
+        total += ((log_weights - peak).exp()[per_example] * gradients).sum(0)
+        signs += gradients.sign().sum(0)
+        seen.append(margins)
+    margins = torch.cat(seen)
+    wrong, right = (functional.logsigmoid(m).logsumexp(0) for m in (margins, -margins))
+    scale = (peak - wrong - right + math.log(len(margins))).exp()
+    if not total.isfinite().all():
+        raise FloatingPointError("the input gradient holds NaN or infinity")
+    return total * scale.clamp(min=1e-20)[per_example], signs / len(margins)
+
+
+def _margin_gradients(part: Predictor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Margins [draws, n] and their input gradients [draws, n, ...]."""
+    if isinstance(part, NetworkPredictor):  # a copy of the input for each draw: one backward pass
+        copies = x.detach().expand(part.draws, *x.shape).requires_grad_()
+        margins = _margins(part.head(part.network.paired(part.weights, copies, part.masks)), y)
+        return margins.detach(), _gradient(margins, copies).contiguous()
+    inputs = x.detach().requires_grad_()
+    margins = _margins(part(inputs), y)
+    return margins.detach(), torch.stack([_gradient(row, inputs) for row in margins])
+
+
+def _margins(prediction: Prediction, y: Tensor) -> Tensor:
+    if not isinstance(prediction, Classification):
+        raise TypeError("attacks need a classifier")
+    logits = prediction.logits
+    label = functional.one_hot(y, logits.shape[-1]).bool()
+    return logits.masked_fill(label, -math.inf).logsumexp(-1) - (logits * label).sum(-1)
+
+
+def _gradient(values: Tensor, x: Tensor) -> Tensor:
+    if not values.requires_grad:
+        raise RuntimeError(_NO_GRADIENT)
+    (gradient,) = torch.autograd.grad(values.sum(), x, retain_graph=True, allow_unused=True)
+    if gradient is None:
+        raise RuntimeError(_NO_GRADIENT)
+    return gradient

@@ -1,0 +1,156 @@
+"""The suite's metrics. Arguments are arrays or CPU tensors; results are means per example.
+
+Classification takes probabilities [n, classes] and labels [n]. Logarithms are natural.
+"""
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+__all__ = [
+    "DIRECTIONS",
+    "Direction",
+    "accuracy",
+    "auroc",
+    "brier",
+    "coverage95",
+    "crps",
+    "ece",
+    "gaussian_nll",
+    "nll",
+    "reliability",
+    "rmse",
+]
+
+Direction = Literal["higher", "lower", "neither"]
+DIRECTIONS: dict[str, Direction] = {
+    "accuracy": "higher",
+    "auroc": "higher",
+    "brier": "lower",
+    "coverage95": "neither",
+    "crps": "lower",
+    "ece": "lower",
+    "mean_entropy": "neither",
+    "mutual_information": "neither",
+    "nll": "lower",
+    "normalized_entropy": "neither",
+    "rmse": "lower",
+    "spread_std": "neither",
+}
+"""Which way is better, for each metric of `metrics.csv`."""
+
+_Array = NDArray[np.float64]
+
+
+def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
+    """The share of examples whose most probable class, the first in a tie, is the label."""
+    p, y = _classified(probs, labels)
+    return float(np.mean(p.argmax(1) == y))
+
+
+def nll(probs: ArrayLike, labels: ArrayLike) -> float:
+    """Minus the log-probability of the label. A zero counts as 1e-300, which is 690.8 nats."""
+    p, y = _classified(probs, labels)
+    return float(np.mean(-np.log(np.maximum(p[np.arange(len(y)), y], 1e-300))))
+
+
+def brier(probs: ArrayLike, labels: ArrayLike) -> float:
+    """The squared distance to the one-hot label, summed over classes: between 0 and 2."""
+    p, y = _classified(probs, labels)
+    return float(np.square(p - (np.arange(p.shape[1]) == y[:, None])).sum(1).mean())
+
+
+def reliability(
+    probs: ArrayLike, labels: ArrayLike, bins: int = 15
+) -> tuple[NDArray[np.intp], NDArray[np.intp], _Array, _Array]:
+    """For each occupied confidence bin (low, high]: index, count, mean confidence, accuracy."""
+    p, y = _classified(probs, labels)
+    confidence, correct = p.max(1), p.argmax(1) == y
+    index = np.searchsorted(np.arange(1, bins) / bins, confidence)
+    occupied, index, counts = np.unique(index, return_inverse=True, return_counts=True)
+    mean_confidence, share_correct = (np.bincount(index, v) / counts for v in (confidence, correct))
+    return occupied, counts, mean_confidence, share_correct
+
+
+def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
+    """Expected calibration error: the gap between confidence and accuracy in equal-width bins."""
+    _, counts, confidence, correct = reliability(probs, labels, bins)
+    return float(np.average(np.abs(confidence - correct), weights=counts))
+
+
+def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
+    """The chance that a novel input's score exceeds a familiar one's; a tie counts half."""
+    from sklearn.metrics import roc_auc_score  # slow to import, and most jobs never need it
+
+    negative, positive = _finite(familiar), _finite(novel)
+    is_novel = np.arange(len(negative) + len(positive)) >= len(negative)
+    return float(roc_auc_score(is_novel, np.concatenate([negative, positive])))
+
+
+def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
+    """The root mean squared error."""
+    return float(np.sqrt(np.square(_errors(mean, targets)).mean()))
+
+
+def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
+    """Minus the log-density under N(mean, std²), per target. A zero `std` counts as 1e-12."""
+    scale = np.maximum(_finite(std), 1e-12)
+    terms = 0.5 * np.square(_errors(mean, targets) / scale) + np.log(scale)
+    return float(terms.mean() + 0.5 * math.log(2 * math.pi))
+
+
+def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
+    """The share of targets inside the central 95% interval of N(mean, std²)."""
+    return float(np.mean(np.abs(_errors(mean, targets)) <= special.ndtri(0.975) * _finite(std)))
+
+
+def crps(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLike) -> float:
+    """The exact CRPS, E|X - y| - E|X - X'| / 2, of an equal mixture of Gaussians or points.
+
+    `means` is [draws, *targets.shape], and `noise_std` broadcasts to it.
+    """
+    centres = _finite(means)
+    stds = np.broadcast_to(0.0 if noise_std is None else _finite(noise_std), centres.shape)
+    errors = np.stack([_errors(centre, targets) for centre in centres])
+    between = [
+        _mean_absolute(centre - centres, np.hypot(std, stds))
+        for centre, std in zip(centres, stds, strict=True)
+    ]
+    return _mean_absolute(errors, stds) - 0.5 * float(np.mean(between))
+
+
+def _mean_absolute(mean: _Array, std: _Array) -> float:
+    """E|X| for X ~ N(mean, std²), averaged over the elements."""
+    z = mean / np.maximum(std, 1e-100)
+    spread = std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z**2)
+    return float(np.mean(spread + mean * special.erf(z / math.sqrt(2))))
+
+
+def _finite(values: ArrayLike) -> _Array:
+    array = np.asarray(values).astype(np.float64)
+    if array.size == 0 or not np.isfinite(array).all():
+        raise ValueError("a metric needs at least one value, and no NaN or infinity")
+    return array
+
+
+def _errors(mean: ArrayLike, targets: ArrayLike) -> _Array:
+    predicted, true = _finite(mean), _finite(targets)
+    if predicted.shape != true.shape:
+        raise ValueError(f"predictions are {predicted.shape}, but targets are {true.shape}")
+    return predicted - true
+
+
+def _classified(probs: ArrayLike, labels: ArrayLike) -> tuple[_Array, NDArray[np.intp]]:
+    p, y = _finite(probs), _finite(labels)
+    if p.ndim != 2 or y.shape != p.shape[:1]:
+        raise ValueError(
+            f"expected probabilities [n, classes] and labels [n]: {p.shape}, {y.shape}"
+        )
+    if p.min() < 0 or np.abs(p.sum(1) - 1).max() > 1e-3:
+        raise ValueError("probabilities must be non-negative and sum to 1; are these logits?")
+    if not np.isin(y, np.arange(p.shape[1])).all():
+        raise ValueError(f"labels must be whole numbers from 0 to {p.shape[1] - 1}")
+    return p, y.astype(np.intp)
