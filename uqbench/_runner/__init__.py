@@ -1,0 +1,1 @@
+"""Plans jobs, runs them, caches them and writes their results."""

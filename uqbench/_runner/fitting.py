@@ -1,0 +1,36 @@
+"""The job that fits one method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from uqbench._data import Task
+from uqbench._fitted import build, describe, from_bytes, to_bytes, train
+from uqbench._isolation import isolated
+from uqbench._method import Budget
+
+
+@dataclass(frozen=True)
+class FitJob:
+    method: str
+    """`module:Class`, as is `teacher`."""
+    teacher: str | None
+    settings: Mapping[str, object]
+    task: Task
+    """Without its test rows."""
+    network: str
+    budget: Budget
+    seed: int
+    device: str
+
+    def run(self, saved_teacher: bytes | None) -> tuple[bytes, dict[str, float]]:
+        """The saved model, and its size."""
+        cls, teacher = resolve_name(self.method), None
+        teacher_cls = resolve_name(self.teacher) if self.teacher else None
+        with isolated(self.seed, self.device):
+            if teacher_cls and saved_teacher:
+                teacher = from_bytes(saved_teacher, teacher_cls, self.device)
+            method = build(cls, describe(self.task, self.network, self.budget), self.settings)
+            fitted = train(method, self.task, teacher, self.device)
+        size = sum(tensor.numel() for tensor in method.state_dict().values())
+        return to_bytes(fitted), {"stored_parameters": size}

@@ -1,0 +1,147 @@
+"""Runs the jobs that the cache lacks. Only this, the client, writes to the cache."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable
+
+from uqbench._errors import InputError
+from uqbench._runner.fitting import FitJob
+from uqbench._runner.plan import Node
+from uqbench._runner.progress import Bars
+from uqbench._runner.store import Entry, Store
+from uqbench._runner.work import (
+    Checkpoint,
+    Done,
+    Event,
+    Executor,
+    Failed,
+    Lost,
+    Progress,
+    Work,
+    software,
+)
+from uqbench._sources import is_core
+
+ATTEMPTS = 3
+logger = logging.getLogger("uqbench")
+
+
+class Schedule:
+    def __init__(self, wanted: Iterable[Node], store: Store) -> None:
+        self.store = store
+        self.results: dict[str, Entry | Failed] = {}
+        """By key: every score, and the fits that failed."""
+        self.cached: dict[str, Node] = {}
+        self.pending: dict[str, Node] = {}
+        self._running: dict[str, Node] = {}
+        self._earlier_costs: dict[str, tuple[float, dict[str, float]]] = {}
+        self._losses: Counter[str] = Counter()
+        for node in wanted:
+            self._want(node)
+        # Long jobs first, so that the short ones fill the gaps at the end.
+        self.pending = dict(sorted(self.pending.items(), key=lambda item: -_size(item[1])))
+        try:
+            self._interval = float(os.environ.get("UQBENCH_CHECKPOINT_SECONDS", "30"))
+        except ValueError:
+            raise InputError("UQBENCH_CHECKPOINT_SECONDS must be a number") from None
+
+    def _want(self, node: Node) -> None:
+        if node.key in self.pending or node.key in self.cached:
+            return
+        if entry := self.store.get(node.kind, node.key):
+            self.cached[node.key] = node
+            if node.kind == "scores":
+                self.results[node.key] = entry
+            return
+        if node.needs:
+            self._want(node.needs)
+        self.pending[node.key] = node
+
+    def run(self, executor: Executor, bars: Bars) -> None:
+        self._bars = bars
+        while self.pending or self._running:
+            slots = executor.slots
+            for node in list(self.pending.values()):
+                if len(self._running) >= slots:
+                    break
+                if work := self._start(node):
+                    executor.submit(node.key, work)
+            if self._running:
+                executor.wait(self._handle)
+
+    def _start(self, node: Node) -> Work | None:
+        """The node's work, or None if it must wait or turns out to need no running."""
+        needs, upstream = node.needs, None
+        if needs and (needs.key in self.pending or needs.key in self._running):
+            return None
+        if needs and isinstance(failure := self.results.get(needs.key), Failed):
+            self.results[self.pending.pop(node.key).key] = failure
+            self._bars.finish(node.key, None)
+            return None
+        if entry := self.store.get(node.kind, node.key):  # another run has done it meanwhile
+            self._keep(self.pending.pop(node.key), entry, "was cached meanwhile")
+            return None
+        if needs and not (upstream := self.store.get(needs.kind, needs.key)):  # pruned meanwhile
+            self.pending[needs.key] = needs
+            return None
+        checkpoint = self.store.get("checkpoint", node.key)
+        if checkpoint:
+            logger.info("%s: resuming from a checkpoint", node.title)
+        spent = checkpoint.costs["seconds"] if checkpoint else 0
+        self._earlier_costs[node.key] = spent, upstream.costs if upstream else {}
+        self._running[node.key] = self.pending.pop(node.key)
+        return Work(
+            job=node.job,
+            sources={name: source for name, source in node.sources.items() if not is_core(name)},
+            software=software(),
+            upstream=upstream.data if upstream else None,
+            checkpoint=checkpoint.data if checkpoint else None,
+            checkpoint_seconds=self._interval,
+        )
+
+    def _handle(self, key: str, event: Event) -> None:
+        node, (spent, upstream) = self._running[key], self._earlier_costs[key]
+        match event:
+            case Progress(step, steps):
+                self._bars.advance(key, node.title, step, steps)
+            case Checkpoint(data, seconds):
+                entry = Entry(node.title, {"seconds": spent + seconds}, data)
+                self.store.put("checkpoint", key, entry)
+            case Done(data, costs):
+                entry = Entry(node.title, _total_costs(node, costs, spent, upstream), data)
+                self.store.put(node.kind, key, entry)
+                self.store.discard("checkpoint", key)
+                self._keep(self._running.pop(key), entry, f"{costs['seconds']:.1f} s")
+            case Lost(reason) if self._losses[key] + 1 < ATTEMPTS:
+                self._losses[key] += 1
+                logger.warning("%s: %s; trying again", node.title, reason)
+                self.pending = {key: self._running.pop(key), **self.pending}
+            case Lost(reason):
+                self._handle(key, Failed(f"{reason}, {ATTEMPTS} times"))
+            case Failed(reason, details):
+                self.store.discard("checkpoint", key)
+                self.results[self._running.pop(key).key] = event
+                logger.error("%s failed: %s", node.title, details.rstrip() or reason)
+                self._bars.finish(key, None)
+
+    def _keep(self, node: Node, entry: Entry, note: str) -> None:
+        if node.kind == "scores":
+            self.results[node.key] = entry
+        self._bars.finish(node.key, f"{node.title}: {note}")
+
+
+def _size(node: Node) -> int:
+    return len(node.job.task.train) if isinstance(node.job, FitJob) else 0
+
+
+def _total_costs(
+    node: Node, own: dict[str, float], spent: float, upstream: dict[str, float]
+) -> dict[str, float]:
+    """A job's costs with those of the fits before it: a teacher's count as its pupil's."""
+    costs = upstream | own
+    seconds = costs.pop("seconds") + spent
+    costs["peak_memory_mb"] = max(own["peak_memory_mb"], upstream.get("peak_memory_mb", 0))
+    if node.kind == "fit":
+        return costs | {"training_seconds": seconds + upstream.get("training_seconds", 0)}
+    return costs | {"prediction_seconds": seconds}

@@ -1,0 +1,75 @@
+"""Loads data sets once each, and refuses a malformed one before any training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uqbench._data import Rows, Task, task_digest
+from uqbench._errors import InputError
+from uqbench._registry import Registry
+from uqbench._settings import NoConfig, as_json, config_class, override
+
+
+@dataclass(frozen=True)
+class Loaded:
+    name: str
+    split: int
+    task: Task
+    digest: str
+
+
+class Tasks:
+    def __init__(
+        self, registry: Registry, settings: Mapping[str, Mapping[str, object]], folder: Path
+    ) -> None:
+        self._registry, self._settings, self._folder = registry, settings, folder
+        self._loaded: dict[str, list[Loaded]] = {}
+        self.records: dict[str, dict[str, Any]] = {}
+        """For the manifest: the settings and hashes of what has been loaded."""
+
+    def splits(self, name: str) -> list[Loaded]:
+        if name not in self._loaded:
+            cls = self._registry.datasets[name].cls
+            config = override((config_class(cls) or NoConfig)(), self._settings.get(name, {}), name)
+            try:
+                tasks = [cls(config).load(self._folder, split) for split in range(cls.splits)]
+            except OSError as error:
+                raise InputError(f"cannot load the data set {name}: {error}") from None
+            for task in tasks:
+                check_task(task, f"the data set {name}")
+            self._loaded[name] = [Loaded(name, i, t, task_digest(t)) for i, t in enumerate(tasks)]
+            digests = [loaded.digest for loaded in self._loaded[name]]
+            self.records[name] = {"settings": as_json(config), "sha256": digests}
+        return self._loaded[name]
+
+    def identity(self, name: str) -> str:
+        """What stands for the data in a protocol."""
+        return " ".join(one.task.recipe or f"sha256:{one.digest[:16]}" for one in self.splits(name))
+
+
+def check_task(task: Task, origin: str) -> None:
+    parts = {"training": task.train, "validation": task.validation, "test": task.test}
+    parts = {name: rows for name, rows in parts.items() if len(rows.x) or len(rows.y)}
+    if len({(rows.x.shape[1:], rows.y.shape[1:]) for rows in parts.values()}) != 1:
+        raise InputError(f"{origin} must have rows, of one shape in all its parts")
+    for name, rows in parts.items():
+        if fault := _fault(rows, task.classes):
+            raise InputError(f"the {name} rows of {origin} {fault}")
+
+
+def _fault(rows: Rows, classes: int | None) -> str | None:
+    x, y = rows.x, rows.y
+    if len(x) != len(y):
+        return f"have {len(x)} inputs but {len(y)} targets"
+    if x.ndim < 2:
+        return "need inputs of shape [n, features] or [n, channels, height, width]"
+    for name, values in (("inputs", x), ("targets", y)):
+        if values.is_floating_point() and not values.isfinite().all():
+            row = int((~values.isfinite()).nonzero()[0, 0])
+            return f"hold NaN or infinity in their {name}, in row {row}"
+    if classes is None:
+        return None if y.ndim == 2 and y.is_floating_point() else "need float targets [n, outputs]"
+    if y.ndim != 1 or y.is_floating_point() or classes < 2 or y.min() < 0 or y.max() >= classes:
+        return "need integer labels [n] that count from 0, for two classes or more"
+    return None

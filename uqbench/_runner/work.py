@@ -1,0 +1,141 @@
+"""What a worker receives, what it sends back, and how it runs a job. All of it is plain data."""
+
+import ctypes
+import platform
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import psutil
+import torch
+
+from uqbench._checkpoints import Monitor, monitored
+from uqbench._errors import StorageError
+from uqbench._importer import install
+from uqbench._runner.fitting import FitJob
+from uqbench._runner.scoring import ScoreJob
+from uqbench._sources import Source, core_digest
+
+
+@dataclass(frozen=True)
+class Work:
+    job: FitJob | ScoreJob
+    sources: Mapping[str, Source]
+    software: str
+    upstream: bytes | None
+    """The saved teacher, or the saved model to score."""
+    checkpoint: bytes | None
+    checkpoint_seconds: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    data: bytes
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Done:
+    data: bytes
+    costs: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+    details: str = ""
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The worker died; the job may do better on another."""
+
+    reason: str
+
+
+Event = Progress | Checkpoint | Done | Failed | Lost
+Handler = Callable[[str, Event], None]
+
+
+class Executor(Protocol):
+    """Runs work somewhere, and reports on it from the thread that calls `wait`."""
+
+    @property
+    def slots(self) -> int: ...
+
+    def submit(self, key: str, work: Work) -> None: ...
+
+    def wait(self, handle: Handler) -> None:
+        """Pass on the next events, or return after a short while if there are none."""
+
+    def close(self) -> None: ...
+
+
+def software() -> str:
+    """What a worker must have in common with the client."""
+    return f"uqbench source {core_digest()} with torch {torch.__version__}"
+
+
+def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done | Failed:
+    """Run one job in this process."""
+    if software() != work.software:
+        return Failed(f"the worker has {software()}, but the client has {work.software}")
+    keep_freed_memory()
+    start = reported = time.monotonic()
+
+    def progress(step: int, steps: int) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > 0.5:
+            reported = time.monotonic()
+            emit(Progress(step, steps))
+
+    def save(data: bytes) -> None:
+        emit(Checkpoint(data, time.monotonic() - start))
+
+    try:
+        install(work.sources)
+        monitor = Monitor(progress, save, work.checkpoint_seconds)
+        with peak_memory() as peak, monitored(monitor, work.checkpoint):
+            data, costs = work.job.run(work.upstream)
+    except StorageError:
+        raise
+    except (Exception, SystemExit) as error:
+        message = " ".join(str(error).split())
+        return Failed(f"{type(error).__name__}: {message}", traceback.format_exc())
+    return Done(data, costs | {"seconds": time.monotonic() - start, "peak_memory_mb": peak()})
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning memory after every step, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
+@contextmanager
+def peak_memory() -> Iterator[Callable[[], float]]:
+    """Sample this process's resident memory inside the block; yields a reader of the peak in MB."""
+    process, stop = psutil.Process(), threading.Event()
+    peak: int = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal peak
+        while not stop.wait(0.05):
+            peak = max(peak, process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak / 1e6
+    finally:
+        stop.set()
