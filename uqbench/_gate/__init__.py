@@ -1,0 +1,1 @@
+"""The regression gate. It reads result files only, and never imports torch."""
