@@ -1,0 +1,8 @@
+"""Run the suite: the same as `uqbench run`, with the same options."""
+
+import sys
+
+from uqbench._cli import main
+
+if __name__ == "__main__":
+    main(["run", *sys.argv[1:]])

@@ -1,0 +1,5 @@
+"""`python -m uqbench`."""
+
+from uqbench._cli import main
+
+main()

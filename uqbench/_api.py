@@ -1,0 +1,169 @@
+"""The Python front door: run a comparison, or fit, save and load one method."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from uqbench._data import Rows, Task
+from uqbench._errors import InputError, unknown
+from uqbench._fitted import FittedMethod, as_inputs, as_tensor, describe, from_bytes, read_header
+from uqbench._isolation import derive_seed
+from uqbench._method import Budget, UncertaintyMethod
+from uqbench._networks.module import Factory
+from uqbench._registry import Registry
+from uqbench._results import Outcome, typed
+from uqbench._runner.environment import available_devices, choose_device
+from uqbench._runner.request import cache_folder, data_folder, make_request
+from uqbench._runner.run import Resources, run
+from uqbench._runner.tasks import check_task
+from uqbench._standalone import fit_with_teachers
+
+PathLike = str | os.PathLike[str]
+Array = Tensor | ArrayLike
+
+
+@dataclass(frozen=True)
+class Results:
+    """A comparison's results, with the columns of the CSV files."""
+
+    metrics: pd.DataFrame
+    costs: pd.DataFrame
+    tables: Mapping[str, pd.DataFrame]
+    """The tidy rows behind the figures, by file name without `.csv`."""
+    skips: pd.DataFrame
+    failures: pd.DataFrame
+
+
+def compare(
+    methods: Sequence[str] | None = None,
+    benchmarks: Sequence[str] | None = None,
+    *,
+    profile: str | None = None,
+    seeds: Iterable[int] | None = None,
+    settings: Mapping[str, object] | None = None,
+    config: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    network: str | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    data_dir: PathLike | None = None,
+    cache_dir: PathLike | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    scheduler: str | None = None,
+) -> Results:
+    """`uqbench run`, with `settings` as {"mc-dropout.rate": 0.3}. Only `out` makes it write files.
+
+    A method that fails is logged and listed in `failures`; bad input raises `InputError`.
+    """
+    request = make_request(
+        Path(config) if config else None,
+        settings or {},
+        profile=profile,
+        methods=methods,
+        benchmarks=benchmarks,
+        seeds=seeds,
+        network=network,
+        plugins=plugins or None,
+    )
+    resources = Resources(
+        data=data_folder(data_dir),
+        cache=cache_folder(cache_dir),
+        out=Path(out).expanduser() if out else None,
+        overwrite=overwrite,
+        jobs=jobs,
+        device=device,
+        scheduler=scheduler,
+    )
+    results = run(request, resources).run
+    tables = {name: typed(table) for name, table in results.tables.items()}
+    skips, failures = (
+        pd.DataFrame([outcome.model_dump() for outcome in own], columns=list(Outcome.model_fields))
+        for own in (results.manifest.skips, results.manifest.failures)
+    )
+    return Results(tables.pop("metrics"), tables.pop("costs"), tables, skips, failures)
+
+
+def fit(
+    method: str | type[UncertaintyMethod],
+    x: Array,
+    y: Array,
+    *,
+    network: str | Factory | None = None,
+    settings: Mapping[str, object] | None = None,
+    validation: tuple[Array, Array] | None = None,
+    noise_std: float | None = None,
+    budget: Budget = "quick",
+    seed: int = 0,
+    device: str = "cpu",
+    plugins: Sequence[PathLike] = (),
+) -> FittedMethod:
+    """Fit one method. Integer `y` means classification, and float `y` regression.
+
+    `network` is a built-in name or a function that returns a new `nn.Module`. Features and
+    regression targets are standardised for you; `noise_std` is in the targets' own units.
+    """
+    if budget not in ("quick", "full"):
+        raise unknown("budget", budget, ("quick", "full"))
+    train = _rows(x, y)
+    task = Task(train=train, validation=_rows(*validation) if validation else Rows())
+    if not train.y.is_floating_point():
+        task = replace(task, classes=int(train.y.max()) + 1)
+        if int(train.y.max()) >= len(train):
+            raise InputError("y is taken as class labels; for regression, pass it as floats")
+    if noise_std is not None and (task.classes or train.y.shape[1] != 1 or not noise_std > 0):
+        raise InputError("noise_std must be positive, and is for regression on one target")
+    task = replace(task, noise_std=noise_std)
+    check_task(task, "the data")
+    cls = Registry(map(Path, plugins)).methods[method].cls if isinstance(method, str) else method
+    return fit_with_teachers(
+        cls,
+        task,
+        describe(task, network, budget),
+        settings or {},
+        seed=derive_seed(seed, "fit"),
+        device=choose_device(device, available_devices()),
+        lookup=lambda name: Registry(map(Path, plugins)).methods[name].cls,
+    )
+
+
+def load(
+    path: PathLike,
+    *,
+    method: type[UncertaintyMethod] | None = None,
+    network: Factory | None = None,
+    device: str = "cpu",
+    plugins: Sequence[PathLike] = (),
+) -> FittedMethod:
+    """Open what `FittedMethod.save` wrote.
+
+    The file holds no code, so pass again a `method` class, plug-in or `network` of your own.
+    """
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    name = read_header(data, str(path))["method"]
+    cls = method or Registry(map(Path, plugins)).methods[name].cls
+    if cls.name != name:
+        raise InputError(f"{path} holds the method {name!r}, not {cls.name!r}")
+    try:
+        return from_bytes(data, cls, choose_device(device, available_devices()), network)
+    except RuntimeError as error:
+        raise InputError(f"{path} does not fit this method and network: {error}") from None
+
+
+def _rows(x: Array, y: Array) -> Rows:
+    targets = as_tensor(y, "y").cpu()
+    if targets.is_floating_point():
+        targets = targets[:, None] if targets.ndim == 1 else targets
+    else:
+        targets = targets.long()[:, 0] if targets.shape[1:] == (1,) else targets.long()
+    if targets.ndim == 0 or len(targets) == 0:
+        raise InputError("y holds no rows")
+    return Rows(as_inputs(x).cpu(), targets)

@@ -1,0 +1,71 @@
+"""The command line. Commands import what they need when they run, so `--help` is quick."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from uqbench import __version__
+from uqbench._cli import gate, inspect, plugins, run
+from uqbench._errors import InputError, StorageError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command("run")(run.run)
+app.command("plot")(run.plot)
+app.command("list")(inspect.list_plugins)
+app.command("data")(inspect.data)
+app.command("cache")(inspect.cache)
+app.command("new-method")(plugins.new_method)
+app.command("verify-method")(plugins.verify_method)
+app.command("baseline")(gate.baseline)
+app.command("check")(gate.check)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Benchmark neural-network uncertainty methods. Start with `uqbench run`."""
+    if version or context.invoked_subcommand is None:
+        print(f"uqbench {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+class _Console(logging.Handler):
+    """Logs to standard error without breaking the progress bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        tqdm.write(level + record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Exit with 0 on success, 1 on a failure, 2 on bad input and 130 if interrupted."""
+    logger, console = logging.getLogger("uqbench"), _Console()
+    logger.addHandler(console)
+    logger.setLevel(logging.INFO)
+    try:
+        status = app(arguments, prog_name="uqbench", standalone_mode=False) or 0
+    except InputError as error:
+        status = _complain(str(error), 2)
+    except StorageError as error:
+        status = _complain(f"{error}; make room and run the same command to continue", 1)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # how typer's usage errors are told apart
+            raise
+        status = _complain(error.format_message(), 2)
+    finally:
+        logger.removeHandler(console)
+    if status == 130:
+        print("interrupted; the same command continues from here", file=sys.stderr)
+    sys.exit(status)
+
+
+def _complain(message: str, status: int) -> int:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,113 @@
+"""`uqbench list`, `uqbench data` and `uqbench cache`."""
+
+import textwrap
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from uqbench._cli.options import CacheDir, DataDir, Plugins
+from uqbench._errors import InputError, unknown
+
+
+def list_plugins(
+    profile: Annotated[
+        str, Option(metavar="NAME", help="Show the default settings of this profile.")
+    ] = "quick",
+    plugins: Plugins = None,
+) -> None:
+    """Show methods, benchmarks, data sets and profiles."""
+    from uqbench._method import Problem
+    from uqbench._networks.layered import LayeredNetwork
+    from uqbench._profiles import PROFILES
+    from uqbench._registry import Registry
+    from uqbench._settings import NoConfig, config_class
+
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    registry, chosen = Registry(plugins or []), PROFILES[profile]
+    digits = Problem(
+        "classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, chosen.budget
+    )
+    toy = Problem("regression", LayeredNetwork("mlp-100", (1,), 1), 20, chosen.budget, 0.15)
+    print("Methods")
+    for method in registry.methods.values():
+        _show(method.cls, {"images": method.cls.defaults(digits), "toy": method.cls.defaults(toy)})
+    print("\nBenchmarks")
+    for benchmark in registry.benchmarks.values():
+        _show(benchmark.cls, {"settings": benchmark.cls.defaults(chosen)})
+    print("\nData sets")
+    for dataset in registry.datasets.values():
+        _show(dataset.cls, {"settings": (config_class(dataset.cls) or NoConfig)()})
+    print("\nProfiles")
+    for one in PROFILES.values():
+        print(f"  {one.name}: {one.digits}, {one.letters} and cubic, at the {one.budget} budget")
+
+
+def _show(cls: Any, configs: dict[str, object]) -> None:
+    from uqbench._settings import as_json
+
+    print(f"  {cls.name}: {(cls.__doc__ or '').strip().partition(chr(10))[0]}")
+    for heading, config in configs.items():
+        values = {
+            name: ",".join(map(str, value)) if isinstance(value, list) else value
+            for name, value in as_json(config).items()
+        }
+        if text := " ".join(f"{name}={value}" for name, value in values.items()):
+            indents = f"      {heading}: ", " " * 8
+            print(
+                textwrap.fill(
+                    text,
+                    100,
+                    initial_indent=indents[0],
+                    subsequent_indent=indents[1],
+                    break_on_hyphens=False,
+                )
+            )
+
+
+def data(
+    names: Annotated[list[str], Argument(metavar="NAME...", help="As mnist notmnist.")],
+    data_dir: DataDir = None,
+    plugins: Plugins = None,
+) -> None:
+    """Download data sets and verify their checksums."""
+    from uqbench._registry import Registry
+    from uqbench._runner.request import data_folder
+    from uqbench._runner.tasks import Tasks
+
+    registry = Registry(plugins or [])
+    tasks = Tasks(registry, {}, data_folder(data_dir))
+    for name in [registry.datasets[name].cls.name for name in names]:
+        task = tasks.splits(name)[0].task
+        print(
+            f"{name}: verified; {len(task.train):,} training, {len(task.validation):,} validation "
+            f"and {len(task.test):,} test rows"
+        )
+    print(f"Data folder: {data_folder(data_dir)}")
+
+
+def cache(
+    prune: Annotated[
+        float | None,
+        Option(metavar="DAYS", help="Delete the entries unused for so many days; 0 deletes all."),
+    ] = None,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Show, or prune, the stored fits, scores and checkpoints."""
+    from uqbench._runner.request import cache_folder
+    from uqbench._runner.store import Store
+
+    if prune is not None and not prune >= 0:
+        raise InputError(f"--prune must be 0 or more days, not {prune}")
+    store = Store(cache_folder(cache_dir))
+    listings = store.listings()
+    if prune is not None:
+        listings = [listing for listing in listings if listing.idle_days >= prune]
+    for listing in listings:
+        if prune is None:
+            size, idle = f"{listing.size / 1e6:.2f} MB", f"unused for {listing.idle_days:.1f} days"
+            print(f"{listing.kind:10} {size:>9}  {idle}  {listing.title}")
+        else:
+            listing.path.unlink(missing_ok=True)
+    total = f"{len(listings)} entries, {sum(listing.size for listing in listings) / 1e6:.1f} MB"
+    print(f"{'' if prune is None else 'Deleted '}{total}, in {store.folder}")

@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ResultsFolder = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
+Methods = Annotated[str | None, Option(metavar="A,B", help="Only these methods or labels.")]
+Benchmarks = Annotated[str | None, Option(metavar="A,B", help="Only these benchmarks.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE.py", help="Add a method, benchmark or data set. Repeatable."),
+]
+DataDir = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Data folder. [default: UQBENCH_DATA, or the user's cache]"),
+]
+CacheDir = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Stored fits. [default: UQBENCH_CACHE, or the user's cache]"),
+]
+
+
+def names(text: str | None) -> list[str] | None:
+    """The items of a comma-separated option."""
+    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
