@@ -56,7 +56,7 @@ def batches(
     """
     size = min(batch_size, len(rows))
     per_epoch, seed = len(rows) // size, int(torch.randint(2**62, ()))
-    groups = [g for item in state if isinstance(item, Optimizer) for g in item.param_groups]
+    optimizers = [item for item in state if isinstance(item, Optimizer)]
     epoch, order = -1, torch.empty(0)
     for step in resumable_steps(steps, state):
         if step // per_epoch != epoch:
@@ -67,7 +67,7 @@ def batches(
                 for _ in range(members or 1)
             ]
             order = (torch.stack(shuffles) if members else shuffles[0]).to(rows.x.device)
-        for group in groups:
+        for group in (group for optimizer in optimizers for group in optimizer.param_groups):
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * schedule(step / steps)
         index = order.narrow(-1, step % per_epoch * size, size)
         yield Batch(rows.x[index], rows.y[index], step=step, progress=step / steps)
