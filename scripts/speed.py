@@ -94,8 +94,8 @@ def plain_training(start: Tensor, rows: Rows, config: deep_ensemble.Config) -> T
     """Member by member, on the batches and schedule that uqbench uses."""
     members = []
     for index, weights in enumerate(start):
-        torch.manual_seed(0)
         network = plain_network(weights)
+        torch.manual_seed(0)
         optimizer = torch.optim.Adam(network.parameters(), config.learning_rate, (0.9, 0.99))
         sizes = {"steps": config.steps, "batch_size": config.batch_size, "members": len(start)}
         for batch in batches(rows, state=[optimizer], **sizes):

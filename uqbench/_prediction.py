@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_BLOCK = 8192  # (draw, example) pairs held at once
+_BLOCK = 12_800  # (draw, example) pairs held at once
 
 
 @dataclass(frozen=True)
@@ -122,12 +122,12 @@ def regress(predictor: Predictor, x: Tensor) -> Regression:
 def _blocks(predictor: Predictor, x: Tensor) -> Iterator[Prediction]:
     if len(x) == 0:
         raise ValueError("there are no inputs to predict")
-    start, size = 0, 16  # a small first block tells how many draws there are
+    start, size = 0, 32  # a small first block tells how many draws there are
     while start < len(x):
         with torch.no_grad():
             prediction = predictor(x[start : start + size])
         yield prediction
-        start, size = start + size, 16 * min(max(_BLOCK // (16 * prediction.draws), 1), 64)
+        start, size = start + size, 32 * min(max(_BLOCK // (32 * prediction.draws), 1), 32)
 
 
 def _checked(values: Tensor) -> Tensor:

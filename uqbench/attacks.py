@@ -20,7 +20,7 @@ from uqbench._prediction import Classification, Prediction, Predictor
 
 __all__ = ["Directions", "directions", "fgsm"]
 
-_BLOCK_DRAWS, _BLOCK_EXAMPLES = 4, 32
+_BLOCK_DRAWS, _BLOCK_EXAMPLES = 12, 32
 _NO_GRADIENT = "the predictor is not differentiable in its input; does it detach x or use no_grad?"
 
 

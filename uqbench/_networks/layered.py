@@ -10,12 +10,12 @@ from torch import Tensor
 
 from uqbench._errors import InputError, unknown
 from uqbench._networks.base import Network
-from uqbench._networks.kernels import max_pool, patches
+from uqbench._networks.kernels import convolve, max_pool, strips
 
 CONVOLUTIONAL = {"lenet": ((10, 20), (50,)), "lenet-wide": ((20, 50), (500,))}
 _KERNEL = 5
 # Convolutions run on blocks of this many draws and examples, so that they stay in the cache.
-_BLOCK_DRAWS, _BLOCK_EXAMPLES = 4, 16
+_BLOCK_DRAWS, _BLOCK_EXAMPLES = 4, 32
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,16 @@ class Layer:
         return len(self.weight_shape) == 4
 
     def columns(self, h: Tensor) -> Tensor:
-        """The layer's input as the right-hand side of a matrix product."""
-        return patches(h, _KERNEL) if self.convolutional else h.flatten(1, -2)
+        """The layer's input, arranged for `multiply`."""
+        return strips(h, _KERNEL) if self.convolutional else h.flatten(1, -2)
 
     def multiply(self, weight: Tensor, columns: Tensor) -> Tensor:
         """Apply `weight` [draws or 1, *weight_shape], without a bias."""
-        matrix = weight.flatten(2)
+        if self.convolutional:
+            return convolve(weight.view(-1, *self.weight_shape), columns)
         if len(columns) == 1:  # the draws share their input: one tall product serves them all
-            product = matrix.flatten(0, 1) @ columns.squeeze(0)
-        else:
-            product = torch.bmm(matrix.expand(len(columns), -1, -1), columns)
-        return product.view(max(len(weight), len(columns)), *self.output_shape, -1)
+            return (weight.flatten(0, 1) @ columns.squeeze(0)).unflatten(0, weight.shape[:2])
+        return torch.bmm(weight.expand(len(columns), -1, -1), columns)
 
     def activate(self, h: Tensor) -> Tensor:
         """Pool and rectify; pooling first gives the same result on a quarter of the numbers."""
@@ -104,7 +103,7 @@ class LayeredNetwork(Network):
         tensor_blocks = _split([t.contiguous() for t in tensors], _BLOCK_DRAWS, 0, draws)
         results = []
         for inputs, *example_masks in _split([x, *masks], examples, -1, x.shape[-1]):
-            # Whatever no draw changes is computed once: the patches, and with dropout the product.
+            # Whatever no draw changes is computed once: the strips, and with dropout the product.
             inputs = inputs.contiguous()
             columns = first.columns(inputs) if len(x) == 1 else None
             shared = columns is not None and len(tensors[0]) == 1
