@@ -101,8 +101,9 @@ class AdversarialHypernet(UncertaintyMethod):
                 spectral_norm=False,
                 init_scale=2.0,
             )
-        steps = 14_000 if problem.images and problem.budget == "full" else 1000
-        return Config(steps=steps, discriminator_learning_rate=3e-3)
+        if problem.images and problem.budget == "full":
+            return Config(steps=16_000)
+        return Config(steps=1000, discriminator_learning_rate=1.5e-3)
 
     def requires(self) -> tuple[str, Mapping[str, object]] | None:
         if self.config.source != "ensemble":

@@ -56,8 +56,8 @@ class BayesByHypernet(WeightDistribution):
     def defaults(cls, problem: Problem) -> Config:
         if not problem.images:
             return Config(steps=1000, train_draws=5, learning_rate=0.003)
-        steps = 600 if problem.budget == "quick" else 8000
-        return Config(steps=steps, learning_rate=0.001, hidden=(32, 32))
+        steps, rate = (500, 0.003) if problem.budget == "quick" else (8000, 0.002)
+        return Config(steps=steps, learning_rate=rate, hidden=(32, 32))
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)
