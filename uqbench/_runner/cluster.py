@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, Queue, Variable
+from distributed import Client, Future, KilledWorker, Queue, get_client
 
 from uqbench._errors import InputError
 from uqbench._runner.environment import available_devices
@@ -65,26 +65,24 @@ class Cluster:
                 result = Failed("it killed every Dask worker that tried it")
             except Exception as error:
                 result = Failed(f"Dask could not run it: {type(error).__name__}: {error}")
-            Variable(f"{self._name}-{key}", self._client).delete()
+            self._client.set_metadata([self._name, key], None)
             handle(key, result)
 
     def close(self) -> None:
         with suppress(OSError, RuntimeError):
-            for key in self._futures:
-                Variable(f"{self._name}-{key}", self._client).delete()
+            self._client.set_metadata(self._name, {})
         self._client.close()
 
 
 def _run(pickled: bytes, name: str, key: str) -> Done | Failed:
     """Run on a worker. The scheduler keeps the last checkpoint for whichever worker takes over."""
     work: Work = pickle.loads(pickled)
-    events, latest = Queue(name), Variable(f"{name}-{key}")
-    with suppress(TimeoutError):
-        work = replace(work, checkpoint=latest.get(timeout=0.05))
+    events, client = Queue(name), get_client()
+    work = replace(work, checkpoint=client.get_metadata([name, key], None) or work.checkpoint)
 
     def emit(event: Progress | Checkpoint) -> None:
         if isinstance(event, Checkpoint):
-            latest.set(event.data)
+            client.set_metadata([name, key], event.data)
         events.put(pickle.dumps((key, event)))
 
     with _ONE_JOB:
