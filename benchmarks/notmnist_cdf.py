@@ -66,7 +66,7 @@ class NotMNISTCDF(Benchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
-        figure = Figure(figsize=(3.7 * len(names) + 4.8, 3.9))
+        figure = Figure(figsize=(3.7 * len(names) + 4.8, 4.4))
         *panels, ranking = figure.subplots(1, len(names) + 1)
         grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
         for panel, name in zip(panels, names, strict=True):
@@ -78,8 +78,8 @@ class NotMNISTCDF(Benchmark):
                 for (method, _), rows in groups
             ]
             plotting.lines(panel, data, pd.concat(curves, ignore_index=True), "entropy", "share")
-            reading = "test set: higher" if name == data.dataset else "unfamiliar: lower"
-            panel.set(title=f"{name} ({reading} is better)", xlim=(0, grid[-1]), ylim=(0, 1.02))
+            reading = "test set: high curve" if name == data.dataset else "unfamiliar: low curve"
+            panel.set(title=f"{name}\n({reading} is better)", xlim=(0, grid[-1]), ylim=(0, 1.02))
             panel.set(xlabel="predictive entropy (nats)", ylabel="share of images at or below")
 
         scores = data.metrics[data.metrics["metric"] == "auroc"]
@@ -92,7 +92,7 @@ class NotMNISTCDF(Benchmark):
             )
             ranking.plot([], [], f"k{marker}", label=f"by {score.replace('_', ' ')}")
         ranking.set(title="Telling them apart", xlabel="AUROC", ylabel="")
-        ranking.legend(loc="upper left")
+        figure.legend(*ranking.get_legend_handles_labels(), loc="outside lower right", ncols=2)
         for label in ranking.get_yticklabels():
             label.set(color=data.colors[label.get_text()], weight="bold")
         figure.suptitle(f"Entropy of methods trained on {data.dataset} ({data.caption})")

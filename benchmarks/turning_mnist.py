@@ -10,7 +10,6 @@ import seaborn as sns
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from pydantic import Field
 from scipy import ndimage
 
@@ -78,7 +77,7 @@ class TurningMNIST(Benchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         angles, count = sorted(set(data.rows["angle"])), len(data.colors)
-        figure = Figure(figsize=(11, 1.6 + 1.25 * count))
+        figure = Figure(figsize=(10.5, 1.6 + 1.25 * count))
         strip, *panels = figure.subplots(count + 1, sharex=True, height_ratios=[0.55] + [1] * count)
         for place, (_, pixels) in enumerate(data.tables["images"].groupby("angle")):
             image = pixels.pivot(index="row", columns="column", values="value")
@@ -86,21 +85,18 @@ class TurningMNIST(Benchmark):
             strip.imshow(image, cmap="gray_r", vmin=0, vmax=1, extent=extent, aspect="auto")
         strip.set_axis_off()
 
-        classes = sorted(set(data.rows["class"]))
-        colors = sns.color_palette("colorblind", len(classes))
+        colors = sns.color_palette("dark", data.rows["class"].nunique())
         for panel, method in zip(panels, data.colors, strict=True):
             _plot_classes(panel, data.rows[data.rows["method"] == method], colors)
             panel.set_title(method, loc="left", color=data.colors[method], weight="bold")
             panel.set(ylabel="probability", ylim=(-0.1, 1.1), yticks=[0, 0.5, 1])
         panels[-1].set_xticks(range(len(angles)), [f"{angle}°" for angle in angles])
         panels[-1].set(xlabel="rotation, counter-clockwise", xlim=(-0.5, len(angles) - 0.5))
-        handles = [
-            Line2D([], [], ls="", marker=f"${label}$", ms=7, color=color, label=f"class {label}")
-            for label, color in zip(classes, colors, strict=True)
-        ]
-        figure.legend(handles=handles, loc="outside right center", frameon=False)
         seeds = f"pooled over {len(data.seeds)} seeds" if len(data.seeds) > 1 else data.caption
-        figure.suptitle(f"{data.dataset}: mean ± standard deviation over draws ({seeds})")
+        figure.suptitle(
+            f"Class probabilities on {data.dataset}: mean ± standard deviation over draws\n"
+            f"Numerals mark the classes above 5% ({seeds})"
+        )
         return figure
 
 

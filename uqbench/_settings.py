@@ -33,14 +33,14 @@ def config_class(plugin: type) -> type | None:
 def parse(config_type: type | None, values: Mapping[str, object], owner: str) -> dict[str, Any]:
     """`values`, which may be text from the command line, converted to the settings' types."""
     config_type = config_type or NoConfig
-    hints = get_type_hints(config_type, include_extras=True)
+    hints, bare = get_type_hints(config_type, include_extras=True), get_type_hints(config_type)
     names = [field.name for field in dataclasses.fields(config_type)]
     parsed = {}
     for name, value in values.items():
         if name not in names:
             raise unknown(f"setting of {owner}", name, names)
         given = value
-        if isinstance(value, str) and get_origin(hints[name]) is tuple:
+        if isinstance(value, str) and get_origin(bare[name]) is tuple:
             given = [item.strip() for item in value.strip("[]()").split(",") if item.strip()]
         elif isinstance(value, str) and value.lower() == "none":
             given = None

@@ -29,7 +29,7 @@ def headline_table(metrics: pd.DataFrame) -> pd.DataFrame:
             headlines[f"{row.benchmark} {row.metric}"] = key
     columns = {}
     for heading, key in headlines.items():
-        rows = metrics[(metrics[["benchmark", "metric", "condition"]] == key).all(axis=1)]
+        rows = metrics[(metrics[["benchmark", "metric", "condition"]] == list(key)).all(axis=1)]
         groups = rows.groupby(["dataset", "eval_dataset"])
         for pair, own in groups:
             suffix = f" ({' on '.join(dict.fromkeys(map(str, pair)))})" if len(groups) > 1 else ""
