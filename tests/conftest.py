@@ -1,0 +1,49 @@
+import os
+from dataclasses import dataclass
+
+import hypothesis
+import pytest
+import torch
+
+from uqbench._cli import main
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(tmp_path, monkeypatch):
+    """Each test has its own seed, working folder and cache."""
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UQBENCH_CACHE", str(tmp_path / "cache"))
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Bad input: status 2 and a last line that names the cause, with no traceback."""
+        assert self.status == 2, self
+        assert "Traceback" not in self.err
+        message = self.err.splitlines()[-1]
+        assert message.startswith("error: ")
+        return all(word in message for word in words)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run

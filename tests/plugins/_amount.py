@@ -1,0 +1,3 @@
+"""A helper that only `jitter` imports."""
+
+NOISE = 0.1

@@ -1,0 +1,64 @@
+"""Small runs and problems that several test files use."""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from uqbench import LayeredNetwork, Problem, Rows
+
+ROOT = Path(__file__).resolve().parent.parent
+PLUGINS = ROOT / "tests" / "plugins"
+PAPER_METHODS = ["adversarial-hypernet", "bbb", "bbh", "deep-ensemble", "map", "mc-dropout", "mnf"]
+
+
+def tiny(methods="jitter", *more, out="out", jobs=1, plugins=PLUGINS):
+    """The arguments of a run that takes a fraction of a second."""
+    files = [f"--plugin={path}" for path in sorted(plugins.glob("[!_]*.py"))]
+    choices = [f"--methods={methods}", "--benchmarks=hits", f"--out={out}", f"--jobs={jobs}"]
+    return ["run", *files, *choices, *map(str, more)]
+
+
+def copy_plugins():
+    return Path(shutil.copytree(PLUGINS, "plugins", ignore=shutil.ignore_patterns("__pycache__")))
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+def result_files(folder):
+    """The bytes of every CSV file that must be repeatable."""
+    files = {path.name: path.read_bytes() for path in Path(folder).glob("*.csv")}
+    del files["costs.csv"]
+    return files
+
+
+def start(arguments, **options):
+    """The command line as a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-m", "uqbench", *arguments], **pipes, **options)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def problem_and_rows(kind, network=None, rows=32):
+    """A random problem: 16x16 images of three classes, or regression on two features."""
+    if kind == "classification":
+        shape, outputs, y = (1, 16, 16), 3, torch.arange(rows) % 3
+    else:
+        shape, outputs, y = (2,), 1, torch.randn(rows, 1)
+    name = network or ("lenet" if kind == "classification" else "mlp-8")
+    problem = Problem(kind, LayeredNetwork(name, shape, outputs), rows, "quick")
+    return problem, Rows(torch.rand(rows, *shape), y)
