@@ -143,9 +143,7 @@ def test_randomness_from_elsewhere_is_found():
 
 @pytest.mark.parametrize("name", [*PAPER_METHODS, "fidelity-ensemble"])
 def test_built_in_methods_pass(cli, name):
-    # The contract checks train for a few steps only, too few to reach a real fidelity.
-    more = ["--set", "fidelity=-100", "--set", "check_every=150"] if "fidelity" in name else []
-    result = cli("verify-method", name, *more)
+    result = cli("verify-method", name)
     assert result.status == 0, result.out
     assert "29 checks passed, 0 failed" in result.out
 

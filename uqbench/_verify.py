@@ -1,9 +1,8 @@
 """Checks a method against the contract, on three small synthetic tasks."""
 
-import dataclasses
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -61,6 +60,7 @@ class _Trial:
     task: Task
     settings: Mapping[str, object]
     lookup: Callable[[str], type[UncertaintyMethod]]
+    steps: int | None = _FEW_STEPS
 
     def fit(self, steps: int | None, cls: type[UncertaintyMethod] | None = None) -> FittedMethod:
         """Fit with at most `steps` steps, if the method has a setting of that name."""
@@ -68,7 +68,10 @@ class _Trial:
         default = getattr(self.cls.defaults(problem), "steps", None)
         short = {"steps": min(steps, default)} if steps and default else {}
         return fit_with_teachers(
-            *(cls or self.cls, self.task, problem, {**short, **self.settings}),
+            cls or self.cls,
+            self.task,
+            problem,
+            {**short, **self.settings},
             seed=0,
             device="cpu",
             lookup=self.lookup,
@@ -76,7 +79,11 @@ class _Trial:
 
     @cached_property
     def model(self) -> FittedMethod:
-        return self.fit(_FEW_STEPS)
+        try:
+            return self.fit(self.steps)
+        except RuntimeError:  # a method may insist on training to some standard
+            self.steps = None
+            return self.fit(self.steps)
 
     @property
     def x(self) -> Tensor:
@@ -129,7 +136,7 @@ class _Trial:
 
     def same_from_same_seed(self) -> None:
         """Take all randomness from torch's global generator, not from NumPy, random or the time."""
-        again = self.outputs(self.fit(_FEW_STEPS))
+        again = self.outputs(self.fit(self.steps))
         _expect(torch.equal(again, self.outputs(self.model)), "a second fit gave other outputs")
 
     def save_and_load(self) -> None:
@@ -142,10 +149,10 @@ class _Trial:
         """Pass every module and optimiser that the loop changes to batches(state=...)."""
         saved: list[bytes] = []
         with monitored(Monitor(lambda *_: None, saved.append, interval=0), None):
-            whole = self.fit(_FEW_STEPS)
+            whole = self.fit(self.steps)
         if saved:
             with monitored(Monitor(lambda *_: None, saved.append, 1e9), saved[len(saved) * 2 // 3]):
-                resumed = self.fit(_FEW_STEPS)
+                resumed = self.fit(self.steps)
             _expect(torch.equal(self.outputs(resumed), self.outputs(whole)), "the outputs changed")
 
     def data_unmodified(self) -> None:
@@ -158,13 +165,14 @@ class _Trial:
             original(method, data)
             _expect(all(map(torch.equal, before, tensors)), "fit() changed its data")
 
-        self.fit(_FEW_STEPS, type(self.cls.__name__, (self.cls,), {"fit": watched_fit}))
+        self.fit(self.steps, type(self.cls.__name__, (self.cls,), {"fit": watched_fit}))
         self.model.method.sample(_DRAWS)(x := self.x)
         _expect(torch.equal(x, self.x), "the predictor changed its input")
 
     def learns(self) -> None:
         """Check the loss's sign and scale, and that the optimiser holds the parameters."""
-        for steps in (_ENOUGH_STEPS, None):  # its full budget only if a short one will not do
+        # Its full budget only if a short one will not do.
+        for steps in (_ENOUGH_STEPS, None) if self.steps else (None,):
             prediction, y = self.fit(steps).predict(self.x, 30), self.task.test.y
             if isinstance(prediction, Probabilities):
                 name, score = "accuracy", (prediction.mean.argmax(1) == y).float().mean()
@@ -240,5 +248,5 @@ def _tasks() -> dict[str, Task]:
         return Task(train=rows[:200], validation=rows[200:220], test=rows[220:], classes=classes)
 
     tasks = {"regression": task(inputs, targets, None), "classification": task(points, labels, 3)}
-    tasks = {name: dataclasses.replace(t, network="mlp-32") for name, t in tasks.items()}
+    tasks = {name: replace(t, network="mlp-32") for name, t in tasks.items()}
     return tasks | {"images": task(images, labels, 3)}
