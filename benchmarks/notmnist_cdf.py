@@ -86,9 +86,16 @@ class NotMNISTCDF(Benchmark):
         for score, marker in (("entropy", "o"), ("mutual_information", "x")):
             sns.pointplot(
                 scores[scores["condition"] == f"score={score}"],
-                **{"x": "value", "y": "method", "hue": "method", "order": list(data.colors)},
-                **{"palette": data.colors, "errorbar": ("pi", 100), "marker": marker},
-                **{"linestyle": "none", "legend": False, "ax": ranking},
+                x="value",
+                y="method",
+                hue="method",
+                order=list(data.colors),
+                palette=data.colors,
+                errorbar=("pi", 100),
+                marker=marker,
+                linestyle="none",
+                legend=False,
+                ax=ranking,
             )
             ranking.plot([], [], f"k{marker}", label=f"by {score.replace('_', ' ')}")
         ranking.set(title="Telling them apart", xlabel="AUROC", ylabel="")

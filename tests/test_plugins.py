@@ -117,7 +117,8 @@ def test_the_wheel_has_one_top_level_name_and_runs_outside_the_checkout():
     assert [p.name for p in Path("site").iterdir() if p.suffix != ".dist-info"] == ["uqbench"]
     assert Path("site/uqbench/_cli/new_method.txt").is_file()
     script = (
-        "import sys; sys.path.insert(0, 'site'); import uqbench.methods.map as m; print(m.__file__);"
+        "import sys; sys.path.insert(0, 'site'); "
+        "import uqbench.methods.map as m; print(m.__file__);"
         "from uqbench._cli import main;"
         "main('run --methods map --benchmarks toy-regression --jobs 1 --set map.steps=5'.split())"
     )

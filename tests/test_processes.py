@@ -19,7 +19,7 @@ def expected(cli):
 
 @pytest.fixture
 def trap(expected, monkeypatch, tmp_path):
-    """While this file exists, `jitter` stalls in its second loop and writes its process id there."""
+    """While this file exists, `jitter` stalls in its second loop and writes its pid there."""
     monkeypatch.setenv("JITTER_TRAP", str(path := tmp_path / "trap"))
     monkeypatch.setenv("UQBENCH_CHECKPOINT_SECONDS", "0")
     path.touch()

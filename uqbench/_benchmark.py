@@ -82,7 +82,10 @@ class Benchmark(ABC):
 
     @abstractmethod
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
-        """Measure `model` on the task's test rows, and on `config.eval_datasets` in `others`."""
+        """Measure `model` on `task`, and on `config.eval_datasets` in `others`.
+
+        The tasks come without their training rows.
+        """
 
     @classmethod
     def plot(cls, data: "PlotData") -> "Figure | None":

@@ -39,7 +39,7 @@ def closure(module: str, roots: Roots | None = None) -> dict[str, Source]:
             continue
         found[name] = source = _read_once(path) if is_core(name) else _read(path)
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        queue += [name.rpartition(".")[0], *_imports(_parse(source), package)]
+        queue += [name.rpartition(".")[0], *_imports(source, package)]
     return found
 
 
@@ -69,11 +69,6 @@ def _read(path: Path) -> Source:
 _read_once = cache(_read)  # the core is imported once, so later edits to it must not count
 
 
-@cache
-def _parse(source: Source) -> ast.Module:
-    return ast.parse(source.text, source.path)
-
-
 def _locate(module: str, roots: Roots) -> Path | None:
     top, *parts = module.split(".")
     folders = roots.get(top, ())
@@ -101,9 +96,13 @@ def _is_loose(top: str, folders: Sequence[Path]) -> bool:
     return any(origin in (f / f"{top}.py", f / top / "__init__.py") for f in folders)
 
 
-def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    """Every module that the tree may import; names that are not modules do no harm."""
-    nodes = list(ast.walk(tree))
+@cache
+def _imports(source: Source, package: str) -> frozenset[str]:
+    """Every module that the source may import; names that are not modules do no harm."""
+    return frozenset(_imported(list(ast.walk(ast.parse(source.text, source.path))), package))
+
+
+def _imported(nodes: list[ast.AST], package: str) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

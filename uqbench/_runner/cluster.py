@@ -71,6 +71,7 @@ class Cluster:
     def close(self) -> None:
         with suppress(OSError, RuntimeError):
             self._client.set_metadata(self._name, {})
+            self._events.close()
         self._client.close()
 
 

@@ -69,7 +69,7 @@ def _tidy_up(out: Path, old: Manifest, merged: Folder, rerun: set[Cell]) -> None
     kept = (before - rerun) & merged.manifest.cells()
     if kept:
         logger.info("kept %d earlier results in %s", len(kept), out)
-    if discarded := before - rerun - kept:
+    if discarded := before - {outcome.cell for outcome in merged.manifest.completed}:
         logger.warning("discarded %d earlier results in %s", len(discarded), out)
     if changes := list(_conflicts(old, merged.manifest, before & rerun)):
         logger.warning("replaced earlier results that differ (%s)", "; ".join(changes[:3]))

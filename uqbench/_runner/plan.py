@@ -82,6 +82,7 @@ class Planner:
         self.device = environment.hardware["device"]
         self.tasks = Tasks(registry, request.settings, data)
         self._fits: dict[str, Node] = {}
+        self._methods_built: set[str] = set()
         self._training_digests: dict[str, str] = {}
         self._plan = Plan(
             Manifest(
@@ -109,14 +110,9 @@ class Planner:
         for benchmark in benchmarks:
             self._add_benchmark(benchmark, sorted(set(labels)))
         manifest.datasets = dict(sorted(self.tasks.records.items()))
-        used = {*labels, *manifest.benchmarks, *manifest.datasets}
-        used |= {node.job.method for node in self._fits.values()}
-        for owner in request.settings.keys() - used:
-            if (
-                owner not in self.registry.methods
-                or self.registry.methods[owner].reference not in used
-            ):
-                logger.warning("the settings of %s have no effect: it is not in this run", owner)
+        used = {*labels, *self._methods_built, *manifest.benchmarks, *manifest.datasets}
+        for owner in sorted(request.settings.keys() - used):
+            logger.warning("the settings of %s have no effect: it is not in this run", owner)
         return self._plan
 
     def _by_default(self, catalogue: Catalogue[Any]) -> list[str]:
@@ -219,6 +215,7 @@ class Planner:
         if pupils.count(name) > 1:
             raise InputError(f"methods require each other in a circle: {' -> '.join(pupils)}")
         settings = {**self.request.settings.get(name, {}), **settings}
+        self._methods_built.add(name)
         with isolated(0):
             method = build(self.registry.methods[name].cls, problem, settings)
         required = method.requires()
