@@ -1,6 +1,7 @@
 """Real processes, stopped in real ways, must end with the numbers of an undisturbed run."""
 
 import os
+import resource
 import signal
 from pathlib import Path
 
@@ -80,6 +81,21 @@ def test_a_method_that_kills_every_worker_fails_alone(cli):
     assert result.status == 1
     assert "Failed: jitter in hits: its worker died with exit status 7, 3 times" in result.out
     assert b",map," in result_files("out")["metrics.csv"]
+
+
+def test_a_run_that_cannot_write_stops_clearly_and_continues_later(cli, expected):
+    arguments = tiny("jitter,map", SHORT_MAP, jobs=2)
+    run = start(
+        arguments,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+    )
+    _, err = run.communicate(timeout=120)
+    assert run.returncode == 1
+    assert err.splitlines()[-1].startswith("error: cannot write")
+    assert not list(Path().rglob("*.part"))
+    assert cli(*tiny("jitter,map", SHORT_MAP)).status == 0
+    assert result_files("out") == expected
 
 
 def test_two_runs_share_a_cache_and_a_folder(cli, expected, trap):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ class _Console(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 1 on a failure, 2 on bad input and 130 if interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a finished run
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, console = logging.getLogger("uqbench"), _Console()
     logger.addHandler(console)
     logger.setLevel(logging.INFO)
