@@ -14,7 +14,6 @@ from uqbench import (
     BenchmarkConfig,
     Evaluation,
     FittedMethod,
-    InputError,
     Profile,
     Score,
     Task,
@@ -23,6 +22,8 @@ from uqbench import (
     metrics,
     plotting,
 )
+
+from ._images import require_unit_range
 
 ATTACKS = {
     "mixture": "sign of the mixture's gradient, clipped",
@@ -49,9 +50,7 @@ class FGSM(Benchmark):
         return Config(datasets=(profile.digits,), draws=20 if profile.budget == "quick" else 100)
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        x = task.test.to("cpu").x
-        if x.min() < 0 or x.max() > 1:
-            raise InputError(f"{self.name} needs inputs between 0 and 1")
+        require_unit_range(task, self.name)
         return {}
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:

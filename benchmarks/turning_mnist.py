@@ -11,19 +11,19 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import Field
-from scipy import ndimage
 
 from uqbench import (
     Benchmark,
     BenchmarkConfig,
     Evaluation,
     FittedMethod,
-    InputError,
     Score,
     Task,
     classify,
     plotting,
 )
+
+from ._images import require_images, rotate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +39,7 @@ class TurningMNIST(Benchmark):
     config: Config
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        if not task.images:
-            raise InputError(f"{self.name} needs images")
+        require_images(task, self.name)
         images = self._turned(task.to("cpu")).mean(1).numpy()
         axes = [self._angles(), range(images.shape[1]), range(images.shape[2])]
         index = pd.MultiIndex.from_product(axes, names=["angle", "row", "column"])
@@ -68,11 +67,7 @@ class TurningMNIST(Benchmark):
         return sorted(set(self.config.angles))
 
     def _turned(self, task: Task) -> torch.Tensor:
-        """Cubic splines, zero fill and no clipping, as in the reference protocol."""
-        image = task.test.x[task.showcase]
-        pixels = image.cpu().numpy()
-        turned = [ndimage.rotate(pixels, a, axes=(2, 1), reshape=False) for a in self._angles()]
-        return torch.tensor(np.stack(turned), device=image.device)
+        return torch.stack([rotate(task.test.x[task.showcase], a) for a in self._angles()])
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

@@ -1,5 +1,6 @@
 """The IDX files of the MNIST family."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,18 @@ import torch
 from uqbench import RemoteFile, Rows
 
 
-def read_rows(images: RemoteFile, labels: RemoteFile, folder: Path) -> Rows:
-    """28x28 uint8 images with their labels. The checksums vouch for the headers."""
-    x = np.frombuffer(images.read(folder), np.uint8, offset=16).reshape(-1, 1, 28, 28)
-    y = np.frombuffer(labels.read(folder), np.uint8, offset=8)
-    return Rows(torch.tensor(x), torch.tensor(y, dtype=torch.int64))
+def read_parts(
+    folder: Path, subfolder: str, mirrors: Sequence[str], checksums: Mapping[str, tuple[str, str]]
+) -> Iterator[Rows]:
+    """28x28 uint8 images with labels, for each pair of files in `checksums`: images, then labels.
+
+    The checksums, of the packed and the unpacked file, vouch for the headers too.
+    """
+    files = [
+        RemoteFile(f"{subfolder}/{name}", tuple(mirror + name for mirror in mirrors), *both)
+        for name, both in checksums.items()
+    ]
+    for images, labels in zip(files[::2], files[1::2], strict=True):
+        x = np.frombuffer(images.read(folder), np.uint8, offset=16).reshape(-1, 1, 28, 28)
+        y = np.frombuffer(labels.read(folder), np.uint8, offset=8)
+        yield Rows(torch.tensor(x), torch.tensor(y, dtype=torch.int64))

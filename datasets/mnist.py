@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from uqbench import Dataset, RemoteFile, Task
+from uqbench import Dataset, Task
 
-from ._idx import read_rows
+from ._idx import read_parts
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "https://storage.googleapis.com/cvdf-datasets/mnist/",
     "http://yann.lecun.com/exdb/mnist/",
 )
-CHECKSUMS = {  # packed and unpacked
+CHECKSUMS = {
     "train-images-idx3-ubyte.gz": (
         "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
         "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -37,11 +37,7 @@ class MNIST(Dataset):
     name = "mnist"
 
     def load(self, folder: Path, split: int) -> Task:
-        train_x, train_y, test_x, test_y = (
-            RemoteFile(f"MNIST/raw/{file}", tuple(mirror + file for mirror in MIRRORS), *checksums)
-            for file, checksums in CHECKSUMS.items()
-        )
-        rows, test = read_rows(train_x, train_y, folder), read_rows(test_x, test_y, folder)
+        rows, test = read_parts(folder, "MNIST/raw", MIRRORS, CHECKSUMS)
         return Task(
             train=rows[:55_000], validation=rows[55_000:], test=test, classes=10, showcase=270
         )

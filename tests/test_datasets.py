@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from uqbench.datasets import cubic, font_letters, mnist, mnist_5k, notmnist
+from uqbench.datasets import cubic, fashion_mnist, font_letters, mnist, mnist_5k, notmnist
 
 from uqbench import InputError, RemoteFile, Rows, Task
 from uqbench._runner.tasks import check_task
@@ -85,10 +85,13 @@ def test_missing_data_stops_the_run_before_any_training(cli, server, monkeypatch
     assert not Path("cache").exists()
 
 
-def test_real_mnist_and_notmnist():
+def test_the_real_data_sets():
     folder = Path(os.environ.get("UQBENCH_DATA", "none"))
-    if not (folder / "MNIST").is_dir() or not (folder / "notMNIST").is_dir():
-        pytest.skip("UQBENCH_DATA does not hold MNIST and notMNIST")
+    if not all((folder / name).is_dir() for name in ("MNIST", "notMNIST", "FashionMNIST")):
+        pytest.skip("UQBENCH_DATA does not hold MNIST, notMNIST and Fashion-MNIST")
+    assert (
+        fashion_mnist.FashionMNIST(None).load(folder, 0).test.y.bincount().tolist() == [1000] * 10
+    )
     digits, letters = mnist.MNIST(None).load(folder, 0), notmnist.NotMNIST(None).load(folder, 0)
     assert [*map(len, (digits.train, digits.validation, digits.test))] == [55_000, 5000, 10_000]
     assert digits.test.y[digits.showcase] == 3

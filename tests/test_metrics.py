@@ -46,6 +46,20 @@ def test_auroc_is_the_mann_whitney_statistic_with_ties(familiar, novel):
     assert metrics.auroc(familiar, novel) == approx(stats.mannwhitneyu(novel, familiar)[0] / pairs)
 
 
+@given(*[st.lists(st.integers(0, 5), min_size=1, max_size=45)] * 2)
+def test_aupr_and_fpr95_match_their_definitions_with_ties(familiar, novel):
+    negative, positive = np.array(familiar), np.array(novel)
+    both = np.concatenate([negative, positive])
+    precisions = [(positive >= score).sum() / (both >= score).sum() for score in positive]
+    assert metrics.aupr(familiar, novel) == approx(np.mean(precisions))
+    threshold = max(score for score in positive if np.mean(positive >= score) >= 0.95)
+    assert metrics.fpr95(familiar, novel) == approx(np.mean(negative >= threshold))
+
+
+def test_fpr95_takes_the_novel_inputs_as_positive():
+    assert metrics.fpr95(range(1, 21), [0] + [100] * 19) == 0
+
+
 @pytest.mark.parametrize("rows", [10, 10_000])
 def test_uniform_predictions_have_the_same_nll_at_any_size(rows):
     result = classify(constant([[0.0] * 10]), torch.zeros(rows, 1))

@@ -17,4 +17,5 @@ class Profile:
 PROFILES = {
     "quick": Profile("quick", "quick", digits="mnist-5k", letters="font-letters"),
     "paper": Profile("paper", "full", digits="mnist", letters="notmnist"),
+    "extended": Profile("extended", "full", digits="mnist", letters="notmnist"),
 }

@@ -46,6 +46,11 @@ class Catalogue(dict[str, Plugin[T]]):
     def __missing__(self, name: str) -> Plugin[T]:
         raise unknown(self.kind, name, self)
 
+    def run_by(self, profile: str) -> list[str]:
+        """The names that `profile` runs without being asked to."""
+        wanted = {name: getattr(plugin.cls, "profiles", None) for name, plugin in self.items()}
+        return [name for name, only in wanted.items() if only is None or profile in only]
+
 
 class Registry:
     """Every plug-in that this installation offers, and those of `files`."""

@@ -18,7 +18,7 @@ from torch.nn import functional
 from uqbench._networks.predictor import NetworkPredictor
 from uqbench._prediction import Classification, Prediction, Predictor
 
-__all__ = ["Directions", "directions", "fgsm"]
+__all__ = ["Directions", "directions", "fgsm", "pgd"]
 
 _BLOCK_DRAWS, _BLOCK_EXAMPLES = 12, 32
 _NO_GRADIENT = "the predictor is not differentiable in its input; does it detach x or use no_grad?"
@@ -50,6 +50,29 @@ def fgsm(x: Tensor, towards: Directions, epsilon: float, attack: str) -> Tensor:
     if attack == "mean-sign":
         return x + epsilon * towards.mean_sign
     raise ValueError(f"attack must be 'mixture' or 'mean-sign', not {attack!r}")
+
+
+def pgd(
+    sample: Callable[[int], Predictor],
+    draws: int,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    steps: int = 20,
+    random_start: bool = True,
+) -> Tensor:
+    """Projected gradient descent (Madry et al., 2018) within `epsilon` of `x` and within 0..1.
+
+    Each step has size 2.5 epsilon / steps, and follows the mixture of `draws` fresh draws.
+    """
+    low, high = (x - epsilon).clamp(min=0), (x + epsilon).clamp(max=1)
+    if random_start:
+        x = (x + epsilon * (2 * torch.rand_like(x) - 1)).clamp(low, high)
+    for _ in range(steps):
+        gradient = directions(sample, draws, x, y).mixture
+        x = (x + 2.5 * epsilon / steps * gradient.sign()).clamp(low, high)
+    return x
 
 
 def _parts(sample: Callable[[int], Predictor], draws: int, probe: Tensor) -> Iterator[Predictor]:

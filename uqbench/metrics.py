@@ -9,16 +9,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
+from sklearn import metrics as ranking
 
 __all__ = [
     "DIRECTIONS",
     "Direction",
     "accuracy",
+    "aupr",
     "auroc",
     "brier",
     "coverage95",
     "crps",
     "ece",
+    "fpr95",
     "gaussian_nll",
     "nll",
     "reliability",
@@ -28,11 +31,14 @@ __all__ = [
 Direction = Literal["higher", "lower", "neither"]
 DIRECTIONS: dict[str, Direction] = {
     "accuracy": "higher",
+    "aupr": "higher",
     "auroc": "higher",
     "brier": "lower",
     "coverage95": "neither",
     "crps": "lower",
     "ece": "lower",
+    "fpr95": "lower",
+    "gradient_masking": "lower",
     "mean_entropy": "neither",
     "mutual_information": "neither",
     "nll": "lower",
@@ -83,11 +89,18 @@ def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
 
 def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
     """The chance that a novel input's score exceeds a familiar one's; a tie counts half."""
-    from sklearn.metrics import roc_auc_score  # slow to import, and most jobs never need it
+    return float(ranking.roc_auc_score(*_detection(familiar, novel)))
 
-    negative, positive = _finite(familiar), _finite(novel)
-    is_novel = np.arange(len(negative) + len(positive)) >= len(negative)
-    return float(roc_auc_score(is_novel, np.concatenate([negative, positive])))
+
+def aupr(familiar: ArrayLike, novel: ArrayLike) -> float:
+    """The average precision of flagging inputs as novel, highest score first."""
+    return float(ranking.average_precision_score(*_detection(familiar, novel)))
+
+
+def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
+    """The share of familiar inputs flagged by the highest threshold that flags 95% of the novel."""
+    fpr, tpr, _ = ranking.roc_curve(*_detection(familiar, novel), drop_intermediate=False)
+    return float(fpr[np.argmax(tpr >= 0.95)])
 
 
 def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
@@ -134,6 +147,12 @@ def _finite(values: ArrayLike) -> _Array:
     if array.size == 0 or not np.isfinite(array).all():
         raise ValueError("a metric needs at least one value, and no NaN or infinity")
     return array
+
+
+def _detection(familiar: ArrayLike, novel: ArrayLike) -> tuple[NDArray[np.bool_], _Array]:
+    """Labels, with novel as the positive class, and scores."""
+    scores = _finite(familiar), _finite(novel)
+    return np.repeat([False, True], [len(own) for own in scores]), np.concatenate(scores)
 
 
 def _errors(mean: ArrayLike, targets: ArrayLike) -> _Array:

@@ -40,7 +40,8 @@ def list_plugins(
         _show(dataset.cls, {"settings": (config_class(dataset.cls) or NoConfig)()})
     print("\nProfiles")
     for one in PROFILES.values():
-        print(f"  {one.name}: {one.digits}, {one.letters} and cubic, at the {one.budget} budget")
+        benchmarks = ", ".join(registry.benchmarks.run_by(one.name))
+        print(f"  {one.name}: {one.digits} at the {one.budget} budget; {benchmarks}")
 
 
 def _show(cls: Any, configs: dict[str, object]) -> None:

@@ -18,7 +18,7 @@ from uqbench._cli.options import (
 
 def run(
     profile: Annotated[
-        str | None, Option(metavar="NAME", help="quick (offline, the default) or paper.")
+        str | None, Option(metavar="NAME", help="quick (offline, the default), paper or extended.")
     ] = None,
     methods: Methods = None,
     benchmarks: Benchmarks = None,

@@ -15,6 +15,9 @@ _HEADLINES = {  # heading: benchmark, metric, condition
     "AUROC entropy": ("notmnist-cdf", "auroc", "score=entropy"),
     "AUROC MI": ("notmnist-cdf", "auroc", "score=mutual_information"),
     "FGSM 0.1": ("fgsm", "accuracy", "attack=mixture;epsilon=0.1"),
+    "FPR95 entropy": ("ood-detection", "fpr95", "score=entropy"),
+    "NLL at 60°": ("rotation-shift", "nll", "angle=60"),
+    "PGD 0.1": ("pgd", "accuracy", "attack=pgd;epsilon=0.1"),
     "toy RMSE": ("toy-regression", "rmse", "region=inside"),
 }
 

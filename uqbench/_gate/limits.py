@@ -15,7 +15,7 @@ from scipy import stats
 FALSE_ALARM_RATE = 0.005
 Scale = Literal["fraction", "log", "linear"]
 
-_FRACTIONS = {"accuracy", "auroc", "coverage95", "normalized_entropy"}
+_FRACTIONS = {"accuracy", "aupr", "auroc", "coverage95", "fpr95", "normalized_entropy"}
 _POSITIVE = {"brier", "crps", "ece", "mean_entropy", "mutual_information", "rmse", "spread_std"}
 _LOG_OFFSET = 1e-3
 # A few seeds can agree by chance, above all on counts, so the spread is never taken below these.

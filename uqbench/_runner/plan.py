@@ -19,7 +19,7 @@ from uqbench._isolation import derive_seed, isolated
 from uqbench._method import Problem
 from uqbench._networks.layered import CONVOLUTIONAL
 from uqbench._profiles import PROFILES
-from uqbench._registry import Catalogue, Registry
+from uqbench._registry import Registry
 from uqbench._results import (
     BenchmarkRecord,
     Cell,
@@ -99,11 +99,16 @@ class Planner:
     def plan(self) -> Plan:
         self._check_settings()
         request, manifest = self.request, self._plan.manifest
-        labels = request.methods or [*self._by_default(self.registry.methods), *request.labels]
+        labels = request.methods or [
+            *self.registry.methods.run_by(request.profile),
+            *request.labels,
+        ]
         for label in set(labels) - set(request.labels) - set(self.registry.methods):
             raise unknown("method", label, [*self.registry.methods, *request.labels])
         benchmarks = []
-        for name in sorted(set(request.benchmarks or self._by_default(self.registry.benchmarks))):
+        for name in sorted(
+            set(request.benchmarks or self.registry.benchmarks.run_by(request.profile))
+        ):
             cls = self.registry.benchmarks[name].cls
             config = override(cls.defaults(self.profile), request.settings.get(name, {}), name)
             benchmarks.append(cls(config))
@@ -114,10 +119,6 @@ class Planner:
         for owner in sorted(request.settings.keys() - used):
             logger.warning("the settings of %s have no effect: it is not in this run", owner)
         return self._plan
-
-    def _by_default(self, catalogue: Catalogue[Any]) -> list[str]:
-        wanted = {name: plugin.cls.profiles for name, plugin in catalogue.items()}
-        return [name for name, only in wanted.items() if only is None or self.profile.name in only]
 
     def _check_settings(self) -> None:
         registry = self.registry

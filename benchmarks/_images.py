@@ -1,0 +1,24 @@
+"""What the image benchmarks share."""
+
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from uqbench import InputError, Task
+
+
+def rotate(images: Tensor, angle: float) -> Tensor:
+    """Turn counter-clockwise: cubic splines, zero fill and no clipping, as in the reference."""
+    turned = ndimage.rotate(images.cpu().numpy(), angle, axes=(-1, -2), reshape=False)
+    return torch.tensor(turned, device=images.device)
+
+
+def require_images(task: Task, benchmark: str) -> None:
+    if not task.images:
+        raise InputError(f"{benchmark} needs images")
+
+
+def require_unit_range(task: Task, benchmark: str) -> None:
+    x = task.test.to("cpu").x
+    if x.min() < 0 or x.max() > 1:
+        raise InputError(f"{benchmark} needs inputs between 0 and 1")

@@ -1,0 +1,103 @@
+"""A multi-step attack, with two weaker ones as a check on it.
+
+Random noise and a single step should never do better than many steps. Where one does, the
+gradients mislead the attack, and the method is less robust than it looks.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy import stats
+from torch import Tensor
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    Score,
+    Task,
+    attacks,
+    classify,
+    metrics,
+    plotting,
+)
+
+from ._images import require_unit_range
+
+STYLES = {"noise": ":", "one-step": "--", "pgd": "-"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    images: PositiveInt = 1000
+    epsilons: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.05, 0.1, 0.2, 0.3)
+    steps: PositiveInt = 20
+    gradient_draws: PositiveInt = 12
+    """Fresh draws behind each step's gradient."""
+
+
+class PGD(Benchmark):
+    """Accuracy under projected gradient descent, with a flag for gradient masking."""
+
+    name = "pgd"
+    profiles = ("extended",)
+    config: Config
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        require_unit_range(task, self.name)
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        config, test = self.config, task.test[: self.config.images]
+        x, y, labels = test.x, test.y, test.y.cpu()
+        predictor = model.sample(config.draws)  # no attack sees these draws
+        towards = attacks.directions(model.sample, config.draws, x, y)
+        rows, scores = [], []
+        for epsilon in sorted(set(config.epsilons)):
+            inputs = {
+                "noise": (x + epsilon * torch.randn_like(x).sign()).clamp(0, 1),
+                "one-step": attacks.fgsm(x, towards, epsilon, "mixture"),
+                "pgd": attacks.pgd(
+                    model.sample, config.gradient_draws, x, y, epsilon, steps=config.steps
+                ),
+            }
+            results = {attack: classify(predictor, own) for attack, own in inputs.items()}
+            correct = {attack: own.mean.argmax(1) == labels for attack, own in results.items()}
+            for attack, result in results.items():
+                accuracy = metrics.accuracy(result.mean, labels)
+                flag = int(beats(correct[attack], correct["pgd"]))
+                rows.append(
+                    {"attack": attack, "epsilon": epsilon, "accuracy": accuracy, "beats_pgd": flag}
+                )
+                scores.append(Score("accuracy", accuracy, {"attack": attack, "epsilon": epsilon}))
+        table = pd.DataFrame(rows)
+        scores.append(Score("gradient_masking", float(table["beats_pgd"].max())))
+        return Evaluation(table, scores, result.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        figure, axes = plotting.panels(data, sharex=True, sharey=True)
+        for method, panel in axes.items():
+            rows = data.rows[data.rows["method"] == method]
+            for attack, style in STYLES.items():
+                own = rows[rows["attack"] == attack]
+                plotting.lines(panel, data, own, "epsilon", "accuracy", linestyle=style, marker="o")
+            panel.set(xlabel="attack size ε", ylim=(-0.02, 1.02))
+            if rows["beats_pgd"].any():
+                panel.set_title(f"{method}\n(signs of gradient masking)")
+        plotting.legend(figure, data, STYLES)
+        figure.suptitle(f"Accuracy under attack on {data.dataset} ({data.caption})")
+        return figure
+
+
+def beats(correct_under_weak: Tensor, correct_under_strong: Tensor) -> bool:
+    """Whether the weak attack fools more images than chance explains (McNemar's test, at 1%)."""
+    wins = int((correct_under_strong & ~correct_under_weak).sum())
+    disagreements = int((correct_under_strong != correct_under_weak).sum())
+    return bool(stats.binom.sf(wins - 1, disagreements, 0.5) < 0.01)

@@ -1,0 +1,69 @@
+"""Whether confidence falls with accuracy as the test set is turned further and further."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import Field, PositiveInt
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    Score,
+    Task,
+    classify,
+    metrics,
+    plotting,
+)
+
+from ._images import require_images, rotate
+
+AXES = {"accuracy": "accuracy", "nll": "NLL (nats)", "ece": "ECE", "mean_entropy": "entropy (nats)"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    images: PositiveInt = 2000
+    angles: Annotated[tuple[int, ...], Field(min_length=1)] = tuple(range(0, 181, 15))
+
+
+class RotationShift(Benchmark):
+    """Accuracy, NLL, ECE and entropy on test images turned from 0° to 180°."""
+
+    name = "rotation-shift"
+    profiles = ("extended",)
+    config: Config
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        require_images(task, self.name)
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        predictor, test = model.sample(self.config.draws), task.test[: self.config.images]
+        labels, rows, scores = test.y.cpu(), [], []
+        for angle in sorted(set(self.config.angles)):
+            result = classify(predictor, rotate(test.x, angle))
+            values = {
+                "accuracy": metrics.accuracy(result.mean, labels),
+                "nll": metrics.nll(result.mean, labels),
+                "ece": metrics.ece(result.mean, labels),
+                "mean_entropy": float(result.entropy.mean()),
+            }
+            rows.append({"angle": angle, **values})
+            scores += [Score(metric, value, {"angle": angle}) for metric, value in values.items()]
+        return Evaluation(pd.DataFrame(rows), scores, result.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        figure = Figure(figsize=(10, 6.4))
+        for panel, (metric, label) in zip(figure.subplots(2, 2).flat, AXES.items(), strict=True):
+            plotting.lines(panel, data, data.rows, "angle", metric)
+            panel.set(xlabel="rotation (degrees, counter-clockwise)", ylabel=label, ylim=(0, None))
+            panel.margins(x=0)
+        plotting.legend(figure, data)
+        figure.suptitle(f"Turned test images of {data.dataset} ({data.caption})")
+        return figure
