@@ -1,0 +1,34 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: pyproject.toml
+      - name: Lint, run the quick profile, gate it, and test
+        run: bash .ci/run
+        env:
+          TORCH_INDEX: https://download.pytorch.org/whl/cpu
+      - name: Show the gate's report
+        if: ${{ !cancelled() && hashFiles('results/gate/gate.md') != '' }}
+        run: cat results/gate/gate.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: quick-results
+          path: results/gate
+          if-no-files-found: ignore

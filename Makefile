@@ -1,0 +1,49 @@
+# `make results` and `make test` set everything up themselves, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+# Where to get torch, e.g. https://download.pytorch.org/whl/cpu for a small CPU-only build.
+TORCH_INDEX ?=
+PIP_FLAGS ?=
+# Options for the run, e.g. ARGS="--profile paper --seeds 0,1,2".
+ARGS ?=
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+BASELINE := results/baselines/quick.json
+
+.PHONY: results test lint gate baseline measure-gate speed tables
+
+results: $(READY)
+	$(BIN)/python run_all.py $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+gate: $(READY)
+	$(BIN)/python run_all.py --out results/gate --overwrite
+	$(BIN)/uqbench check results/gate --baseline $(BASELINE) \
+		--markdown results/gate/gate.md --junit results/gate/gate.xml
+
+baseline: $(READY)
+	$(BIN)/python run_all.py --seeds 0,1,2,3,4,5,6,7,8,9 --out results/ten-seeds --overwrite
+	$(BIN)/uqbench baseline results/ten-seeds --out $(BASELINE)
+
+measure-gate: baseline
+	$(BIN)/python scripts/measure_gate.py results/ten-seeds
+
+speed: $(READY)
+	$(BIN)/python scripts/speed.py
+
+tables: $(READY)
+	$(BIN)/python scripts/tables.py
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --index-url $(TORCH_INDEX) torch torchvision)
+	$(BIN)/pip install $(PIP_FLAGS) -e '.[dev]'
+	touch $@
