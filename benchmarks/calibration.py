@@ -61,7 +61,7 @@ class Calibration(Benchmark):
             x = bins["confidence"] / bins["count"]
             panel.plot([0, 1], [0, 1], "k--", lw=0.9)
             panel.vlines(x, low, high, color=color, alpha=0.35, lw=2)
-            panel.plot(x, right / bins["count"], "o-", color=color, ms=4)
+            panel.plot(x, right / bins["count"], "o", color=color, ms=4)
             panel.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
             accuracy, ece = means[method, "accuracy"], means[method, "ece"]
             panel.set_title(f"{method}\naccuracy {accuracy:.2%}, ECE {ece:.3f}")

@@ -81,7 +81,7 @@ class FGSM(Benchmark):
             plotting.lines(panel, data, rows, "epsilon", "accuracy")
             plotting.lines(panel, data, rows, "epsilon", "normalized_entropy", linestyle="--")
             panel.set(title=f"{attack}: {meaning}", xlabel="attack size ε", ylim=(0, 1.02))
-            panel.set(ylabel="accuracy; entropy as a share of its maximum")
+            panel.set(ylabel="accuracy or normalised entropy")
             panel.margins(x=0)
         plotting.legend(figure, data, {"accuracy": "-", "normalised entropy": "--"})
         figure.suptitle(f"FGSM on {data.dataset} ({data.caption})")
