@@ -122,7 +122,7 @@ def false_alarms(manifest: Manifest, values: Values, trials: int) -> pd.DataFram
         "real seeds, each held out": [held_out(manifest, values, s).passed for s in manifest.seeds]
     }
     for name, noise in noises.items():
-        passes[name] = [simulated(manifest, values, noise).passed for _ in range(trials)]  # type: ignore[arg-type]
+        passes[name] = [simulated(manifest, values, noise).passed for _ in range(trials)]
     rows = [(name, len(own), own.count(False)) for name, own in passes.items()]
     return pd.DataFrame(rows, columns=["case", "runs", "false_alarms"])
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from uqbench import InputError, LayeredNetwork
+from uqbench import Classification, InputError, LayeredNetwork, NetworkPredictor
 from uqbench._networks.module import ModuleNetwork
 
 
@@ -40,6 +40,14 @@ def test_outputs_and_gradients_match_torch_modules(draws, n, mode):
         assert_close(fast.paired(weights.detach(), x.detach(), masks), theirs)
     cotangent = torch.randn_like(ours)
     assert_close(*(torch.autograd.grad(out, (weights, x), cotangent) for out in (ours, theirs)))
+
+
+def test_a_predictor_with_many_draws_works_in_blocks_and_keeps_their_order():
+    network, x = LayeredNetwork("mlp-4", (2,), 3), torch.randn(5, 2)
+    weights, masks = network.initial_weights(250), [torch.rand(250, 1, 4)]
+    for own in (weights, weights[:1]):
+        predictor = NetworkPredictor(network, own, Classification, masks)
+        assert_close(predictor(x).logits, network(own, x, masks))
 
 
 def test_a_module_network_is_the_module():

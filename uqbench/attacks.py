@@ -117,7 +117,7 @@ def _margin_gradients(part: Predictor, x: Tensor, y: Tensor) -> tuple[Tensor, Te
         return margins.detach(), _gradient(margins, copies).contiguous()
     inputs = x.detach().requires_grad_()
     margins = _margins(part(inputs), y)
-    return margins.detach(), torch.stack([_gradient(row, inputs) for row in margins])
+    return margins.detach(), torch.stack([_gradient(m, inputs, again=True) for m in margins])
 
 
 def _margins(prediction: Prediction, y: Tensor) -> Tensor:
@@ -128,10 +128,10 @@ def _margins(prediction: Prediction, y: Tensor) -> Tensor:
     return logits.masked_fill(label, -math.inf).logsumexp(-1) - (logits * label).sum(-1)
 
 
-def _gradient(values: Tensor, x: Tensor) -> Tensor:
+def _gradient(values: Tensor, x: Tensor, again: bool = False) -> Tensor:
     if not values.requires_grad:
         raise RuntimeError(_NO_GRADIENT)
-    (gradient,) = torch.autograd.grad(values.sum(), x, retain_graph=True, allow_unused=True)
+    (gradient,) = torch.autograd.grad(values.sum(), x, retain_graph=again, allow_unused=True)
     if gradient is None:
         raise RuntimeError(_NO_GRADIENT)
     return gradient

@@ -35,7 +35,8 @@ def headline_table(metrics: pd.DataFrame) -> pd.DataFrame:
         rows = metrics[(metrics[["benchmark", "metric", "condition"]] == list(key)).all(axis=1)]
         groups = rows.groupby(["dataset", "eval_dataset"])
         for pair, own in groups:
-            suffix = f" ({' on '.join(dict.fromkeys(map(str, pair)))})" if len(groups) > 1 else ""
+            names = pair if rows["dataset"].nunique() > 1 else pair[1:]
+            suffix = f" ({', '.join(dict.fromkeys(map(str, names)))})" if len(groups) > 1 else ""
             columns[heading + suffix] = own.groupby("method")["value"].mean()
     return pd.DataFrame(columns).rename_axis(index=None, columns="method")
 

@@ -27,7 +27,7 @@ def convolve(weight: Tensor, strips: Tensor) -> Tensor:
     if len(strips) == 1:  # the draws share their input: one tall product serves them all
         weight = weight.flatten(0, 1)[None]
     rows: Tensor = _Convolve.apply(weight.expand(len(strips), *weight.shape[1:]), strips.flatten(4))
-    h = rows.unflatten(3, strips.shape[4:]).transpose(1, 2)
+    h: Tensor = rows.unflatten(3, strips.shape[4:]).transpose(1, 2)
     return h.view(draws, -1, *h.shape[2:])
 
 

@@ -41,7 +41,7 @@ class Layer:
         if self.convolutional:
             return convolve(weight.view(-1, *self.weight_shape), columns)
         if len(columns) == 1:  # the draws share their input: one tall product serves them all
-            return (weight.flatten(0, 1) @ columns.squeeze(0)).unflatten(0, weight.shape[:2])
+            return (weight.flatten(0, 1) @ columns.squeeze(0)).view(*weight.shape[:2], -1)
         return torch.bmm(weight.expand(len(columns), -1, -1), columns)
 
     def activate(self, h: Tensor) -> Tensor:

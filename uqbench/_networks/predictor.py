@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from uqbench._networks.base import Network
 from uqbench._prediction import Prediction
+
+_MAX_DRAWS = 100  # in one pass through the network, to bound the memory of its activations
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class NetworkPredictor:
     """[draws, 1, *shape] for each hidden activation."""
 
     def __call__(self, x: Tensor) -> Prediction:
-        return self.head(self.network(self.weights, x, self.masks))
+        parts = self._split(_MAX_DRAWS)
+        return self.head(torch.cat([self.network(part.weights, x, part.masks) for part in parts]))
 
     @property
     def draws(self) -> int:
