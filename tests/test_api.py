@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from support import PAPER_METHODS, PLUGINS, ROOT
+from support import PAPER_METHODS, PLUGINS
 from torch import nn
 from torch.testing import assert_close
 
@@ -122,12 +122,3 @@ def test_compare_returns_frames_and_writes_only_the_cache():
     assert results.costs["stored_parameters"].tolist() == [42, 42]
     assert results.failures["method"].tolist() == ["jitter", "jitter"]
     assert [path.name for path in Path().iterdir()] == ["cache"]
-
-
-@pytest.mark.parametrize("name", PAPER_METHODS)
-def test_models_saved_in_format_1_still_open(name):
-    folder = ROOT / "tests" / "formats"
-    stored = json.loads((folder / "model-v1.json").read_text())[name]
-    prediction = uqbench.load(folder / f"model-v1-{name}.safetensors").predict([[0.5]], 20_000)
-    assert prediction.mean.item() == pytest.approx(stored["mean"], abs=0.05 * stored["total_std"])
-    assert prediction.total_std.item() == pytest.approx(stored["total_std"], rel=0.05)

@@ -1,0 +1,27 @@
+"""Files written in each released format must keep opening. Never regenerate them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import PAPER_METHODS, ROOT
+
+import uqbench
+
+FORMATS = ROOT / "tests" / "formats"
+
+
+@pytest.mark.parametrize("name", PAPER_METHODS)
+def test_a_version_1_model_predicts_as_it_did(name):
+    stored = json.loads((FORMATS / "model-v1.json").read_text())[name]
+    prediction = uqbench.load(FORMATS / f"model-v1-{name}.safetensors").predict([[0.5]], 20_000)
+    assert prediction.mean.item() == pytest.approx(stored["mean"], abs=0.05 * stored["total_std"])
+    assert prediction.total_std.item() == pytest.approx(stored["total_std"], rel=0.05)
+
+
+def test_version_1_results_are_drawn_and_checked_against_a_version_1_baseline(cli):
+    shutil.copytree(FORMATS / "results-v1", "out")
+    assert cli("plot", "out").status == 0
+    assert Path("out/figures/calibration.png").is_file()
+    assert cli("check", "out", "--baseline", FORMATS / "baseline-v1.json").out == "PASSED (5 ok)\n"
