@@ -1,0 +1,102 @@
+"""The manual's code runs, and its numbers are those of the committed results."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import PAPER_METHODS, ROOT
+
+from uqbench import LayeredNetwork, Problem
+from uqbench._gate.baseline import Baseline
+from uqbench._registry import Registry
+from uqbench._results import read_document, read_manifest
+from uqbench._runner.environment import describe_environment
+from uqbench._runner.plan import Planner
+from uqbench._runner.request import Request
+from uqbench._settings import as_json
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BASELINE = ROOT / "results/baselines/quick.json"
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def _one_job(monkeypatch):
+    monkeypatch.setattr("uqbench._runner.run._default_jobs", lambda: 1)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_match_the_results_and_links_lead_somewhere(page):
+    text = page.read_text(encoding="utf-8")
+    assert runpy.run_path(ROOT / "scripts/tables.py")["refreshed"](text) == text, (
+        "run `make tables`"
+    )
+    targets = re.findall(r"\]\((?!https://)([^)#]+)", text)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_committed_results_were_made_with_todays_defaults():
+    registry, environment = Registry(), describe_environment("cpu", False)
+    quick = Planner(Request(), registry, Path(), environment).plan().manifest
+    baseline = read_document(BASELINE, Baseline)
+    assert len(baseline.seeds) >= 10
+    for name in PAPER_METHODS:
+        assert quick.methods[name].settings == baseline.methods[name].settings
+
+    problem = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
+    paper = read_manifest(ROOT / "results/paper")
+    for name in PAPER_METHODS:
+        defaults = as_json(registry.methods[name].cls.defaults(problem))
+        assert defaults == paper.methods[name].settings["mnist"]
+
+
+def test_the_tutorial(cli):
+    for name, code in zip(
+        ("anchored", "moons"), blocks("adding-a-method.md", "python"), strict=True
+    ):
+        Path(f"{name}.py").write_text(code)
+    for line in "".join(blocks("adding-a-method.md", "sh")).splitlines():
+        result = cli(*shlex.split(line)[1:])
+        assert result.status == 0, result
+    metrics = pd.read_csv("results/anchored/metrics.csv").set_index(
+        ["method", "metric", "condition"]
+    )
+    spread = metrics["value"]["anchored"]["spread_std"]
+    assert spread["region=outside"] > 2 * spread["region=inside"]
+    assert Path("results/moons/figures/zoom.png").is_file()
+
+
+def test_the_python_page():
+    names = {}
+    exec("\n".join(blocks("python.md", "python")), names)
+    assert names["model"].predict([[2.0, 2], [2, -2]]).mean.argmax(1).tolist() == [1, 0]
+
+
+def test_the_gates_pytest_lines(tmp_path):
+    shutil.copy(BASELINE, "baseline.json")
+    exec(*blocks("gate.md", "python"), names := {})
+    names["test_uncertainty_has_not_regressed"](tmp_path / "out")
+    assert (tmp_path / "out/metrics.csv").is_file()
+
+
+@pytest.mark.parametrize(
+    ("page", "label"), [("running.md", "heavy-dropout"), ("methods.md", "as-printed")]
+)
+def test_config_files(cli, page, label):
+    Path("run.toml").write_text(*blocks(page, "toml"))
+    assert label in cli("run", "--config=run.toml", "--dry-run").out
+
+
+def test_the_planted_faults_still_apply_to_the_source():
+    faults = runpy.run_path(ROOT / "scripts/measure_gate.py")["FAULTS"]
+    assert [
+        f.name for f in faults if f.old not in (ROOT / f.file).read_text(encoding="utf-8")
+    ] == []
