@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pooch
 import pytest
 import torch
 from hypothesis import given
@@ -78,7 +79,10 @@ def test_torchvisions_unpacked_file_serves_and_nothing_is_written():
 
 
 def test_missing_data_stops_the_run_before_any_training(cli, server, monkeypatch):
-    monkeypatch.setattr(mnist, "MIRRORS", (f"{server}/forbidden/",))
+    retrieve = pooch.retrieve  # whatever the mirror, ask the test's own server
+    monkeypatch.setattr(
+        pooch, "retrieve", lambda _, *a, **k: retrieve(f"{server}/forbidden", *a, **k)
+    )
     for command in (["run", "--profile", "paper"], ["data", "mnist"]):
         result = cli(*command, "--data-dir", FOLDER)
         assert result.refused("train-images-idx3-ubyte.gz", "HTTP 403", "--data-dir")

@@ -90,6 +90,15 @@ def test_a_bad_plug_in_is_refused_with_its_cause(cli, text, words):
     assert cli("list", "--plugin=bad.py").refused("bad.py", *words)
 
 
+def test_an_edited_plug_in_is_loaded_afresh_and_the_built_ins_are_not():
+    files = [(plugins := copy_plugins()) / "jitter.py"]
+    before = Registry(files).methods
+    edit(plugins / "_amount.py", "0.1", "0.2")
+    after = Registry(files).methods
+    assert sys.modules[after["jitter"].cls.__module__].NOISE == 0.2
+    assert after["bbb"].cls is before["bbb"].cls
+
+
 def test_a_metric_without_a_direction_fails_with_advice(cli):
     edit((plugins := copy_plugins()) / "blobs.py", 'Score("nll"', 'Score("mine"')
     assert "declare which way 'mine' is better" in cli(*tiny(plugins=plugins)).out

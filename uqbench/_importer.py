@@ -41,8 +41,13 @@ def install(sources: Mapping[str, Source]) -> None:
     """Serve these modules from now on. If one has changed, its importers are loaded afresh."""
     known = _IMPORTER.sources
     sources = {name: source for name, source in sources.items() if not is_core(name)}
-    if any(name in known and known[name].text != new.text for name, new in sources.items()):
+    changed = [name for name, new in sources.items() if known.get(name, new).text != new.text]
+    if changed:
+        # Built-ins import no other plug-in, so they stay loaded unless one of them has changed.
+        keep_built_ins = not any(name.startswith("uqbench.") for name in changed)
         for name in known:
+            if keep_built_ins and name.startswith("uqbench."):
+                continue
             sys.modules.pop(name, None)
             parent, _, child = name.rpartition(".")
             if parent in sys.modules:
