@@ -133,7 +133,8 @@ def test_new_methods_other_settings_and_other_hardware_pass_with_notes(cli):
 
 
 def test_shorter_training_is_compared_and_caught(cli):
-    cli(*tiny("jitter,map", "--set=map.steps=1", "--overwrite"))
+    # Several seeds: on two classes, one untrained network can be right by luck.
+    cli(*tiny("jitter,map", "--set=map.steps=1", "--seeds=0,1,2", "--overwrite"))
     assert cli(*CHECK).status == 1
 
 

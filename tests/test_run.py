@@ -69,7 +69,7 @@ def test_help_imports_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "uqbench", "run", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--profile" in result.stdout
-    assert not {"torch", "pandas", "pydantic"} & set(result.stderr.split())
+    assert not {"torch", "pandas", "numpy"} & set(result.stderr.split())
 
 
 def test_list_shows_every_kind_with_its_settings(cli):
