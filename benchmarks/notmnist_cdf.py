@@ -14,7 +14,6 @@ from uqbench import (
     BenchmarkConfig,
     Evaluation,
     FittedMethod,
-    InputError,
     Profile,
     Score,
     Task,
@@ -22,6 +21,8 @@ from uqbench import (
     metrics,
     plotting,
 )
+
+from ._images import require_eval_datasets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,7 @@ class NotMNISTCDF(Benchmark):
         return Config(datasets=(profile.digits,), eval_datasets=(profile.letters,))
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        if not self.config.eval_datasets:
-            raise InputError(f"{self.name}.eval_datasets must name an out-of-distribution set")
+        require_eval_datasets(self)
         return {}
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:

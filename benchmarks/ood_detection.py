@@ -14,7 +14,6 @@ from uqbench import (
     BenchmarkConfig,
     Evaluation,
     FittedMethod,
-    InputError,
     Profile,
     Score,
     Task,
@@ -22,6 +21,8 @@ from uqbench import (
     metrics,
     plotting,
 )
+
+from ._images import require_eval_datasets
 
 SCORES = ("entropy", "mutual_information")
 FALSE_POSITIVE_RATES = np.logspace(-3, 0, 61)
@@ -46,8 +47,7 @@ class OODDetection(Benchmark):
         return Config(datasets=(profile.digits,), eval_datasets=(profile.letters, *downloaded))
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        if not self.config.eval_datasets:
-            raise InputError(f"{self.name}.eval_datasets must name an out-of-distribution set")
+        require_eval_datasets(self)
         return {}
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:

@@ -40,7 +40,9 @@ class TurningMNIST(Benchmark):
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
         require_images(task, self.name)
-        images = self._turned(task.to("cpu")).mean(1).numpy()
+        images = (
+            self._turned(Task(test=task.test.to("cpu"), showcase=task.showcase)).mean(1).numpy()
+        )
         axes = [self._angles(), range(images.shape[1]), range(images.shape[2])]
         index = pd.MultiIndex.from_product(axes, names=["angle", "row", "column"])
         pixels = pd.DataFrame({"value": images.ravel().clip(0, 1).round(2) + 0.0}, index)

@@ -11,7 +11,7 @@ from torchvision.transforms.functional import affine, pil_to_tensor
 
 from uqbench import Dataset, InputError, Rows, Task
 
-# The other fonts that matplotlib ships draw symbols, or nothing, at A to J.
+# An allow-list: many fonts that matplotlib ships draw symbols, or nothing, at A to J.
 FONTS = (
     *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),
     *(f"DejaVuSansMono{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),

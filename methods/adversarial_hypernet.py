@@ -122,9 +122,11 @@ class AdversarialHypernet(UncertaintyMethod):
         g_optimizer = self._adam(self.generator, config.learning_rate)
         d_optimizer = self._adam(discriminator, config.discriminator_learning_rate)
         # A data set smaller than a batch is repeated, so that each row meets several draws.
-        copies = max(config.batch_size // len(data.train), 1)
+        rows = data.train
+        if (copies := config.batch_size // len(rows)) > 1:
+            rows = rows[torch.arange(len(rows)).repeat(copies)]
         for batch in batches(
-            data.train[torch.arange(len(data.train)).repeat(copies)],
+            rows,
             steps=config.steps * config.n_d,
             batch_size=config.batch_size,
             state=[self, discriminator, g_optimizer, d_optimizer],

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from uqbench._data import Rows, Task
 from uqbench._errors import InputError, unknown
+from uqbench._files import read_bytes
 from uqbench._fitted import FittedMethod, as_inputs, as_tensor, describe, from_bytes, read_header
 from uqbench._isolation import derive_seed
 from uqbench._method import Budget, UncertaintyMethod
@@ -144,10 +145,7 @@ def load(
 
     The file holds no code, so pass again a `method` class, plug-in or `network` of your own.
     """
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    data = read_bytes(Path(path))
     name = read_header(data, str(path))["method"]
     cls = method or Registry(map(Path, plugins)).methods[name].cls
     if cls.name != name:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from uqbench._data import Task
 from uqbench._errors import InputError
+from uqbench._files import read_bytes
 
 
 class Dataset(ABC):
@@ -53,10 +54,7 @@ class RemoteFile:
             raise InputError(f"cannot unpack {packed}: {error}") from None
 
     def _verified(self, path: Path, sha256: str) -> bytes:
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        content = read_bytes(path)
         if hashlib.sha256(content).hexdigest() != sha256:
             raise InputError(
                 f"{path} is truncated or altered (its SHA-256 is not {sha256}); delete it to "

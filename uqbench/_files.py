@@ -35,13 +35,18 @@ def json_bytes(document: object) -> bytes:
     return (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
 
 
-def read_text(path: Path) -> str:
-    """A text file, in UTF-8 with or without a byte-order mark, or in UTF-16 with one."""
+def read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """A text file, in UTF-8 with or without a byte-order mark, or in UTF-16 with one."""
+    data = read_bytes(path)
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text") from None
 

@@ -106,10 +106,9 @@ class LayeredNetwork(Network):
             # Whatever no draw changes is computed once: the strips, and with dropout the product.
             inputs = inputs.contiguous()
             columns = first.columns(inputs) if len(x) == 1 else None
-            shared = columns is not None and len(tensors[0]) == 1
-            product = (
-                first.multiply(tensors[0], columns) if columns is not None and shared else None
-            )
+            product = None
+            if columns is not None and len(tensors[0]) == 1:
+                product = first.multiply(tensors[0], columns)
             blocks = []
             draw_blocks = _split([inputs, *example_masks], _BLOCK_DRAWS, 0, draws)
             for block, (h, *block_masks) in zip(tensor_blocks, draw_blocks, strict=True):

@@ -184,7 +184,7 @@ class Planner:
             outcomes = manifest.skips if declined else manifest.failures
             outcomes += [Outcome(**cell._asdict(), reason=reason) for cell in cells]
             return
-        record = MethodRecord(method=name, source=self._source(name), settings={})
+        record = MethodRecord(method=name, source=recipe.source, settings={})
         settings = manifest.methods.setdefault(label, record).settings
         settings.setdefault(loaded.name, _recorded(recipe))
 

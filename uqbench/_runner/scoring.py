@@ -11,6 +11,7 @@ from uqbench._data import Task
 from uqbench._fitted import from_bytes
 from uqbench._isolation import isolated
 from uqbench._profiles import Profile
+from uqbench._results import to_csv
 from uqbench._settings import override
 from uqbench.metrics import DIRECTIONS
 
@@ -36,8 +37,7 @@ class ScoreJob:
             model = from_bytes(saved_model, method, self.device)
             others = {name: task.to(self.device) for name, task in self.others.items()}
             evaluation = benchmark.evaluate(model, self.task.to(self.device), others)
-        rows = evaluation.rows.to_csv(index=False, lineterminator="\n", float_format="%.6g")
-        document = {"rows": rows, "scores": _scores(benchmark, evaluation)}
+        document = {"rows": to_csv(evaluation.rows), "scores": _scores(benchmark, evaluation)}
         return json.dumps(document).encode(), {}
 
 
