@@ -24,6 +24,7 @@ _EXPORTS = {
     "_fitted": ["FittedMethod"],
     "_gate.check": ["check"],
     "_gate.report": ["GateReport"],
+    "_journal": ["Journal"],
     "_likelihood": ["Likelihood"],
     "_method": ["Problem", "TrainingData", "UncertaintyMethod", "WeightDistribution"],
     "_networks.base": ["Network"],
@@ -53,6 +54,7 @@ __all__ = [
     "FittedMethod",
     "GateReport",
     "InputError",
+    "Journal",
     "Layer",
     "LayeredNetwork",
     "Likelihood",
@@ -93,6 +95,7 @@ if TYPE_CHECKING:
     from uqbench._fitted import FittedMethod
     from uqbench._gate.check import check
     from uqbench._gate.report import GateReport
+    from uqbench._journal import Journal
     from uqbench._likelihood import Likelihood
     from uqbench._method import Problem, TrainingData, UncertaintyMethod, WeightDistribution
     from uqbench._networks.base import Network

@@ -36,6 +36,8 @@ class Rows:
 class Task:
     """One split of a data set. A set that is only ever scored on leaves `train` empty."""
 
+    name: str = ""
+    """The data set's; the runner fills it in."""
     train: Rows = field(default_factory=Rows)
     validation: Rows = field(default_factory=Rows)
     test: Rows = field(default_factory=Rows)
@@ -47,10 +49,14 @@ class Task:
     """The observation noise in the targets' units, where it is known."""
     standardize: bool = True
     """Whether to standardise features and regression targets. Images never are."""
+    select: bool = False
+    """In regression: choose settings and noise on the validation rows, then refit with them."""
     showcase: int = 0
     """The test row that a benchmark about one example shows."""
     recipe: str | None = None
     """Stands for the data in baselines when their exact values depend on the machine."""
+    notes: tuple[str, ...] = ()
+    """What the loader assumed, changed or left out; the run and its report repeat them."""
 
     @property
     def kind(self) -> Kind:
@@ -70,7 +76,7 @@ class Task:
 def task_digest(task: Task) -> str:
     """A SHA-256 of the task's rows and of the facts that decide how they are used."""
     facts = (task.classes, task.noise_std, task.standardize, task.showcase)
-    digest = hashlib.sha256(repr(facts).encode())
+    digest = hashlib.sha256(repr(facts).encode() + (b"select" if task.select else b""))
     for rows in (task.train, task.validation, task.test):
         for tensor in (rows.x, rows.y):
             digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())

@@ -17,7 +17,7 @@ class Dataset(ABC):
     """Turns files, or a recipe, into a `Task`. Annotate `config` to give it settings."""
 
     name: ClassVar[str]
-    splits: ClassVar[int] = 1
+    splits: int = 1
     config: Any
 
     def __init__(self, config: Any) -> None:

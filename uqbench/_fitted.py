@@ -17,6 +17,7 @@ from uqbench._checkpoints import load_state, snapshot
 from uqbench._data import Rows, Task
 from uqbench._errors import InputError
 from uqbench._files import check_format, write_atomically
+from uqbench._journal import Journal
 from uqbench._method import Budget, Problem, TrainingData, UncertaintyMethod
 from uqbench._networks.layered import LayeredNetwork
 from uqbench._networks.module import Factory, ModuleNetwork
@@ -46,8 +47,16 @@ class _Scale:
 class FittedMethod:
     """A trained method that takes inputs, and gives predictions, in the data's own units."""
 
-    def __init__(self, method: UncertaintyMethod, scales: dict[str, _Scale]) -> None:
-        self.method, self._scales = method.eval(), scales
+    def __init__(
+        self,
+        method: UncertaintyMethod,
+        scales: dict[str, _Scale],
+        journal: Journal,
+        noise_factor: float | None = None,
+    ) -> None:
+        """`noise_factor` multiplies the method's noise or, where it has none, is the noise."""
+        self.method, self.journal = method.eval(), journal
+        self._scales, self._noise_factor = scales, noise_factor
 
     def sample(self, draws: int) -> Predictor:
         """Draw fixed, differentiable functions, using torch's global random numbers."""
@@ -62,8 +71,10 @@ class FittedMethod:
             if not isinstance(prediction, Regression):
                 return prediction
             mean, std = self._scales["y"].mean.to(x.device), self._scales["y"].std.to(x.device)
-            noise = None if prediction.noise_std is None else prediction.noise_std * std
-            return Regression(prediction.means * std + mean, noise)
+            noise = prediction.noise_std
+            if self._noise_factor is not None:
+                noise = self._noise_factor * (torch.ones_like(std) if noise is None else noise)
+            return Regression(prediction.means * std + mean, None if noise is None else noise * std)
 
         return in_data_units
 
@@ -143,17 +154,19 @@ def train(
         return replace(rows, **changed)
 
     rows = standardized(task.train), standardized(task.validation)
-    method.to(device).train().fit(TrainingData(*rows, teacher.method if teacher else None))
+    data = TrainingData(*rows, teacher.method if teacher else None)
+    method.to(device).train().fit(data)
     for key, value in method.state_dict().items():
         if value.isnan().any():
             raise FloatingPointError(f"training left NaN in {key}")
-    return FittedMethod(method, scales)
+    return FittedMethod(method, scales, data.journal)
 
 
 def to_bytes(fitted: FittedMethod) -> bytes:
     """The saved-model format: tensors, and a JSON description in the safetensors metadata."""
     method, problem = fitted.method, fitted.method.problem
     tensors = {f"method.{key}": value for key, value in method.state_dict().items()}
+    tensors["journal"] = fitted.journal._text
     for name, scale in fitted._scales.items():
         tensors |= {f"{name}.mean": scale.mean, f"{name}.std": scale.std}
     header = {
@@ -161,6 +174,7 @@ def to_bytes(fitted: FittedMethod) -> bytes:
         "format_version": FORMAT_VERSION,
         "method": method.name,
         "settings": as_json(method.config),
+        "noise_factor": fitted._noise_factor,
         "problem": {key: getattr(problem, key) for key in ("kind", "rows", "budget", "noise_std")},
         "network": {k: getattr(problem.network, k) for k in ("name", "input_shape", "outputs")},
     }
@@ -194,6 +208,7 @@ def from_bytes(
     own = {k.removeprefix("method."): v for k, v in tensors.items() if k.startswith("method.")}
     load_state(method.to(device), own)
     scaled = [name for name in "xy" if f"{name}.mean" in tensors]
-    return FittedMethod(
-        method, {n: _Scale(tensors[f"{n}.mean"], tensors[f"{n}.std"]) for n in scaled}
-    )
+    scales = {name: _Scale(tensors[f"{name}.mean"], tensors[f"{name}.std"]) for name in scaled}
+    journal = Journal()
+    journal._text = tensors.get("journal", journal._text)
+    return FittedMethod(method, scales, journal, header.get("noise_factor"))

@@ -1,14 +1,15 @@
 """The interface that every uncertainty method implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
 from uqbench._data import Kind, Rows
+from uqbench._journal import Journal
 from uqbench._likelihood import Likelihood
 from uqbench._networks.base import Network
 from uqbench._networks.predictor import NetworkPredictor
@@ -47,6 +48,7 @@ class TrainingData:
     validation: Rows
     teacher: "UncertaintyMethod | None" = None
     """The fitted method that `UncertaintyMethod.requires` asked for."""
+    journal: Journal = field(default_factory=Journal)
 
 
 class UncertaintyMethod(nn.Module, ABC):
@@ -72,6 +74,10 @@ class UncertaintyMethod(nn.Module, ABC):
     def defaults(cls, problem: Problem) -> Any:
         """The settings for `problem` that the user has not chosen."""
         return (config_class(cls) or NoConfig)()
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        """Changes to the settings, each tried on validation rows where the task selects."""
+        return ()
 
     def requires(self) -> tuple[str, Mapping[str, object]] | None:
         """The name and settings of a method to fit first and pass as `data.teacher`."""

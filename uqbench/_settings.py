@@ -42,7 +42,7 @@ def parse(config_type: type | None, values: Mapping[str, object], owner: str) ->
         given = value
         if isinstance(value, str) and get_origin(bare[name]) is tuple:
             given = [item.strip() for item in value.strip("[]()").split(",") if item.strip()]
-        elif isinstance(value, str) and value.lower() == "none":
+        elif isinstance(value, str) and value.lower() == "none" and bare[name] is not str:
             given = None
         finite = pydantic.ConfigDict(allow_inf_nan=False)
         try:
