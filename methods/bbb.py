@@ -6,6 +6,7 @@ Every weight and bias is an independent Gaussian, w = mean + std * noise, drawn 
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
 
+from ._candidates import lengths
 from ._variational import VariationalConfig, gaussian_kl
 
 
@@ -40,6 +42,9 @@ class BayesByBackprop(WeightDistribution):
         if not problem.images:
             return Config(train_draws=8)
         return Config(steps=700 if problem.budget == "quick" else 10_000, learning_rate=0.006)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return lengths()
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)

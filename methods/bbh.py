@@ -9,6 +9,7 @@ nu the distance from w_i to the nearest p, and rho that to the nearest other w:
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 
 from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
 
+from ._candidates import lengths
 from ._hypernetwork import calibrate, mlp
 from ._variational import VariationalConfig
 
@@ -58,6 +60,9 @@ class BayesByHypernet(WeightDistribution):
             return Config(steps=1000, train_draws=5, learning_rate=0.003)
         steps, rate = (500, 0.003) if problem.budget == "quick" else (8000, 0.002)
         return Config(steps=steps, learning_rate=rate, hidden=(32, 32))
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return lengths()
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)

@@ -8,26 +8,26 @@ Members start independently and each sees its own batches. Per member, with L th
 In regression a second output s gives the noise variance, softplus(s) + 1e-6.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.distributions import Normal
 
 from uqbench import (
-    Batch,
     NetworkPredictor,
     Prediction,
     Predictor,
     Problem,
-    Regression,
+    Rows,
     TrainingConfig,
     TrainingData,
     UncertaintyMethod,
-    Unsupported,
     minimize,
 )
+
+from ._variance_head import gaussian, with_variance_head
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +51,8 @@ class DeepEnsemble(UncertaintyMethod):
         self.likelihood = None
         if problem.kind == "classification" or not config.variance_head:
             self.likelihood = problem.likelihood()
-        elif self.network.resizable:
-            self.network = self.network.with_outputs(2 * self.network.outputs)
         else:
-            raise Unsupported("a variance head needs a network factory that takes `outputs`")
+            self.network = with_variance_head(self.network)
         self.weights = nn.Parameter(self.network.initial_weights(config.members))
 
     @classmethod
@@ -64,11 +62,14 @@ class DeepEnsemble(UncertaintyMethod):
             return Config(steps=steps, variance_head=problem.network.resizable)
         return Config(steps=220 if problem.budget == "quick" else 5000, learning_rate=0.01)
 
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return [{"steps": 300, "learning_rate": 0.03}, {"steps": 2000, "learning_rate": 0.01}]
+
     def fit(self, data: TrainingData) -> None:
         x = data.train.x
         extent = x.max() - x.min() if self.problem.images else x.amax(0) - x.amin(0)
 
-        def loss(batch: Batch) -> Tensor:
+        def loss(batch: Rows) -> Tensor:
             if self.config.epsilon == 0:
                 return self.nll(batch.x, batch.y)
             # One backward pass gives both the attack and the clean half of the weights' gradient.
@@ -78,15 +79,26 @@ class DeepEnsemble(UncertaintyMethod):
             attacked = inputs.detach() + self.config.epsilon * extent * inputs.grad.sign()
             return self.nll(attacked, batch.y) / 2
 
-        minimize(self, loss, data.train, self.config, members=self.config.members)
+        minimize(
+            self,
+            lambda batch: loss(self.augment(batch)),
+            data.train,
+            self.config,
+            members=self.config.members,
+        )
+
+    def augment(self, batch: Rows) -> Rows:
+        """What the members train on, given their rows [members, batch_size, ...]."""
+        return batch
 
     def nll(self, x: Tensor, y: Tensor) -> Tensor:
         """The sum over members of the mean NLL of each on its own batch."""
         outputs = self.network.paired(self.weights, x)
         if self.likelihood is not None:
             return self.likelihood.nll(outputs, y).mean(1).sum()
-        mean, std = _mean_and_std(outputs)
-        normal = torch.distributions.Normal(mean, std, validate_args=False)
+        predicted = gaussian(outputs)
+        assert predicted.noise_std is not None
+        normal = Normal(predicted.means, predicted.noise_std, validate_args=False)
         log_density: Tensor = normal.log_prob(y)
         return -log_density.sum(-1).mean(1).sum()
 
@@ -96,9 +108,4 @@ class DeepEnsemble(UncertaintyMethod):
     def _head(self, outputs: Tensor) -> Prediction:
         if self.likelihood is not None:
             return self.likelihood.predict(outputs)
-        return Regression(*_mean_and_std(outputs))
-
-
-def _mean_and_std(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    mean, raw = outputs.chunk(2, -1)
-    return mean, (functional.softplus(raw) + 1e-6).sqrt()
+        return gaussian(outputs)

@@ -3,12 +3,15 @@
 loss = mean NLL + |w|² / (2 prior_std² N)
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from uqbench import Batch, Problem, TrainingConfig, TrainingData, WeightDistribution, minimize
+
+from ._candidates import lengths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,9 @@ class MAP(WeightDistribution):
         if not problem.images:
             return Config(steps=1000)
         return Config(steps=500 if problem.budget == "quick" else 8000, learning_rate=0.006)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return lengths()
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)

@@ -7,6 +7,7 @@ Every hidden activation h becomes h m / (1 - rate), with m ~ Bernoulli(1 - rate)
 Training draws a mask for each example; a prediction draw freezes one mask for all inputs.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -52,6 +53,9 @@ class MCDropout(UncertaintyMethod):
             return Config(steps=1500, rate=0.2)
         steps = 600 if problem.budget == "quick" else 10_000
         return Config(steps=steps, learning_rate=0.006, rate=0.2)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return [{"steps": 2000, "rate": rate} for rate in (0.01, 0.05, 0.2)]
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)

@@ -11,6 +11,7 @@ Training draws z and the pre-activations for each example; a prediction draw is 
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -28,6 +29,7 @@ from uqbench import (
     minimize,
 )
 
+from ._candidates import lengths
 from ._flows import Flow
 from ._variational import VariationalConfig, gaussian_kl
 
@@ -141,6 +143,9 @@ class MNF(WeightDistribution):
         if not problem.images:
             return Config(steps=800)
         return Config(steps=450 if problem.budget == "quick" else 6000, learning_rate=0.004)
+
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return lengths()
 
     def fit(self, data: TrainingData) -> None:
         minimize(self, self.loss, data.train, self.config)
