@@ -6,15 +6,13 @@ pairs (x, y) with generated ones (x, f(x; G(z))), under the least-squares loss:
     D minimises  (D(x, y) - 1)² / 2 + D(x, f(x; G(z)))² / 2,   n_d times for each step of G
     G minimises  (D(x, f(x; G(z))) - 1)² / 2
 
-G has no other objective. In classification, y and f are vectors of class probabilities.
+In classification, y and f are vectors of class probabilities. By default G has no other
+objective; the settings in `_game.py` add what the paper leaves as future work.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -26,45 +24,18 @@ from uqbench import (
     Problem,
     Regression,
     Rows,
-    TrainingConfig,
     TrainingData,
     UncertaintyMethod,
     Unsupported,
     batches,
 )
 
-from ._discriminators import Design, build_discriminator
-from ._hypernetwork import calibrate, mlp
-
-
-@dataclass(frozen=True, kw_only=True)
-class Config(TrainingConfig):
-    latent: PositiveInt = 8
-    hidden: tuple[PositiveInt, ...] = (100,)
-    draw_per: Literal["batch", "row"] = "batch"
-    n_d: PositiveInt = 1
-
-    source: Literal["data", "noisy-one-hot", "ensemble"] = "noisy-one-hot"
-    """Where real samples come from."""
-    target_noise: NonNegativeFloat = 0.0075
-    """The standard deviation of the noise on one-hot labels, or on standardised targets."""
-    fidelity: float | None = None
-    """τ*, for the ensemble; None takes the default of `fidelity-ensemble`."""
-
-    discriminator: Design = "projection"
-    batch_statistics: bool = True
-    spectral_norm: bool = True
-
-    # Stabilisers. The recipe as printed has none of them.
-    learning_rate: PositiveFloat = 2e-4
-    discriminator_learning_rate: PositiveFloat = 1e-3
-    beta1: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    decay: bool = True
-    """Lower both learning rates linearly to zero over the second half."""
-    init_scale: PositiveFloat | None = 1.0
-    """Generated weights start with variance init_scale² / fan-in; None keeps torch's default."""
-    instance_noise: NonNegativeFloat = 0.0
-    """The standard deviation of noise on both real and generated outputs."""
+from ._collapse import DRAWS, Watch
+from ._discriminators import build_discriminator
+from ._game import Config
+from ._generators import build_generator, start_around
+from ._real_samples import RealSamples, outputs_of
+from ._variance_head import gaussian, with_variance_head
 
 
 class AdversarialHypernet(UncertaintyMethod):
@@ -77,14 +48,16 @@ class AdversarialHypernet(UncertaintyMethod):
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__(problem, config)
         self.classifies = problem.kind == "classification"
-        if config.source == ("data" if self.classifies else "noisy-one-hot"):
-            raise Unsupported(f"source={config.source} does not apply to {problem.kind}")
-        self.network = network = problem.network
-        # One output layer over the flat vector is the paper's linear head for each tensor.
-        self.generator = mlp([config.latent, *config.hidden, network.size], nn.ReLU)
-        if config.init_scale is not None:
-            std = config.init_scale * network.fan_in().rsqrt()
-            calibrate(self.generator, torch.zeros(network.size), std)
+        if config.output == ("gaussian" if self.classifies else "gumbel"):
+            raise Unsupported(f"output={config.output} does not apply to {problem.kind}")
+        if config.source == "noisy-one-hot" and not self.classifies:
+            raise Unsupported("source=noisy-one-hot does not apply to regression")
+        if config.source == "data" and self.classifies and config.output != "gumbel":
+            raise Unsupported("source=data does not apply to classification, unless output=gumbel")
+        self.network = problem.network
+        if config.output == "gaussian":
+            self.network = with_variance_head(problem.network)
+        self.generator = build_generator(self.network, config)
         self.register_buffer("noise_std", torch.zeros(0))  # a teacher's, in regression
 
     @classmethod
@@ -105,85 +78,120 @@ class AdversarialHypernet(UncertaintyMethod):
             return Config(steps=16_000)
         return Config(steps=1000, discriminator_learning_rate=1.5e-3)
 
+    def candidates(self) -> Sequence[Mapping[str, object]]:
+        return [{"steps": 1500, "init_scale": scale} for scale in (0.5, 2.0)]
+
     def requires(self) -> tuple[str, Mapping[str, object]] | None:
-        if self.config.source != "ensemble":
+        if self.config.source != "teacher":
             return None
         fidelity = self.config.fidelity
-        return "fidelity-ensemble", {} if fidelity is None else {"fidelity": fidelity}
+        return self.config.teacher, {} if fidelity is None else {"fidelity": fidelity}
 
     def fit(self, data: TrainingData) -> None:
-        config, real_outputs = self.config, self.real_source(data)
+        config, samples = self.config, RealSamples(self.problem, self.config, data)
+        if config.source == "teacher":
+            self._inherit(samples.teacher, data.train.x)
         discriminator = build_discriminator(
             config.discriminator,
-            self.network,
+            self.problem.network,
             batch_statistics=config.batch_statistics,
             normalize=config.spectral_norm,
         )
         g_optimizer = self._adam(self.generator, config.learning_rate)
         d_optimizer = self._adam(discriminator, config.discriminator_learning_rate)
+        watch, rows = Watch(data, config.steps), data.train
+        with torch.random.fork_rng(devices=[]):  # watching must not change the game
+            watched = torch.randn(DRAWS, config.latent)
         # A data set smaller than a batch is repeated, so that each row meets several draws.
-        rows = data.train
         if (copies := config.batch_size // len(rows)) > 1:
             rows = rows[torch.arange(len(rows)).repeat(copies)]
+
         for batch in batches(
             rows,
             steps=config.steps * config.n_d,
             batch_size=config.batch_size,
-            state=[self, discriminator, g_optimizer, d_optimizer],
+            state=[self, discriminator, g_optimizer, d_optimizer, data.journal],
             schedule=lambda progress: min(1, 2 - 2 * progress) if config.decay else 1,
         ):
-            generator_turn = (batch.step + 1) % config.n_d == 0
-            with torch.set_grad_enabled(generator_turn):
-                fake = self.generated_outputs(batch.x)
-            pairs = self._blur(torch.stack([real_outputs(batch), fake.detach()]))
-            on_real, on_fake = discriminator.requires_grad_(True)(batch.x, pairs)
-            _descend(d_optimizer, ((on_real - 1).square() + on_fake.square()).mean() / 2)
-            if generator_turn:
-                on_fake = discriminator.requires_grad_(False)(batch.x, self._blur(fake[None]))
-                _descend(g_optimizer, (on_fake - 1).square().mean() / 2)
-
-    def generated_outputs(self, x: Tensor) -> Tensor:
-        """f(x; G(z)) for fresh z, [n, outputs]."""
-        if self.config.draw_per == "row":
-            outputs = self.network.paired(self.sample_weights(len(x)), x[:, None])[:, 0]
-        else:
-            outputs = self.network(self.sample_weights(1), x)[0]
-        return outputs.softmax(-1) if self.classifies else outputs
-
-    def real_source(self, data: TrainingData) -> Callable[[Rows], Tensor]:
-        """A function from a batch to fresh real samples of its outputs, [n, outputs]."""
-        noise = self.config.target_noise
-        if self.config.source == "data":
-            return lambda rows: rows.y + noise * torch.randn_like(rows.y)
-        if self.config.source == "noisy-one-hot":
-            return lambda rows: noisy_one_hot(rows.y, self.network.outputs, noise)
-
-        assert data.teacher is not None
-        members = data.teacher.sample(1)
-        assert isinstance(members, NetworkPredictor)
-        if isinstance(first := members(data.train.x[:1]), Regression):
-            assert first.noise_std is not None
-            self.noise_std = first.noise_std
-
-        def from_members(rows: Rows) -> Tensor:
-            """Each example goes to a member chosen uniformly."""
-            chosen = members.weights[torch.randint(members.draws, [len(rows)])]
-            outputs = self.network.paired(chosen, rows.x[:, None])[:, 0]
-            return outputs.softmax(-1) if self.classifies else outputs
-
-        return from_members
+            step, waiting = divmod(batch.step + 1, config.n_d)
+            x, losses = samples.inputs(batch.x), {}
+            z = torch.randn(config.draws, len(x) if config.draw_per == "row" else 1, config.latent)
+            with torch.set_grad_enabled(not waiting):
+                weights = self.generator(z.flatten(0, 1)).unflatten(0, z.shape[:2])
+                outputs = outputs_of(self.network, weights, x)
+                fake = self._emit(outputs)
+            real = samples(Rows(x, batch.y), z)
+            if config.adversarial:
+                pairs = self._blur(torch.cat([real, fake.detach()]))
+                on_real, on_fake = discriminator.requires_grad_(True)(x, pairs).chunk(2)
+                losses["discriminator"] = ((on_real - 1).square() + on_fake.square()).mean() / 2
+                _descend(d_optimizer, losses["discriminator"])
+            if waiting:
+                continue
+            total = x.new_zeros(())
+            if config.adversarial:
+                on_fake = discriminator.requires_grad_(False)(x, self._blur(fake))
+                losses["generator"] = (on_fake - 1).square().mean() / 2
+                total = total + config.adversarial * losses["generator"]
+            if config.matching:
+                losses["matching"] = self._distance(outputs, fake, real)
+                total = total + config.matching * losses["matching"]
+            _descend(g_optimizer, total)
+            if step in watch.steps:
+                watch.record(step, self._predictor(self.generator(watched)), losses)
+        watch.judge()
 
     def sample_weights(self, draws: int) -> Tensor:
         weights: Tensor = self.generator(torch.randn(draws, self.config.latent))
         return weights
 
     def sample(self, draws: int) -> Predictor:
-        return NetworkPredictor(self.network, self.sample_weights(draws).detach(), self._head)
+        return self._predictor(self.sample_weights(draws))
+
+    def _predictor(self, weights: Tensor) -> Predictor:
+        return NetworkPredictor(self.network, weights.detach(), self._head)
 
     def _head(self, outputs: Tensor) -> Prediction:
         if self.classifies:
             return Classification(outputs)
+        if self.config.output == "gaussian":
+            return gaussian(outputs)
         return Regression(outputs, self.noise_std if len(self.noise_std) else None)
+
+    def _emit(self, outputs: Tensor) -> Tensor:
+        """The generated y, differentiable in the main network's outputs."""
+        if self.config.output == "gumbel":  # one-hot, with the gradient of its relaxation
+            return functional.gumbel_softmax(outputs, self.config.gumbel_temperature, hard=True)
+        if self.config.output == "gaussian":
+            normal = gaussian(outputs)
+            assert normal.noise_std is not None
+            return normal.means + normal.noise_std * torch.randn_like(normal.means)
+        return outputs.softmax(-1) if self.classifies else outputs
+
+    def _distance(self, outputs: Tensor, fake: Tensor, real: Tensor) -> Tensor:
+        """The KL from each draw's real sample; in regression, each input's Wasserstein distance."""
+        if self.classifies:
+            terms = functional.kl_div(outputs.log_softmax(-1), real, reduction="none")
+            return terms.sum(-1).mean()
+        # Relative to the real spread, or inputs far from the data would drown out the rest.
+        scale = real.std(0, correction=0) + 0.02
+        return ((fake.sort(0).values - real.sort(0).values).abs() / scale).mean()
+
+    @torch.no_grad()
+    def _inherit(self, teacher: Predictor, x: Tensor) -> None:
+        """Take the teacher's mean noise level and, for a warm start, its draws' weights."""
+        if not self.classifies and self.config.output == "deterministic":
+            prediction = teacher(x[:256])
+            assert isinstance(prediction, Regression)
+            if (noise := prediction.mean_noise_std) is not None:
+                self.noise_std = noise.square().mean(0).sqrt()
+        if self.config.warm_start:
+            if (
+                not isinstance(teacher, NetworkPredictor)
+                or teacher.network.size != self.network.size
+            ):
+                raise ValueError("warm_start needs a teacher that draws the same network's weights")
+            start_around(self.generator, teacher.weights)
 
     def _adam(self, module: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
         betas = (self.config.beta1, 0.999)
@@ -192,13 +200,6 @@ class AdversarialHypernet(UncertaintyMethod):
     def _blur(self, y: Tensor) -> Tensor:
         noise = self.config.instance_noise
         return y + noise * torch.randn_like(y) if noise else y
-
-
-def noisy_one_hot(labels: Tensor, classes: int, std: float) -> Tensor:
-    """One-hot rows with |noise| added to the zeros and taken from the one, renormalised."""
-    one_hot = functional.one_hot(labels, classes).float()
-    moved = (one_hot - (std * torch.randn_like(one_hot)).abs()).abs()
-    return moved / moved.sum(-1, keepdim=True)
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -6,7 +6,8 @@ from torch.testing import assert_close
 from uqbench.methods import adversarial_hypernet as module
 from uqbench.methods import fidelity_ensemble
 from uqbench.methods._discriminators import build_discriminator
-from uqbench.methods.adversarial_hypernet import AdversarialHypernet, noisy_one_hot
+from uqbench.methods._real_samples import noisy_one_hot
+from uqbench.methods.adversarial_hypernet import AdversarialHypernet
 
 import uqbench
 from uqbench import Rows, TrainingData, Unsupported
@@ -97,7 +98,7 @@ def test_the_recipe_as_printed_runs():
 def test_it_learns_from_an_ensemble(kind):
     x = torch.randn(200, 1)
     y = (x[:, 0] > 0).long() if kind == "classification" else x[:, 0] + 0.1 * torch.randn(200)
-    settings = {"source": "ensemble", "steps": 400}
+    settings = {"source": "teacher", "steps": 400}
     prediction = uqbench.fit(AdversarialHypernet, x, y, network="mlp-8", settings=settings).predict(
         x
     )

@@ -1,0 +1,70 @@
+"""Inputs beyond the training set, made from training inputs and noise alone."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor
+from torch.nn import functional
+
+from uqbench import TrainingConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyntheticConfig(TrainingConfig):
+    outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of each batch that becomes synthetic outliers."""
+    jitter: NonNegativeFloat = 0.0
+    """Images move by up to this share of their side, and turn and zoom to match."""
+
+
+def jittered(images: Tensor, amount: float) -> Tensor:
+    """Each image shifted by up to `amount` of its side, with a turn and zoom of like size."""
+    if amount == 0:
+        return images
+    angle, zoom, *shift = 2 * amount * (2 * torch.rand(4, len(images)) - 1)
+    cos, sin = (1 + zoom) * angle.cos(), (1 + zoom) * angle.sin()
+    matrices = torch.stack([cos, -sin, shift[0], sin, cos, shift[1]], 1).view(-1, 2, 3)
+    grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def outlying_images(images: Tensor) -> Tensor:
+    """As many outliers as `images`, in 0..1: each an overlay, a cut-up image or smooth noise."""
+    kinds = torch.stack([_overlays(images), _cut_up(images), _blobs(images), _blobs(images)])
+    chosen = kinds[torch.randint(len(kinds), [len(images)]), torch.arange(len(images))]
+    return chosen * (0.3 + torch.rand(len(images), 1, 1, 1)).clamp(max=1)
+
+
+def outlying_features(count: int, low: Tensor, high: Tensor) -> Tensor:
+    """Uniform in the box from `low` to `high`, widened by half its side in every direction."""
+    return low + (high - low) * (2 * torch.rand(count, *low.shape) - 0.5)
+
+
+def _overlays(images: Tensor) -> Tensor:
+    """Each image with its neighbour in the batch, turned and moved, on top."""
+    other = images.roll(1, 0)
+    other = other.mT if other.shape[-1] == other.shape[-2] else other.flip(-2)
+    return torch.maximum(jittered(images, 0.1), jittered(other, 0.15))
+
+
+def _cut_up(images: Tensor) -> Tensor:
+    """Images cut near their middle, across, down or both, with the parts swapped."""
+    count, _, height, width = images.shape
+    cut = torch.tensor([[1, 0], [0, 1], [1, 1]])[torch.randint(3, [count])]
+    offsets = (cut * (0.35 + 0.3 * torch.rand(count, 2)) * torch.tensor([height, width])).long()
+    rows = (torch.arange(height) + offsets[:, :1]) % height
+    columns = (torch.arange(width) + offsets[:, 1:]) % width
+    images = images.take_along_dim(rows[:, None, :, None], 2)
+    return images.take_along_dim(columns[:, None, None, :], 3)
+
+
+def _blobs(images: Tensor) -> Tensor:
+    """Smooth noise of a random grain, from a soft haze to patches with sharp edges."""
+    count, channels, *size = images.shape
+    grain = torch.randint(3, 10, [2]).tolist()
+    field = functional.interpolate(torch.randn(count, channels, *grain), size, mode="bicubic")
+    sharpness = (math.log(30) * torch.rand(count, 1, 1, 1)).exp()
+    return torch.sigmoid(sharpness * (field - 1.5 * torch.rand(count, 1, 1, 1) + 0.5))
