@@ -62,3 +62,24 @@ def problem_and_rows(kind, network=None, rows=32):
     name = network or ("lenet" if kind == "classification" else "mlp-8")
     problem = Problem(kind, LayeredNetwork(name, shape, outputs), rows, "quick")
     return problem, Rows(torch.rand(rows, *shape), y)
+
+
+def _csv(table, **options):
+    return table.to_csv(**{"index": False} | options).encode()
+
+
+SAVED_FORMS = {
+    "semicolons and decimal commas": lambda t: _csv(t, sep=";", decimal=","),
+    "quoted decimal commas": lambda t: _csv(t, decimal=","),
+    "tabs": lambda t: _csv(t, sep="\t"),
+    "byte-order mark": lambda t: b"\xef\xbb\xbf" + _csv(t),
+    "UTF-16": lambda t: _csv(t, sep="\t").decode().encode("utf-16"),
+    "Windows line ends": lambda t: _csv(t, lineterminator="\r\n"),
+    "title": lambda t: b"Results, final version\n\n" + _csv(t),
+    "blank rows": lambda t: _csv(t).replace(b"\n", b"\n\n,,,\n", 5),
+    "case and spaces": lambda t: _csv(t.rename(columns=lambda name: f" {name.upper()} ")),
+    "pandas index": lambda t: _csv(t, index=True),
+    "pandas index, saved twice": lambda t: _csv(t.reset_index(names="Unnamed: 0"), index=True),
+    "trailing delimiter": lambda t: _csv(t).replace(b"\n", b",\n"),
+}
+"""Functions from a data frame to the bytes of a file, as people save them."""

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -148,3 +149,14 @@ def test_crps_matches_its_integral():
 def test_shapes_that_would_broadcast_are_refused():
     with pytest.raises(ValueError, match="targets"):
         metrics.rmse(np.zeros((5, 1)), np.zeros(5))
+
+
+def test_aurc_is_the_mean_risk_over_every_order_of_its_ties():
+    confidence, correct = np.array([0.9, 0.9, 0.9, 0.7, 0.6, 0.6]), np.array([1, 0, 1, 1, 0, 1])
+    probs, areas = np.stack([1 - confidence, confidence], 1), []
+    for order in itertools.permutations(range(6)):
+        if (np.diff(confidence[list(order)]) <= 0).all():
+            areas.append(np.mean(np.cumsum(1 - correct[list(order)]) / np.arange(1, 7)))
+    assert metrics.aurc(probs, correct) == approx(np.mean(areas))
+    assert metrics.aurc(probs, np.ones(6)) == 0
+    assert metrics.aurc(np.full((4, 2), 0.5), [0, 1, 1, 1]) == approx(0.75)

@@ -16,6 +16,7 @@ __all__ = [
     "Direction",
     "accuracy",
     "aupr",
+    "aurc",
     "auroc",
     "brier",
     "coverage95",
@@ -25,13 +26,16 @@ __all__ = [
     "gaussian_nll",
     "nll",
     "reliability",
+    "risk_coverage",
     "rmse",
+    "roc",
 ]
 
 Direction = Literal["higher", "lower", "neither"]
 DIRECTIONS: dict[str, Direction] = {
     "accuracy": "higher",
     "aupr": "higher",
+    "aurc": "lower",
     "auroc": "higher",
     "brier": "lower",
     "coverage95": "neither",
@@ -87,6 +91,19 @@ def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
     return float(np.average(np.abs(confidence - correct), weights=counts))
 
 
+def risk_coverage(probs: ArrayLike, labels: ArrayLike) -> _Array:
+    """The error rate among the 1, 2, ... n most confident examples; ties share their errors."""
+    p, y = _classified(probs, labels)
+    _, group, counts = np.unique(-p.max(1), return_inverse=True, return_counts=True)
+    errors = np.repeat(np.bincount(group, p.argmax(1) != y) / counts, counts)
+    return np.asarray(errors.cumsum() / np.arange(1, len(y) + 1), np.float64)
+
+
+def aurc(probs: ArrayLike, labels: ArrayLike) -> float:
+    """The area under `risk_coverage`: the mean error rate when the least sure are left out."""
+    return float(risk_coverage(probs, labels).mean())
+
+
 def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
     """The chance that a novel input's score exceeds a familiar one's; a tie counts half."""
     return float(ranking.roc_auc_score(*_detection(familiar, novel)))
@@ -99,8 +116,14 @@ def aupr(familiar: ArrayLike, novel: ArrayLike) -> float:
 
 def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
     """The share of familiar inputs flagged by the highest threshold that flags 95% of the novel."""
-    fpr, tpr, _ = ranking.roc_curve(*_detection(familiar, novel), drop_intermediate=False)
+    fpr, tpr = roc(familiar, novel)
     return float(fpr[np.argmax(tpr >= 0.95)])
+
+
+def roc(familiar: ArrayLike, novel: ArrayLike) -> tuple[_Array, _Array]:
+    """The shares of familiar and of novel inputs that each threshold flags, from the highest."""
+    fpr, tpr, _ = ranking.roc_curve(*_detection(familiar, novel), drop_intermediate=False)
+    return fpr, tpr
 
 
 def rmse(mean: ArrayLike, targets: ArrayLike) -> float:

@@ -1,0 +1,1 @@
+"""Reads users' own files: tables, arrays, images and predictions."""
