@@ -1,5 +1,6 @@
 """The Python front door: run a comparison, or fit, save and load one method."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +51,10 @@ def compare(
     config: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     network: str | None = None,
+    data: PathLike | None = None,
+    target: str | None = None,
+    task: str | None = None,
+    ood: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     data_dir: PathLike | None = None,
@@ -71,6 +76,10 @@ def compare(
         seeds=seeds,
         network=network,
         plugins=plugins or None,
+        data=data,
+        target=target,
+        task=task,
+        ood=ood,
     )
     resources = Resources(
         data=data_folder(data_dir),
@@ -122,7 +131,7 @@ def fit(
     task = replace(task, noise_std=noise_std)
     check_task(task, "the data")
     cls = Registry(map(Path, plugins)).methods[method].cls if isinstance(method, str) else method
-    return fit_with_teachers(
+    fitted = fit_with_teachers(
         cls,
         task,
         describe(task, network, budget),
@@ -131,6 +140,9 @@ def fit(
         device=choose_device(device, available_devices()),
         lookup=lambda name: Registry(map(Path, plugins)).methods[name].cls,
     )
+    for warning in fitted.journal.warnings:
+        logging.getLogger("uqbench").warning("%s: %s", cls.name, warning)
+    return fitted
 
 
 def load(

@@ -51,18 +51,25 @@ class Evaluation:
     scores: Sequence[Score]
     draws: int
     """How many draws the predictions really had."""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tidy rows, written to `<benchmark>-<name>.csv`."""
 
 
 class Benchmark(ABC):
     """Scores fitted methods and draws the result."""
 
     name: ClassVar[str]
-    kind: ClassVar[Kind] = "classification"
+    kind: ClassVar[Kind | None] = "classification"
+    """The tasks that it takes; None for both kinds."""
     directions: ClassVar[Mapping[str, Direction]] = {}
     """Which way is better, for metrics that `metrics.DIRECTIONS` does not list."""
     profiles: ClassVar[tuple[str, ...] | None] = None
     """The profiles that run the benchmark without being asked to; None for all of them."""
+    one_figure: ClassVar[bool] = False
+    """Whether `plot` gets all the training sets at once, rather than each in turn."""
     config: BenchmarkConfig
+    reference: FittedMethod
+    """In `evaluate`, the fitted method that `requires` asked for."""
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -72,6 +79,10 @@ class Benchmark(ABC):
         """The settings under `profile` that the user has not chosen."""
         config: BenchmarkConfig = (config_class(cls) or BenchmarkConfig)(datasets=(profile.digits,))
         return config
+
+    def requires(self) -> tuple[str, Mapping[str, object]] | None:
+        """The name and settings of a method to fit once, with a seed of its own, as `reference`."""
+        return None
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
         """Before any training, refuse an unsuitable task with `InputError`.
@@ -89,5 +100,5 @@ class Benchmark(ABC):
 
     @classmethod
     def plot(cls, data: "PlotData") -> "Figure | None":
-        """The figure for one training set, drawn from the CSV files alone."""
+        """The figure, from the CSV files alone. Its docstring is the caption in the report."""
         return None

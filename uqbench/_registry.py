@@ -65,6 +65,7 @@ class Registry:
             for module in pkgutil.iter_modules(package.__path__):
                 if not module.name.startswith("_"):
                     self._add_module(f"{package.__name__}.{module.name}", {}, module.name)
+        self._add_module("uqbench._own.datasets", {}, "uqbench")
         for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
             try:
                 self._add_module(entry.module, _package_roots(entry.module), entry.value)

@@ -60,6 +60,8 @@ class Protocol(pydantic.BaseModel):
     settings: dict[str, Any]
     data: dict[Name, str]
     networks: dict[Name, str]
+    references: dict[Name, dict[str, Any]] = {}
+    """The settings of the method that the others are measured against, by data set."""
 
 
 class BenchmarkRecord(pydantic.BaseModel):
@@ -86,6 +88,8 @@ class Manifest(pydantic.BaseModel):
     format_version: int = FORMAT_VERSION
     profile: str
     seeds: list[int]
+    commands: list[str] = []
+    """Those that reproduce the folder, in order."""
     environment: Environment
     datasets: dict[Name, dict[str, Any]]
     benchmarks: dict[Name, BenchmarkRecord]
@@ -93,6 +97,8 @@ class Manifest(pydantic.BaseModel):
     directions: dict[str, Literal["higher", "lower", "neither"]]
     skips: list[Outcome] = []
     failures: list[Outcome] = []
+    warnings: list[Outcome] = []
+    """What completed cells' methods said of their own training."""
     completed: list[Outcome] = []
 
     def cells(self) -> set[Cell]:

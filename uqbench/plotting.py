@@ -23,8 +23,14 @@ _FIXED = {
     "bbh": "#56B4E9",
     "adversarial-hypernet": "#D55E00",
     "map": "#555555",
+    "adversarial-hypernet-plus": "#882255",
+    "deep-ensemble-outliers": "#332288",
+    "sgld": "#999933",
+    "swag": "#44AA99",
+    "laplace": "#AA4499",
+    "hmc": "#000000",
 }
-_SPARE = ("#332288", "#999933", "#882255", "#44AA99", "#000000", "#AA4499", "#DDCC77", "#117733")
+_SPARE = ("#117733", "#EE3377", "#661100", "#6699CC", "#DDCC77", "#AAAAAA", "#EE8866", "#7744CC")
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class PlotData:
     metrics: pd.DataFrame
     """From `metrics.csv`."""
     tables: Mapping[str, pd.DataFrame]
-    """Those that `Benchmark.prepare` returned."""
+    """Those that `Benchmark.prepare` and `Benchmark.evaluate` returned."""
     colors: dict[str, str]
     """The methods present, in order, each with the colour that it has in every figure."""
 
@@ -46,22 +52,29 @@ class PlotData:
         return sorted({*self.rows["seed"], *self.metrics["seed"]})
 
     @property
+    def repeats(self) -> str:
+        """As "3 seeds" or "5 splits", or empty where there is one of each."""
+        counts = {"seeds": len(self.seeds), "splits": self.metrics["split"].nunique()}
+        return " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
+
+    @property
     def caption(self) -> str:
-        """Says how many seeds stand behind the lines that `lines` draws."""
-        if len(self.seeds) == 1:
-            return f"seed {self.seeds[0]}"
-        return f"mean and range of {len(self.seeds)} seeds"
+        """Says what stands behind the lines that `lines` draws."""
+        return f"mean and range of {self.repeats}" if self.repeats else f"seed {self.seeds[0]}"
 
 
-def panels(data: PlotData, *, columns: int = 4, **sharing: Any) -> tuple[Figure, dict[str, Axes]]:
-    """A figure with one titled panel for each method; `sharing` goes to `Figure.subplots`."""
-    columns = min(columns, len(data.colors))
-    rows = math.ceil(len(data.colors) / columns)
+def panels(
+    data: PlotData, *, columns: int = 4, also: Iterable[str] = (), **sharing: Any
+) -> tuple[Figure, dict[str, Axes]]:
+    """A titled panel for each method and each of `also`; `sharing` goes to `Figure.subplots`."""
+    titles = [*data.colors, *also]
+    columns = min(columns, len(titles))
+    rows = math.ceil(len(titles) / columns)
     figure = Figure(figsize=(max(3.0 * columns, 7), 2.7 * rows + 0.9))
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
-    for spare in grid[len(data.colors) :]:
+    for spare in grid[len(titles) :]:
         spare.remove()
-    axes = dict(zip(data.colors, grid, strict=False))
+    axes = dict(zip(titles, grid, strict=False))
     for method, panel in axes.items():
         panel.set_title(method)
         panel.tick_params(labelbottom=True)
@@ -77,7 +90,7 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         hue="method",
         hue_order=list(data.colors),
         palette=data.colors,
-        errorbar=("pi", 100) if len(data.seeds) > 1 else None,
+        errorbar=("pi", 100) if data.repeats else None,
         err_kws={"alpha": 0.15, "linewidth": 0},
         legend=False,
         ax=axes,

@@ -34,7 +34,24 @@ def run(
     network: Annotated[
         str | None, Option(metavar="NAME", help="The main network: lenet, lenet-wide, mlp-50-50...")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="[default: results/<profile>]")] = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Your own data: a table, an .npz or a folder of images."),
+    ] = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of the table to predict.")
+    ] = None,
+    task: Annotated[
+        str | None,
+        Option(metavar="KIND", help="classification or regression. [default: inferred]"),
+    ] = None,
+    ood: Annotated[
+        Path | None, Option(metavar="PATH", help="Unfamiliar inputs, in the form of --data.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="[default: results/<profile>, or results/own-<name>]"),
+    ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Discard the earlier results in --out.")
     ] = False,
@@ -51,7 +68,7 @@ def run(
         bool, Option("--dry-run", help="Show what would run and what is cached.")
     ] = False,
 ) -> None:
-    """Run the benchmarks; write CSV files and figures."""
+    """Run the benchmarks; write CSV files, figures and a report."""
     from uqbench._runner.request import cache_folder, data_folder, make_request, split_assignments
 
     request = make_request(
@@ -63,15 +80,20 @@ def run(
         seeds=names(seeds),
         network=network,
         plugins=plugins or None,
+        data=data,
+        target=target,
+        task=task,
+        ood=ood,
     )
 
     from uqbench._cli import summary
     from uqbench._runner import run as runner
 
+    folder = f"own-{request.data.resolve().stem}" if request.data else request.profile
     resources = runner.Resources(
         data=data_folder(data_dir),
         cache=cache_folder(cache_dir),
-        out=(out or Path("results", request.profile)).expanduser(),
+        out=(out or Path("results", folder)).expanduser(),
         overwrite=overwrite,
         jobs=jobs,
         device=device,
@@ -87,15 +109,15 @@ def run(
 
 
 def plot(folder: ResultsFolder, plugins: Plugins = None) -> None:
-    """Redraw a run's figures from its CSV files alone."""
+    """Redraw a run's figures and report from its CSV files alone."""
     from uqbench._results import read_folder
 
     results = read_folder(folder)
 
     from uqbench._registry import Registry
-    from uqbench._runner.figures import draw_figures
+    from uqbench._report.write import write_report
 
-    paths, failures = draw_figures(folder, results, Registry(plugins or []))
+    paths, failures = write_report(folder, results, Registry(plugins or []))
     print(*paths, *(f"Failed: {failure}" for failure in failures), sep="\n")
     if failures:
         raise Exit(1)

@@ -16,7 +16,10 @@ FALSE_ALARM_RATE = 0.005
 Scale = Literal["fraction", "log", "linear"]
 
 _FRACTIONS = {"accuracy", "aupr", "auroc", "coverage95", "fpr95", "normalized_entropy"}
-_POSITIVE = {"brier", "crps", "ece", "mean_entropy", "mutual_information", "rmse", "spread_std"}
+_POSITIVE = {
+    *("aurc", "brier", "crps", "ece", "mean_entropy", "mutual_information", "rmse"),
+    *("spread_ratio", "spread_std", "temperature", "wasserstein"),
+}
 _LOG_OFFSET = 1e-3
 # A few seeds can agree by chance, above all on counts, so the spread is never taken below these.
 _MIN_SPREAD = {"fraction": 0.002, "log": 0.005}

@@ -36,14 +36,18 @@ def collect(plan: Plan, results: Mapping[str, Entry | Failed]) -> Folder:
         parts["costs"].append(_labelled(pd.DataFrame([costs]), cell)[COST_COLUMNS])
         if document["scores"]:
             parts["metrics"].append(_labelled(pd.DataFrame(document["scores"]), cell))
-        if document["rows"].strip():
-            rows = parse_csv(document["rows"])
+        manifest.warnings += [Outcome(**cell._asdict(), reason=w) for w in document["warnings"]]
+        texts = {f"{cell.benchmark}-{name}": text for name, text in document["tables"].items()}
+        record = manifest.benchmarks[cell.benchmark]
+        record.tables = sorted({*record.tables, *texts})
+        split = ["split"] if len(manifest.datasets[cell.dataset]["sha256"]) > 1 else []
+        for name, text in (texts | {cell.benchmark: document["rows"]}).items():
+            rows = parse_csv(text) if text.strip() else pd.DataFrame()
             own = [column for column in rows.columns if column not in ROW_KEY]
-            split = ["split"] if len(manifest.datasets[cell.dataset]["sha256"]) > 1 else []
-            parts[cell.benchmark].append(_labelled(rows, cell)[[*ROW_KEY, *own, *split]])
+            parts.setdefault(name, []).append(_labelled(rows, cell)[[*ROW_KEY, *own, *split]])
     tables = {name: stack(frames) for name, frames in parts.items()}
     tables |= {name: parse_csv(to_csv(table)) for name, table in plan.tables.items()}
-    for outcomes in (manifest.completed, manifest.skips, manifest.failures):
+    for outcomes in (manifest.completed, manifest.skips, manifest.failures, manifest.warnings):
         outcomes.sort(key=lambda outcome: outcome.cell)
     return Folder(manifest, tables)
 

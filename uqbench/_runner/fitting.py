@@ -1,6 +1,6 @@
 """The job that fits one method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -8,6 +8,7 @@ from uqbench._data import Task
 from uqbench._fitted import build, describe, from_bytes, to_bytes, train
 from uqbench._isolation import isolated
 from uqbench._method import Budget
+from uqbench._selection import select_and_train
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class FitJob:
     """`module:Class`, as is `teacher`."""
     teacher: str | None
     settings: Mapping[str, object]
+    candidates: Sequence[Mapping[str, object]]
     task: Task
     """Without its test rows."""
     network: str
@@ -23,7 +25,7 @@ class FitJob:
     seed: int
     device: str
 
-    def run(self, saved_teacher: bytes | None) -> tuple[bytes, dict[str, float]]:
+    def run(self, saved_teacher: bytes | None = None) -> tuple[bytes, dict[str, float]]:
         """The saved model, and its size."""
         cls, teacher = resolve_name(self.method), None
         teacher_cls = resolve_name(self.teacher) if self.teacher else None
@@ -31,6 +33,9 @@ class FitJob:
             if teacher_cls and saved_teacher:
                 teacher = from_bytes(saved_teacher, teacher_cls, self.device)
             method = build(cls, describe(self.task, self.network, self.budget), self.settings)
-            fitted = train(method, self.task, teacher, self.device)
-        size = sum(tensor.numel() for tensor in method.state_dict().values())
+            if self.task.select:
+                fitted = select_and_train(method, self.task, self.candidates, teacher, self.device)
+            else:
+                fitted = train(method, self.task, teacher, self.device)
+        size = sum(tensor.numel() for tensor in fitted.method.state_dict().values())
         return to_bytes(fitted), {"stored_parameters": size}

@@ -109,12 +109,17 @@ def _merge(earlier: Folder, run: Folder) -> Folder:
     old, new = earlier.manifest, run.manifest.model_copy(deep=True)
     rerun = new.cells()
     kept = {outcome.cell for outcome in old.completed} - rerun
-    for name in ("completed", "skips", "failures"):
+    for name in ("completed", "skips", "failures", "warnings"):
         outcomes = [outcome for outcome in getattr(old, name) if outcome.cell not in rerun]
         setattr(new, name, sorted(outcomes + getattr(new, name), key=lambda o: o.cell))
     new.seeds = sorted({cell.seed for cell in new.cells()})
     new.directions = old.directions | new.directions
     new.datasets = dict(sorted((old.datasets | new.datasets).items()))
+    new.commands = list(dict.fromkeys([*old.commands, *new.commands]))
+    for name, benchmark in old.benchmarks.items():
+        if any(cell.benchmark == name for cell in kept):
+            names = new.benchmarks.setdefault(name, benchmark).tables
+            names[:] = sorted({*names, *benchmark.tables})
     new.benchmarks = dict(sorted((old.benchmarks | new.benchmarks).items()))
     for label, record in old.methods.items():
         current = new.methods.setdefault(label, record)
@@ -122,9 +127,11 @@ def _merge(earlier: Folder, run: Folder) -> Folder:
     new.methods = dict(sorted(new.methods.items()))
 
     tables = earlier.tables | run.tables
-    for name in ("metrics", "costs", *old.benchmarks):
-        rows = _rows_of(earlier.tables[name], name, kept)
-        tables[name] = stack([run.tables.get(name, rows[:0]), rows])
+    owners = {t: name for name, record in old.benchmarks.items() for t in record.tables}
+    for name, table in earlier.tables.items():
+        if {"method", "seed"} <= set(table.columns):  # the rest are the same for every method
+            rows = _rows_of(table, owners.get(name, name), kept)
+            tables[name] = stack([run.tables.get(name, rows[:0]), rows])
     return Folder(new, tables)
 
 

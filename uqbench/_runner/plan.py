@@ -18,7 +18,7 @@ from uqbench._fitted import build, describe
 from uqbench._isolation import derive_seed, isolated
 from uqbench._method import Problem
 from uqbench._networks.layered import CONVOLUTIONAL
-from uqbench._profiles import PROFILES
+from uqbench._profiles import OWN_DATA, OWN_OOD, PROFILES
 from uqbench._registry import Registry
 from uqbench._results import (
     BenchmarkRecord,
@@ -43,14 +43,14 @@ logger = logging.getLogger("uqbench")
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A job, the fit that it needs first, and its place in the cache."""
+    """A job, the fits that it needs first, and its place in the cache."""
 
     kind: Literal["fit", "scores"]
     key: str
     title: str
     job: FitJob | ScoreJob
     sources: Mapping[str, Source]
-    needs: "Node | None"
+    needs: "tuple[Node, ...]"
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class _Recipe:
 
     name: str
     settings: dict[str, Any]
+    candidates: list[dict[str, object]]
     source: str
     teacher: "_Recipe | None"
 
@@ -79,15 +80,18 @@ class Planner:
         if request.profile not in PROFILES:
             raise unknown("profile", request.profile, PROFILES)
         self.request, self.registry, self.profile = request, registry, PROFILES[request.profile]
+        if request.data:
+            self.profile = replace(self.profile, digits=OWN_DATA, letters=OWN_OOD)
         self.device = environment.hardware["device"]
         self.tasks = Tasks(registry, request.settings, data)
         self._fits: dict[str, Node] = {}
-        self._methods_built: set[str] = set()
+        self._sources: dict[str, str] = {}
         self._training_digests: dict[str, str] = {}
         self._plan = Plan(
             Manifest(
                 profile=request.profile,
                 seeds=request.seeds,
+                commands=[request.command()],
                 environment=environment,
                 datasets={},
                 benchmarks={},
@@ -106,19 +110,26 @@ class Planner:
         for label in set(labels) - set(request.labels) - set(self.registry.methods):
             raise unknown("method", label, [*self.registry.methods, *request.labels])
         benchmarks = []
-        for name in sorted(
-            set(request.benchmarks or self.registry.benchmarks.run_by(request.profile))
-        ):
+        for name in sorted(set(request.benchmarks or self._default_benchmarks())):
             cls = self.registry.benchmarks[name].cls
-            config = override(cls.defaults(self.profile), request.settings.get(name, {}), name)
-            benchmarks.append(cls(config))
+            config = cls.defaults(self.profile)
+            if request.ood and name == "ood-detection" and OWN_OOD not in config.eval_datasets:
+                config = replace(config, eval_datasets=(*config.eval_datasets, OWN_OOD))
+            benchmarks.append(cls(override(config, request.settings.get(name, {}), name)))
         for benchmark in benchmarks:
             self._add_benchmark(benchmark, sorted(set(labels)))
         manifest.datasets = dict(sorted(self.tasks.records.items()))
-        used = {*labels, *self._methods_built, *manifest.benchmarks, *manifest.datasets}
+        used = {*labels, *self._sources, *manifest.benchmarks, *manifest.datasets}
         for owner in sorted(request.settings.keys() - used):
             logger.warning("the settings of %s have no effect: it is not in this run", owner)
         return self._plan
+
+    def _default_benchmarks(self) -> list[str]:
+        detection = ["ood-detection"] if self.request.ood else []
+        if not self.request.data:
+            return [*self.registry.benchmarks.run_by(self.request.profile), *detection]
+        regresses = self.tasks.splits(OWN_DATA)[0].task.kind == "regression"
+        return ["regression" if regresses else "calibration", *detection]
 
     def _check_settings(self) -> None:
         registry = self.registry
@@ -135,7 +146,7 @@ class Planner:
 
     def _add_benchmark(self, benchmark: Benchmark, labels: list[str]) -> None:
         name, config, manifest = benchmark.name, benchmark.config, self._plan.manifest
-        if name in ("metrics", "costs"):
+        if name in ("metrics", "costs", "leaderboard", "comparisons", "claims"):
             raise InputError(f"a benchmark cannot be named {name!r}: the run writes {name}.csv")
         sources = {**self.registry.benchmarks[name].sources, **closure(ScoreJob.__module__)}
         data = {n: self.tasks.identity(n) for n in (*config.datasets, *config.eval_datasets)}
@@ -145,10 +156,9 @@ class Planner:
             tables=[],
         )
         manifest.directions |= benchmark.directions
-        others = {other: self.tasks.splits(other)[0] for other in config.eval_datasets}
         for dataset in dict.fromkeys(config.datasets):
             splits = self.tasks.splits(dataset)
-            _check_fits(benchmark, splits[0], others)
+            _check_fits(benchmark, splits[0], self._others(benchmark, splits[0]))
             for suffix, table in benchmark.prepare(splits[0].task).items():
                 check_name(file := f"{name}-{suffix}", "the table name")
                 table = table.assign(dataset=dataset)[["dataset", *table.columns]]
@@ -160,22 +170,42 @@ class Planner:
                     network = None
                 problem = describe(loaded.task, network, self.profile.budget)
                 record.protocol.networks[dataset] = problem.network.name
+                reference = self._reference(benchmark, loaded, problem)
                 for label in labels:
-                    self._add_cells(benchmark, label, loaded, others, problem)
+                    self._add_cells(benchmark, label, loaded, reference, problem)
+
+    def _others(self, benchmark: Benchmark, loaded: Loaded) -> dict[str, Loaded]:
+        """The further sets to score on: their split of the same number, or else their first."""
+        sets = {name: self.tasks.splits(name) for name in benchmark.config.eval_datasets}
+        return {n: own[loaded.split if loaded.split < len(own) else 0] for n, own in sets.items()}
+
+    def _reference(self, benchmark: Benchmark, loaded: Loaded, problem: Problem) -> Node | None:
+        if not (required := benchmark.requires()):
+            return None
+        try:
+            recipe = self._recipe(*required, problem, loaded.task.select)
+        except Unsupported as error:
+            raise InputError(
+                f"{benchmark.name} needs {required[0]}, which declines {loaded.name}: {error}"
+            ) from None
+        protocol = self._plan.manifest.benchmarks[benchmark.name].protocol
+        protocol.references[loaded.name] = {recipe.name: _recorded(recipe)}
+        return self._fit(recipe, loaded, problem, "reference")
 
     def _add_cells(
         self,
         benchmark: Benchmark,
         label: str,
         loaded: Loaded,
-        others: Mapping[str, Loaded],
+        reference: Node | None,
         problem: Problem,
     ) -> None:
         manifest, seeds = self._plan.manifest, self.request.seeds
         cells = [Cell(benchmark.name, loaded.name, loaded.split, label, seed) for seed in seeds]
-        name = self.request.labels.get(label, label)
+        name, others = self.request.labels.get(label, label), self._others(benchmark, loaded)
         try:
-            recipe = self._recipe(name, self.request.settings.get(label, {}), problem, ())
+            given = self.request.settings.get(label, {})
+            recipe = self._recipe(name, given, problem, loaded.task.select)
         except InputError:
             raise
         except Exception as error:
@@ -194,6 +224,7 @@ class Planner:
             job = ScoreJob(
                 benchmark=plugin.reference,
                 method=fit.job.method,
+                reference=reference.job.method if reference else None,
                 profile=self.profile,
                 settings=own.protocol.settings,
                 task=replace(loaded.task, train=Rows()),
@@ -202,34 +233,48 @@ class Planner:
                 device=self.device,
             )
             data = [one.digest for one in (loaded, *others.values())]
-            key = _key(fit.key, job.seed, own.source, job.settings, data)
-            self._plan.cells[cell] = Node(
-                "scores", key, str(cell), job, {**fit.sources, **plugin.sources}, fit
-            )
+            needs = (fit, reference) if reference else (fit,)
+            key = _key([need.key for need in needs], job.seed, own.source, job.settings, data)
+            sources = {**fit.sources, **needs[-1].sources, **plugin.sources}
+            self._plan.cells[cell] = Node("scores", key, str(cell), job, sources, needs)
 
     def _source(self, name: str) -> str:
-        return digest({**self.registry.methods[name].sources, **closure(FitJob.__module__)})
+        if name not in self._sources:
+            sources = {**self.registry.methods[name].sources, **closure(FitJob.__module__)}
+            self._sources[name] = digest(sources)
+        return self._sources[name]
 
     def _recipe(
-        self, name: str, settings: Mapping[str, object], problem: Problem, pupils: tuple[str, ...]
+        self,
+        name: str,
+        settings: Mapping[str, object],
+        problem: Problem,
+        select: bool,
+        pupils: tuple[str, ...] = (),
     ) -> _Recipe:
         if pupils.count(name) > 1:
             raise InputError(f"methods require each other in a circle: {' -> '.join(pupils)}")
         settings = {**self.request.settings.get(name, {}), **settings}
-        self._methods_built.add(name)
+        source = self._source(name)
         with isolated(0):
             method = build(self.registry.methods[name].cls, problem, settings)
         required = method.requires()
-        teacher = self._recipe(*required, problem, (*pupils, name)) if required else None
-        return _Recipe(name, as_json(method.config), self._source(name), teacher)
+        teacher = self._recipe(*required, problem, select, (*pupils, name)) if required else None
+        candidates: list[dict[str, object]] = []
+        for changes in method.candidates() if select and not teacher else ():
+            free = {key: value for key, value in changes.items() if key not in settings}
+            override(method.config, free, name)  # to refuse a mistake now
+            candidates += [] if free in candidates else [free]
+        return _Recipe(name, as_json(method.config), candidates, source, teacher)
 
-    def _fit(self, recipe: _Recipe, loaded: Loaded, problem: Problem, seed: int) -> Node:
+    def _fit(self, recipe: _Recipe, loaded: Loaded, problem: Problem, seed: int | str) -> Node:
         teacher = self._fit(recipe.teacher, loaded, problem, seed) if recipe.teacher else None
         plugin = self.registry.methods[recipe.name]
         job = FitJob(
             method=plugin.reference,
             teacher=teacher.job.method if teacher else None,
             settings=recipe.settings,
+            candidates=recipe.candidates,
             task=replace(loaded.task, test=Rows(), showcase=0),
             network=problem.network.name,
             budget=problem.budget,
@@ -239,17 +284,20 @@ class Planner:
         if loaded.digest not in self._training_digests:
             self._training_digests[loaded.digest] = task_digest(job.task)
         key = _key(
-            *(job.seed, job.settings, job.network, job.budget, job.device, recipe.source),
+            *(job.seed, _recorded(recipe), job.network, job.budget, job.device, recipe.source),
             *(self._training_digests[loaded.digest], teacher and teacher.key, torch.__version__),
         )
         split = f", split {loaded.split}" if loaded.split else ""
         title = f"fit {recipe.name} on {loaded.name}{split}, seed {seed}"
+        needs = (teacher,) if teacher else ()
         sources = {**plugin.sources, **(teacher.sources if teacher else {})}
-        return self._fits.setdefault(key, Node("fit", key, title, job, sources, teacher))
+        return self._fits.setdefault(key, Node("fit", key, title, job, sources, needs))
 
 
 def _recorded(recipe: _Recipe) -> dict[str, Any]:
-    """The settings for the manifest, with the teacher's under a name that no setting can have."""
+    """The settings for the manifest, with the rest under names that no setting can have."""
+    if recipe.candidates:
+        return recipe.settings | {"chosen among": recipe.candidates}
     if recipe.teacher is None:
         return recipe.settings
     teacher = {"source": recipe.teacher.source, "settings": _recorded(recipe.teacher)}
@@ -258,7 +306,7 @@ def _recorded(recipe: _Recipe) -> dict[str, Any]:
 
 def _check_fits(benchmark: Benchmark, loaded: Loaded, others: Mapping[str, Loaded]) -> None:
     task = loaded.task
-    if task.kind != benchmark.kind:
+    if benchmark.kind not in (None, task.kind):
         raise InputError(f"{benchmark.name} needs {benchmark.kind}, but {loaded.name} is not")
     if not len(task.train) or not len(task.test):
         raise InputError(f"{benchmark.name} needs training and test rows; {loaded.name} lacks them")

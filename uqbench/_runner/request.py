@@ -1,10 +1,11 @@
 """What the user asked for, from options or from a TOML file."""
 
 import os
+import shlex
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import platformdirs
 import pydantic
@@ -12,6 +13,7 @@ from pydantic import Field
 
 from uqbench._errors import InputError, unknown
 from uqbench._files import read_text
+from uqbench._profiles import OWN_DATA, OWN_OOD
 
 Names = Annotated[list[str], Field(min_length=1)]
 
@@ -29,6 +31,17 @@ class Request(pydantic.BaseModel):
     """By method, label, benchmark or data set."""
     labels: dict[str, str] = {}
     """Further names under which a method runs, each with settings of its own."""
+    data: Path | None = None
+    target: str | None = None
+    task: Literal["classification", "regression"] | None = None
+    ood: Path | None = None
+    _config: Path | None = None
+    _options: list[str] = []
+
+    def command(self) -> str:
+        """The command line that asks for the same."""
+        config = ["--config", str(self._config)] if self._config else []
+        return shlex.join(["uqbench", "run", *config, *self._options])
 
 
 def make_request(
@@ -44,13 +57,43 @@ def make_request(
         request.plugins = [config.parent / file for file in from_file] + (
             request.plugins if "plugins" in given else []
         )
+        for key in {"data", "ood"} & fields.keys() - given.keys():
+            setattr(request, key, config.parent / getattr(request, key).expanduser())
     for path, value in settings.items():
         owner, _, name = path.rpartition(".")
         if not owner or not name:
             raise InputError(f"the setting {path!r} must be NAME.SETTING, as in mc-dropout.rate")
         request.settings.setdefault(owner, {})[name] = value
     request.seeds = sorted(set(request.seeds))
+    request._config, request._options = config, list(_as_options(request, given, settings))
+    _route_own_data(request)
     return request
+
+
+def _as_options(
+    request: Request, given: Mapping[str, Any], settings: Mapping[str, object]
+) -> Iterator[str]:
+    def text(value: object) -> str:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+    for name in given:
+        if name == "plugins":
+            yield from (word for file in given[name] for word in ("--plugin", str(file)))
+        else:
+            yield from (f"--{name}", text(getattr(request, name)))
+    for path, value in settings.items():
+        yield from ("--set", f"{path}={text(value)}")
+
+
+def _route_own_data(request: Request) -> None:
+    """`--data` and its companions are settings of the data sets that read users' files."""
+    given = {key: value for key in ("target", "task") if (value := getattr(request, key))}
+    if request.data:
+        request.settings.setdefault(OWN_DATA, {}).update(given, path=str(request.data))
+    elif given:
+        raise InputError(f"--{next(iter(given))} needs --data")
+    if request.ood:
+        request.settings[OWN_OOD] = request.settings.get(OWN_DATA, {}) | {"ood": str(request.ood)}
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, object]:

@@ -12,11 +12,11 @@ from filelock import FileLock
 
 from uqbench._errors import InputError
 from uqbench._registry import Registry
+from uqbench._report.write import write_report
 from uqbench._results import Folder, Manifest
 from uqbench._runner import output
 from uqbench._runner.collect import collect
 from uqbench._runner.environment import available_devices, choose_device, describe_environment
-from uqbench._runner.figures import draw_figures
 from uqbench._runner.local import InProcess, Processes
 from uqbench._runner.plan import Plan, Planner
 from uqbench._runner.progress import Bars
@@ -77,8 +77,8 @@ def run(request: Request, resources: Resources) -> Finished:
     # The lock lies in the cache, to keep the results folder clean.
     with FileLock(store.folder / f"{hashlib.sha256(bytes(out.resolve())).hexdigest()[:16]}.lock"):
         folder, paths = output.write(out, results, resources.overwrite)
-        figures, failures = draw_figures(out, folder, registry)
-    return Finished(results, folder, paths + figures, failures, *counts)
+        derived, failures = write_report(out, folder, registry)
+    return Finished(results, folder, paths + derived, failures, *counts)
 
 
 def _prepare(

@@ -54,8 +54,8 @@ class Schedule:
             if node.kind == "scores":
                 self.results[node.key] = entry
             return
-        if node.needs:
-            self._want(node.needs)
+        for need in node.needs:
+            self._want(need)
         self.pending[node.key] = node
 
     def run(self, executor: Executor, bars: Bars) -> None:
@@ -72,30 +72,33 @@ class Schedule:
 
     def _start(self, node: Node) -> Work | None:
         """The node's work, or None if it must wait or turns out to need no running."""
-        needs, upstream = node.needs, None
-        if needs and (needs.key in self.pending or needs.key in self._running):
+        if any(need.key in self.pending or need.key in self._running for need in node.needs):
             return None
-        if needs and isinstance(failure := self.results.get(needs.key), Failed):
-            self.results[self.pending.pop(node.key).key] = failure
-            self._bars.finish(node.key, None)
-            return None
+        for need in node.needs:
+            if isinstance(failure := self.results.get(need.key), Failed):
+                self.results[self.pending.pop(node.key).key] = failure
+                self._bars.finish(node.key, None)
+                return None
         if entry := self.store.get(node.kind, node.key):  # another run has done it meanwhile
             self._keep(self.pending.pop(node.key), entry, "was cached meanwhile")
             return None
-        if needs and not (upstream := self.store.get(needs.kind, needs.key)):  # pruned meanwhile
-            self.pending[needs.key] = needs
-            return None
+        upstream = []
+        for need in node.needs:
+            if not (entry := self.store.get(need.kind, need.key)):  # pruned meanwhile
+                self.pending[need.key] = need
+                return None
+            upstream.append(entry)
         checkpoint = self.store.get("checkpoint", node.key)
         if checkpoint:
             logger.info("%s: resuming from a checkpoint", node.title)
         spent = checkpoint.costs["seconds"] if checkpoint else 0
-        self._earlier_costs[node.key] = spent, upstream.costs if upstream else {}
+        self._earlier_costs[node.key] = spent, upstream[0].costs if upstream else {}
         self._running[node.key] = self.pending.pop(node.key)
         return Work(
             job=node.job,
             sources={name: source for name, source in node.sources.items() if not is_core(name)},
             software=software(),
-            upstream=upstream.data if upstream else None,
+            upstream=tuple(entry.data for entry in upstream),
             checkpoint=checkpoint.data if checkpoint else None,
             checkpoint_seconds=self._interval,
         )

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
+import pandas as pd
+
 from uqbench._benchmark import Benchmark, Evaluation
 from uqbench._data import Task
 from uqbench._fitted import from_bytes
 from uqbench._isolation import isolated
 from uqbench._profiles import Profile
-from uqbench._results import to_csv
+from uqbench._results import check_name, to_csv
 from uqbench._settings import override
 from uqbench.metrics import DIRECTIONS
 
@@ -19,8 +21,9 @@ from uqbench.metrics import DIRECTIONS
 @dataclass(frozen=True)
 class ScoreJob:
     benchmark: str
-    """`module:Class`, as is `method`."""
+    """`module:Class`, as are `method` and `reference`."""
     method: str
+    reference: str | None
     profile: Profile
     settings: Mapping[str, object]
     task: Task
@@ -28,22 +31,37 @@ class ScoreJob:
     seed: int
     device: str
 
-    def run(self, saved_model: bytes | None) -> tuple[bytes, dict[str, float]]:
+    def run(
+        self, saved_model: bytes, saved_reference: bytes | None = None
+    ) -> tuple[bytes, dict[str, float]]:
         """The rows and scores as JSON, with numbers already written as in the CSV files."""
-        assert saved_model is not None
         cls, method = resolve_name(self.benchmark), resolve_name(self.method)
         benchmark = cls(override(cls.defaults(self.profile), self.settings, cls.name))
+        reference = resolve_name(self.reference) if self.reference else None
         with isolated(self.seed, self.device):
+            if reference and saved_reference:
+                benchmark.reference = from_bytes(saved_reference, reference, self.device)
             model = from_bytes(saved_model, method, self.device)
             others = {name: task.to(self.device) for name, task in self.others.items()}
             evaluation = benchmark.evaluate(model, self.task.to(self.device), others)
-        document = {"rows": to_csv(evaluation.rows), "scores": _scores(benchmark, evaluation)}
+        document = {
+            "rows": _text(evaluation.rows),
+            "tables": {name: _text(table) for name, table in evaluation.tables.items()},
+            "scores": _scores(benchmark, evaluation),
+            "warnings": model.journal.warnings,
+        }
+        for name in evaluation.tables:
+            check_name(name, "the table name")
         return json.dumps(document).encode(), {}
 
 
-def _scores(benchmark: Benchmark, evaluation: Evaluation) -> list[dict[str, str]]:
-    if clash := {"dataset", "method", "seed", "split"} & set(evaluation.rows.columns):
+def _text(rows: pd.DataFrame) -> str:
+    if clash := {"dataset", "method", "seed", "split"} & set(rows.columns):
         raise ValueError(f"the runner adds the columns {sorted(clash)}; rename the benchmark's")
+    return to_csv(rows)
+
+
+def _scores(benchmark: Benchmark, evaluation: Evaluation) -> list[dict[str, str]]:
     scores = {}
     for score in evaluation.scores:
         condition = ";".join(

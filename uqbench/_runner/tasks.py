@@ -1,7 +1,8 @@
 """Loads data sets once each, and refuses a malformed one before any training."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from uqbench._data import Rows, Task, task_digest
 from uqbench._errors import InputError
 from uqbench._registry import Registry
 from uqbench._settings import NoConfig, as_json, config_class, override
+
+logger = logging.getLogger("uqbench")
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,25 @@ class Tasks:
             cls = self._registry.datasets[name].cls
             config = override((config_class(cls) or NoConfig)(), self._settings.get(name, {}), name)
             try:
-                tasks = [cls(config).load(self._folder, split) for split in range(cls.splits)]
+                dataset = cls(config)
+                tasks = [dataset.load(self._folder, split) for split in range(dataset.splits)]
             except OSError as error:
                 raise InputError(f"cannot load the data set {name}: {error}") from None
             for task in tasks:
                 check_task(task, f"the data set {name}")
-            self._loaded[name] = [Loaded(name, i, t, task_digest(t)) for i, t in enumerate(tasks)]
-            digests = [loaded.digest for loaded in self._loaded[name]]
-            self.records[name] = {"settings": as_json(config), "sha256": digests}
+            self._loaded[name] = [
+                Loaded(name, split, replace(task, name=name), task_digest(task))
+                for split, task in enumerate(tasks)
+            ]
+            first = tasks[0]
+            self.records[name] = {
+                "settings": as_json(config),
+                "sha256": [loaded.digest for loaded in self._loaded[name]],
+                "rows": {key: len(getattr(first, key)) for key in ("train", "validation", "test")},
+                "notes": list(first.notes),
+            }
+            for note in first.notes:
+                logger.info("%s: %s", name, note)
         return self._loaded[name]
 
     def identity(self, name: str) -> str:
@@ -53,6 +67,8 @@ def check_task(task: Task, origin: str) -> None:
     parts = {name: rows for name, rows in parts.items() if len(rows.x) or len(rows.y)}
     if len({(rows.x.shape[1:], rows.y.shape[1:]) for rows in parts.values()}) != 1:
         raise InputError(f"{origin} must have rows, of one shape in all its parts")
+    if task.select and (task.classes or not len(task.validation) or not task.standardize):
+        raise InputError(f"{origin} selects: that needs standardised regression and validation")
     for name, rows in parts.items():
         if fault := _fault(rows, task.classes):
             raise InputError(f"the {name} rows of {origin} {fault}")

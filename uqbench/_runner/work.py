@@ -26,8 +26,8 @@ class Work:
     job: FitJob | ScoreJob
     sources: Mapping[str, Source]
     software: str
-    upstream: bytes | None
-    """The saved teacher, or the saved model to score."""
+    upstream: tuple[bytes, ...]
+    """The saved teacher; or the saved model to score, and the benchmark's reference."""
     checkpoint: bytes | None
     checkpoint_seconds: float
 
@@ -106,7 +106,7 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
         install(work.sources)
         monitor = Monitor(progress, save, work.checkpoint_seconds)
         with peak_memory() as peak, monitored(monitor, work.checkpoint):
-            data, costs = work.job.run(work.upstream)
+            data, costs = work.job.run(*work.upstream)
     except StorageError:
         raise
     except (Exception, SystemExit) as error:

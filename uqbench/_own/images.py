@@ -1,0 +1,109 @@
+"""Reads folders and arrays of images as [n, channels, height, width]."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from torch import Tensor
+from torchvision.transforms.v2 import functional
+
+from uqbench._errors import InputError
+
+MAX_FILES = 500_000
+LARGEST_SIDE, REDUCED_SIDE = 64, 32
+Shape = tuple[int, ...]
+_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+
+
+def visible(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def files_under(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = filter(visible, folders)
+        found += [Path(parent, name) for name in names if visible(name)]
+        if len(found) > MAX_FILES:
+            raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
+    return sorted(found)
+
+
+def common_shape(files: Sequence[Path]) -> Shape:
+    """The most common size, unless it is large; one channel if every image is grey."""
+    sizes, colour = Counter[tuple[int, int]](), False
+    for _, image in _opened(files):
+        sizes[image.height, image.width] += 1
+        colour |= image.mode == "P" or Image.getmodebase(image.mode) != "L"
+    return (3 if colour else 1, *_reduced(max(sizes, key=sizes.__getitem__, default=(1, 1))))
+
+
+def read_images(files: Sequence[Path], shape: Shape) -> tuple[Tensor, list[int]]:
+    """The readable files as uint8 images of `shape`, and their places in `files`."""
+    images = torch.empty(len(files), *shape, dtype=torch.uint8, device="cpu")
+    places: list[int] = []
+    for place, image in _opened(files):
+        try:
+            images[len(places)] = _pixels(image, shape)
+        except _UNREADABLE:
+            continue
+        places.append(place)
+    return images[: len(places)], places
+
+
+def skipped(files: Sequence[Path], places: Sequence[int]) -> list[str]:
+    """A note on the files that `read_images` left out, if there are any."""
+    left = sorted(set(range(len(files))) - set(places))
+    examples = ", ".join(repr(files[place].name) for place in left[:3])
+    return [f"skipped {len(left)} unreadable of {len(files)} files ({examples})"] if left else []
+
+
+def from_array(array: NDArray[Any], origin: str, shape: Shape | None = None) -> Tensor:
+    """Images with channels first, last or absent: uint8 as they are, others as float32."""
+    x = torch.tensor(array if array.dtype == np.uint8 else array.astype(np.float32))
+    x = x[:, None] if x.ndim == 3 else x
+    if x.ndim == 4 and x.shape[1] > 4 >= x.shape[3]:
+        x = x.permute(0, 3, 1, 2)
+    if x.ndim != 4 or x.shape[1] > 4 or (shape and x.shape[1] != shape[0]):
+        wanted = f"{shape[0]} channel(s)" if shape else "1 to 4 channels"
+        raise InputError(f"{origin} must hold images with {wanted}, not {[*array.shape]}")
+    if not (finite := x.isfinite().flatten(1).all(1)).all():
+        raise InputError(f"{origin} holds NaN or infinity in image {int(finite.int().argmin())}")
+    size = shape[1:] if shape else _reduced(tuple(x.shape[2:]))
+    resized: Tensor = functional.resize(x, list(size)).contiguous()
+    return resized
+
+
+def _reduced(size: Shape) -> Shape:
+    return size if max(size) <= LARGEST_SIDE else (REDUCED_SIDE, REDUCED_SIDE)
+
+
+def _opened(files: Sequence[Path]) -> Iterator[tuple[int, Image.Image]]:
+    formats = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
+    for place, file in enumerate(files):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                image = Image.open(file, formats=formats) if file.is_file() else None
+        except _UNREADABLE:
+            continue
+        if image is not None:
+            with image:
+                yield place, image
+
+
+def _pixels(image: Image.Image, shape: Shape) -> Tensor:
+    image = ImageOps.exif_transpose(image) or image
+    if image.mode.startswith("I"):  # converting 16 bits would clip them, not scale them
+        image = Image.fromarray((np.asarray(image) // 257).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("L" if shape[0] == 1 else "RGB").resize((shape[2], shape[1]))
+    pixels: Tensor = functional.pil_to_tensor(image)
+    return pixels

@@ -1,0 +1,1 @@
+"""Turns a results folder into leaderboards, comparisons, claims and a page to share."""

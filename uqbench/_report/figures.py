@@ -1,0 +1,75 @@
+"""Draws every benchmark's figure from a folder's tables."""
+
+import inspect
+import io
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import matplotlib
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from uqbench._registry import Registry
+from uqbench._results import Manifest
+from uqbench.plotting import PlotData, _colors
+
+logger = logging.getLogger("uqbench")
+FORMATS = ("png", "pdf")
+_STYLE = {"pdf.fonttype": 42, "figure.constrained_layout.use": True, "grid.color": "0.92"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    files: dict[str, bytes] = field(default_factory=dict)
+    """By format; empty if there is nothing to show."""
+    failure: str | None = None
+
+
+def benchmark_pictures(
+    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Registry
+) -> Iterator[Picture]:
+    colors = _colors(manifest.methods)
+    for name, record in manifest.benchmarks.items():
+        if name not in registry.benchmarks:
+            logger.warning("the figure of %s needs its file: add --plugin FILE", name)
+            continue
+        cls, datasets = registry.benchmarks[name].cls, list(record.protocol.networks)
+        caption = " ".join(inspect.cleandoc(cls.plot.__doc__ or cls.__doc__ or "").split())
+        groups = [datasets] if cls.one_figure else [[dataset] for dataset in datasets]
+        for group in groups:
+            own = {
+                key: tables[key][tables[key]["dataset"].isin(group)]
+                for key in ("metrics", name, *record.tables)
+            }
+            metrics = own["metrics"][own["metrics"]["benchmark"] == name]
+            present = {*own[name]["method"], *metrics["method"]}
+            data = PlotData(
+                dataset=", ".join(group),
+                rows=own[name],
+                metrics=metrics,
+                tables={table.removeprefix(f"{name}-"): own[table] for table in record.tables},
+                colors={label: color for label, color in colors.items() if label in present},
+            )
+            stem = name if len(groups) == 1 else f"{name}-{group[0]}"
+            yield render(stem, caption, partial(cls.plot, data)) if present else Picture(stem, "")
+
+
+def render(name: str, caption: str, draw: Callable[[], Figure | None]) -> Picture:
+    style = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1), **_STYLE}
+    files = {}
+    try:
+        with matplotlib.rc_context(style):
+            figure = draw()
+            for suffix in FORMATS if figure else ():
+                assert figure is not None
+                stream, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
+                figure.savefig(stream, format=suffix, dpi=150, metadata=undated)
+                files[suffix] = stream.getvalue()
+    except Exception as error:
+        return Picture(name, caption, {}, f"the figure of {name}: {type(error).__name__}: {error}")
+    return Picture(name, caption, files)

@@ -1,0 +1,121 @@
+"""Means with intervals, and comparisons between methods, over seeds or splits.
+
+Seeds are independent, between methods too, so they are compared by Welch's t. Splits are paired.
+They also share training rows, so the variance of their mean is not s² / k but s² (1 / k + test
+rows / training rows) (Nadeau and Bengio, 2003).
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import pandas as pd
+from scipy import stats
+
+from uqbench._report.headlines import KEY, Headline
+from uqbench._results import Manifest
+
+ALPHA = 0.05
+CANNOT_TELL, NOT_SEPARABLE = "cannot tell", "not separable"
+LEADERBOARD_COLUMNS = [
+    *(*KEY, "heading", "method", "over", "n"),
+    *("mean", "standard_error", "low", "high", "standing"),
+]
+COMPARISON_COLUMNS = [
+    *(*KEY, "method_a", "method_b", "over", "n", "comparisons"),
+    *("difference", "low", "high", "verdict"),
+]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    variance: float
+    """Of the estimate; NaN from a single repeat."""
+    freedom: float
+
+    @classmethod
+    def mean_of(cls, values: "pd.Series[float]", overlap: float = 0) -> "Estimate":
+        count = len(values)
+        return cls(values.mean(), values.var() * (1 / max(count, 1) + overlap), count - 1)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """The difference of independent estimates, with Welch's degrees of freedom."""
+        variance, freedom = self.variance + other.variance, min(self.freedom, other.freedom)
+        if variance > 0:
+            freedom = variance**2 / sum(own.variance**2 / own.freedom for own in (self, other))
+        return Estimate(self.value - other.value, variance, freedom)
+
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        half = float(stats.t.isf(alpha / 2, self.freedom)) * math.sqrt(self.variance)
+        return self.value - half, self.value + half
+
+
+def analyse(headlines: list[Headline], manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of `leaderboard.csv` and of `comparisons.csv`."""
+    leaders: list[dict[str, object]] = []
+    comparisons = []
+    for headline in headlines:
+        contest = _Contest(headline, manifest)
+        pairs = list(contest.comparisons())
+        comparisons += pairs
+        leaders += contest.leaders({(p["method_a"], p["method_b"]): p["verdict"] for p in pairs})
+    return (
+        pd.DataFrame(leaders, columns=LEADERBOARD_COLUMNS),
+        pd.DataFrame(comparisons, columns=COMPARISON_COLUMNS),
+    )
+
+
+class _Contest:
+    """All the methods' values of one metric. Where there are splits, seeds are averaged in each."""
+
+    def __init__(self, headline: Headline, manifest: Manifest) -> None:
+        self.headline, rows = headline, headline.rows
+        self.unit = "split" if rows["split"].nunique() > 1 else "seed"
+        self.values = {
+            str(method): own.groupby(self.unit)["value"].mean()
+            for method, own in rows.groupby("method")
+        }
+        direction = manifest.directions.get(headline.key["metric"], "neither")
+        self.sign = {"higher": 1, "lower": -1, "neither": 0}[direction]
+        sizes = manifest.datasets.get(headline.key["dataset"], {}).get("rows")
+        self.overlap = 0.0
+        if sizes and self.unit == "split":
+            self.overlap = sizes["test"] / (sizes["train"] + sizes["validation"])
+
+    def comparisons(self) -> Iterator[dict[str, object]]:
+        """Bonferroni's correction shares the 5% among the metric's pairs."""
+        pairs = list(combinations(self.values, 2)) if self.sign else []
+        for a, b in pairs:
+            first, second = self.values[a], self.values[b]
+            if self.unit == "split":
+                differences = (first - second).dropna()
+                count, estimate = len(differences), Estimate.mean_of(differences, self.overlap)
+            else:
+                count = min(len(first), len(second))
+                estimate = Estimate.mean_of(first) - Estimate.mean_of(second)
+            low, high = estimate.interval(ALPHA / len(pairs))
+            verdict = CANNOT_TELL if count < 2 else NOT_SEPARABLE
+            if low > 0 or high < 0:
+                verdict = f"{a if self.sign * estimate.value > 0 else b} is better"
+            yield self.headline.key | {
+                **{"method_a": a, "method_b": b, "over": f"{self.unit}s", "n": count},
+                **{"comparisons": len(pairs), "difference": estimate.value},
+                **{"low": low, "high": high, "verdict": verdict},
+            }
+
+    def leaders(self, verdicts: dict[tuple[object, object], object]) -> Iterator[dict[str, object]]:
+        """`standing` is "best" for the best mean, and "tied" for what is not separable from it."""
+        means = {method: own.mean() for method, own in self.values.items()}
+        best = max(means, key=lambda method: self.sign * means[method])
+        for method, own in self.values.items():
+            verdict = verdicts.get((method, best)) or verdicts.get((best, method))
+            standing = "tied" if verdict == NOT_SEPARABLE else ""
+            low, high = Estimate.mean_of(own, self.overlap).interval()
+            yield self.headline.key | {
+                **{"heading": self.headline.heading, "method": method, "over": f"{self.unit}s"},
+                **{"n": len(own), "mean": means[method], "standard_error": own.sem()},
+                **{"low": low, "high": high},
+                "standing": "best" if verdicts and means[method] == means[best] else standing,
+            }
