@@ -1,12 +1,15 @@
-"""Accuracy and calibration on the whole clean test set."""
+"""Accuracy, calibration and selective prediction on the whole clean test set."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
 from pydantic import PositiveInt
-from scipy import stats
+from scipy import optimize, special, stats
 
 from uqbench import (
     Benchmark,
@@ -20,6 +23,9 @@ from uqbench import (
     plotting,
 )
 
+COVERAGES = np.arange(1, 201) / 200
+SELECTIVE = "selective prediction"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
@@ -27,29 +33,53 @@ class Config(BenchmarkConfig):
 
 
 class Calibration(Benchmark):
-    """Accuracy, NLL, Brier score, ECE and a reliability diagram on the clean test set."""
+    """Accuracy, NLL, Brier score, ECE and AURC, before and after temperature scaling."""
 
     name = "calibration"
+    directions = MappingProxyType({"temperature": "neither"})
     config: Config
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
-        result = classify(model.sample(self.config.draws), task.test.x)
+        predictor = model.sample(self.config.draws)
+        result = classify(predictor, task.test.x)
         probs, labels, bins = result.mean, task.test.y.cpu(), self.config.bins
         scores = [
             Score("accuracy", metrics.accuracy(probs, labels)),
             Score("nll", metrics.nll(probs, labels)),
             Score("brier", metrics.brier(probs, labels)),
             Score("ece", metrics.ece(probs, labels, bins)),
+            Score("aurc", metrics.aurc(probs, labels)),
             Score("mean_entropy", float(result.entropy.mean())),
         ]
+        if len(task.validation):
+            held_out = classify(predictor, task.validation.x).mean
+            temperature = fit_temperature(held_out, task.validation.y.cpu())
+            scaled = tempered(probs, temperature)
+            values = {
+                "temperature": temperature,
+                "nll": metrics.nll(scaled, labels),
+                "brier": metrics.brier(scaled, labels),
+                "ece": metrics.ece(scaled, labels, bins),
+            }
+            scores += [Score(name, v, {"scaling": "temperature"}) for name, v in values.items()]
         columns = ("bin", "count", "confidence", "accuracy")
         rows = dict(zip(columns, metrics.reliability(probs, labels, bins), strict=True))
-        return Evaluation(pd.DataFrame(rows), scores, result.draws)
+        kept = np.ceil(COVERAGES * len(labels) - 1e-9).astype(int)
+        risk = {"coverage": COVERAGES, "risk": metrics.risk_coverage(probs, labels)[kept - 1]}
+        return Evaluation(pd.DataFrame(rows), scores, result.draws, {"risk": pd.DataFrame(risk)})
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        figure, axes = plotting.panels(data, sharex=True, sharey=True)
-        means = data.metrics.groupby(["method", "metric"])["value"].mean()
+        """Points on the diagonal mean that confidence can be taken at face value; above it, a
+        method is underconfident. The last panel shows the error rate if only the most confident
+        share of the predictions is used: lower is better."""
+        figure, axes = plotting.panels(data, also=[SELECTIVE] if "risk" in data.tables else [])
+        if selective := axes.pop(SELECTIVE, None):
+            plotting.lines(selective, data, data.tables["risk"], "coverage", "risk", lw=1)
+            selective.set(xlabel="share answered", ylabel="error rate", xlim=(0.5, 1))
+            selective.set_ylim(bottom=0)
+        plain = data.metrics[data.metrics["condition"] == ""]
+        means = plain.groupby(["method", "metric"])["value"].mean()
         for method, panel in axes.items():
             rows, color = data.rows[data.rows["method"] == method], data.colors[method]
             # Seeds are averaged, not added: they share one test set.
@@ -65,9 +95,23 @@ class Calibration(Benchmark):
             panel.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
             accuracy, ece = means[method, "accuracy"], means[method, "ece"]
             panel.set_title(f"{method}\naccuracy {accuracy:.2%}, ECE {ece:.3f}")
-        seeds = f"mean of {len(data.seeds)} seeds" if len(data.seeds) > 1 else data.caption
+        seeds = f"over {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
             f"Reliability on {data.dataset}, with 95% binomial intervals ({seeds})\n"
             "Above the diagonal a method is underconfident"
         )
         return figure
+
+
+def tempered(probs: ArrayLike, temperature: float) -> NDArray[np.float64]:
+    """The mixture's probabilities to the power 1 / temperature, renormalised."""
+    logits = np.log(np.maximum(np.asarray(probs), 1e-300))
+    return np.asarray(special.softmax(logits / temperature, axis=1))
+
+
+def fit_temperature(probs: ArrayLike, labels: ArrayLike) -> float:
+    """The temperature, between 1/20 and 20, with the least NLL."""
+    best = optimize.minimize_scalar(
+        lambda log: metrics.nll(tempered(probs, np.exp(log)), labels), bounds=np.log([0.05, 20])
+    )
+    return float(np.exp(best.x))

@@ -75,6 +75,8 @@ class FGSM(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """Solid lines are accuracy as the attack grows, and dashed lines uncertainty. A method
+        does well if its accuracy holds, or if its uncertainty rises when it does not."""
         figure = Figure(figsize=(11, 4.2))
         for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
             rows = data.rows[data.rows["attack"] == attack]

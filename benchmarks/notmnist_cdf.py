@@ -65,6 +65,8 @@ class NotMNISTCDF(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """A curve that stays low means high uncertainty. That is wanted on the unfamiliar images
+        and not on the test set: a method unsure of everything looks good on the first alone."""
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
         figure = Figure(figsize=(3.7 * len(names) + 4.8, 4.4))
         *panels, ranking = figure.subplots(1, len(names) + 1)

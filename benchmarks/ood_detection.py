@@ -1,4 +1,4 @@
-"""How well each method's uncertainty separates unfamiliar images from the test set."""
+"""How well each method's uncertainty separates unfamiliar inputs from the test set."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,19 +7,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import PositiveInt
-from sklearn.metrics import roc_curve
+from torch import Tensor
 
 from uqbench import (
     Benchmark,
     BenchmarkConfig,
     Evaluation,
     FittedMethod,
+    Predictor,
     Profile,
     Score,
     Task,
     classify,
     metrics,
     plotting,
+    regress,
 )
 
 from ._images import require_eval_datasets
@@ -35,15 +37,16 @@ class Config(BenchmarkConfig):
 
 
 class OODDetection(Benchmark):
-    """AUROC, AUPR and FPR95 on unfamiliar images, by entropy and by mutual information."""
+    """AUROC, AUPR and FPR95 on unfamiliar inputs, by entropy and by mutual information."""
 
     name = "ood-detection"
+    kind = None
     profiles = ("extended",)
     config: Config
 
     @classmethod
     def defaults(cls, profile: Profile) -> Config:
-        downloaded = ("fashion-mnist",) if profile.budget == "full" else ()
+        downloaded = ("fashion-mnist",) if profile.digits == "mnist" else ()
         return Config(datasets=(profile.digits,), eval_datasets=(profile.letters, *downloaded))
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
@@ -52,37 +55,42 @@ class OODDetection(Benchmark):
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
         predictor, count = model.sample(self.config.draws), self.config.images
-        familiar = classify(predictor, task.test.x[:count])
+        familiar, draws = _uncertainty(predictor, task, task.test.x[:count])
         curves, scores = [], []
         for name, other in others.items():
-            novel = classify(predictor, other.test.x[:count])
-            for score in SCORES:
-                pair = getattr(familiar, score).numpy(), getattr(novel, score).numpy()
+            novel, _ = _uncertainty(predictor, task, other.test.x[:count])
+            for score in familiar:
+                pair = familiar[score], novel[score]
                 scores += [
                     Score(metric.__name__, metric(*pair), {"score": score}, name)
                     for metric in (metrics.auroc, metrics.aupr, metrics.fpr95)
                 ]
-                is_novel = np.repeat([False, True], [len(values) for values in pair])
-                fpr, tpr, _ = roc_curve(is_novel, np.concatenate(pair))
-                curve = {
-                    "fpr": FALSE_POSITIVE_RATES,
-                    "tpr": np.interp(FALSE_POSITIVE_RATES, fpr, tpr),
-                }
+                flagged = np.interp(FALSE_POSITIVE_RATES, *metrics.roc(*pair))
+                curve = {"fpr": FALSE_POSITIVE_RATES, "tpr": flagged}
                 curves.append(pd.DataFrame({"eval_dataset": name, "score": score, **curve}))
-        return Evaluation(pd.concat(curves), scores, familiar.draws)
+        return Evaluation(pd.concat(curves), scores, draws)
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """Each curve shows how many unfamiliar inputs a threshold on uncertainty catches, against
+        how many ordinary test inputs it flags by mistake. Nearer the top left is better."""
         names = sorted(set(data.rows["eval_dataset"]))
         figure = Figure(figsize=(10, 0.5 + 3.3 * len(names)))
         panels = figure.subplots(len(names), len(SCORES), squeeze=False).flat
         groups = data.rows.groupby(["eval_dataset", "score"])
-        for panel, ((name, score), rows) in zip(panels, groups, strict=True):
+        for panel, ((name, score), rows) in zip(panels, groups, strict=False):
             plotting.lines(panel, data, rows, "fpr", "tpr")
             panel.plot(FALSE_POSITIVE_RATES, FALSE_POSITIVE_RATES, "k:")
             panel.set(title=f"{name}, by {str(score).replace('_', ' ')}", xscale="log")
-            panel.set(xlabel="share of test images flagged", xlim=(1e-3, 1))
-            panel.set(ylabel="share of unfamiliar images flagged", ylim=(0, 1.02))
+            panel.set(xlabel="share of test inputs flagged", xlim=(1e-3, 1))
+            panel.set(ylabel="share of unfamiliar inputs flagged", ylim=(0, 1.02))
         plotting.legend(figure, data, {"chance": ":"})
         figure.suptitle(f"Detection after training on {data.dataset} ({data.caption})")
         return figure
+
+
+def _uncertainty(predictor: Predictor, task: Task, x: Tensor) -> tuple[dict[str, Tensor], int]:
+    """The scores that the method has for each of `x`, and the number of draws."""
+    result = (classify if task.classes else regress)(predictor, x)
+    values = {score: getattr(result, score) for score in SCORES}
+    return {s: v.view(len(x), -1).sum(1) for s, v in values.items() if v is not None}, result.draws

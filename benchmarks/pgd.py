@@ -35,7 +35,7 @@ STYLES = {"noise": ":", "one-step": "--", "pgd": "-"}
 
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
-    images: PositiveInt = 1000
+    images: PositiveInt = 500
     epsilons: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.05, 0.1, 0.2, 0.3)
     steps: PositiveInt = 20
     gradient_draws: PositiveInt = 12
@@ -82,6 +82,8 @@ class PGD(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """The solid line, the many-step attack, is the best guide to robustness. It should lie
+        lowest; where a weaker attack goes below it, the gradients mislead the attacker."""
         figure, axes = plotting.panels(data, sharex=True, sharey=True)
         for method, panel in axes.items():
             rows = data.rows[data.rows["method"] == method]

@@ -59,6 +59,8 @@ class RotationShift(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """Accuracy falls as the images turn. A method that notices has rising entropy, and its
+        NLL and calibration error stay low."""
         figure = Figure(figsize=(10, 6.4))
         for panel, (metric, label) in zip(figure.subplots(2, 2).flat, AXES.items(), strict=True):
             plotting.lines(panel, data, data.rows, "angle", metric)

@@ -1,21 +1,16 @@
 """Figure 2 of the paper: each method's fit to 20 noisy points of a cubic."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
-import torch
 from matplotlib.figure import Figure
-from pydantic import PositiveFloat
 
 from uqbench import (
     Benchmark,
-    BenchmarkConfig,
     Evaluation,
     FittedMethod,
-    InputError,
     Profile,
     Score,
     Task,
@@ -24,15 +19,9 @@ from uqbench import (
     regress,
 )
 
+from ._toy import ToyConfig, require_toy
+
 NOISY_COPIES = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class Config(BenchmarkConfig):
-    inside: PositiveFloat = 3.0
-    """|x| up to this counts as among the data."""
-    outside: PositiveFloat = 5.0
-    """|x| from this on counts as away from them."""
 
 
 class ToyRegression(Benchmark):
@@ -40,17 +29,14 @@ class ToyRegression(Benchmark):
 
     name = "toy-regression"
     kind = "regression"
-    config: Config
+    config: ToyConfig
 
     @classmethod
-    def defaults(cls, profile: Profile) -> Config:
-        return Config(datasets=("cubic",))
+    def defaults(cls, profile: Profile) -> ToyConfig:
+        return ToyConfig(datasets=("cubic",))
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        if task.test.x.shape[1:] != (1,) or task.test.y.shape[1:] != (1,) or not task.noise_std:
-            raise InputError(f"{self.name} needs one input, one output and a known noise_std")
-        if not all(rows.any() for rows in self._regions(task).values()):
-            raise InputError(f"{self.name}.inside and .outside must each cover some test input")
+        require_toy(task, self.config, self.name)
         parts = {"points": task.train, "truth": task.test}
         return {n: pd.DataFrame({"x": r.x[:, 0], "y": r.y[:, 0]}) for n, r in parts.items()}
 
@@ -65,7 +51,7 @@ class ToyRegression(Benchmark):
             "total_std": prediction.total_std[:, 0],
         }
         scores = [Score("rmse", metrics.rmse(prediction.mean, truth), {"region": "all"})]
-        for region, at in self._regions(task).items():
+        for region, at in self.config.regions(task.test.x).items():
             # Every method and seed meets the same noisy targets.
             shape = (int(at.sum()), NOISY_COPIES)
             y = truth[at].numpy() + np.random.RandomState(0).normal(0, task.noise_std or 0, shape)
@@ -82,15 +68,10 @@ class ToyRegression(Benchmark):
             scores += [Score(name, value, {"region": region}) for name, value in values.items()]
         return Evaluation(pd.DataFrame(rows), scores, prediction.draws)
 
-    def _regions(self, task: Task) -> dict[str, torch.Tensor]:
-        distance = task.test.x.cpu()[:, 0].abs()
-        return {
-            "inside": distance <= self.config.inside,
-            "outside": distance >= self.config.outside,
-        }
-
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """The bands show how much the draws disagree. They should be narrow among the training
+        points and widen beyond them, enough to reach the dashed true curve."""
         figure, axes = plotting.panels(data, sharex=True, sharey=True)
         points, truth = data.tables["points"], data.tables["truth"]
         for method, panel in axes.items():

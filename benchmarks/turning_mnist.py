@@ -73,6 +73,8 @@ class TurningMNIST(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
+        """One test digit is turned further and further. Once it no longer looks like its class, a
+        method should lose confidence and its draws should disagree."""
         angles, count = sorted(set(data.rows["angle"])), len(data.colors)
         figure = Figure(figsize=(10.5, 1.6 + 1.25 * count))
         strip, *panels = figure.subplots(count + 1, sharex=True, height_ratios=[0.55] + [1] * count)

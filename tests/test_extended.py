@@ -6,7 +6,7 @@ import pytest
 import torch
 from pytest import approx  # noqa: PT013
 from test_networks import lenet
-from uqbench.benchmarks import pgd
+from uqbench.benchmarks import calibration, pgd
 from uqbench.datasets.mnist_5k import MNIST5k
 
 import uqbench
@@ -25,7 +25,9 @@ def out(tmp_path_factory):
         ["bbb"], NEW, settings=settings, out=folder, cache_dir=folder / "cache", jobs=1
     )
     assert results.failures.empty
-    assert sorted(path.stem for path in folder.glob("figures/*.png")) == NEW
+    assert sorted(path.stem for path in folder.glob("figures/*.png")) == sorted(
+        [*NEW, "quality-vs-cost"]
+    )
     return folder
 
 
@@ -83,3 +85,22 @@ def test_attacks_on_a_plain_network_match_foolbox():
     for attack, ours in pairs.items():
         expected = attack(theirs, x, y, epsilons=0.1)[1]
         assert (ours - expected).abs().lt(1e-5).float().mean() > 0.99  # near-ties may round apart
+
+
+def test_temperature_comes_from_the_validation_rows_alone():
+    class Overconfident:
+        def sample(self, draws):
+            return lambda x: uqbench.Classification(3 * x[None])
+
+    def scaled(test):
+        task = uqbench.Task(validation=rows[:5000], test=test, classes=4)
+        benchmark = calibration.Calibration(calibration.Config(datasets=("x",)))
+        scores = benchmark.evaluate(Overconfident(), task, {}).scores
+        return {score.metric: score.value for score in scores if score.condition}
+
+    logits = 2 * torch.randn(10_000, 4)
+    rows = uqbench.Rows(logits, torch.distributions.Categorical(logits=logits).sample())
+    test, values = rows[5000:], scaled(rows[5000:])
+    assert values["temperature"] == approx(3, rel=0.05)
+    assert values["nll"] == approx(torch.nn.functional.cross_entropy(test.x, test.y), abs=0.002)
+    assert scaled(uqbench.Rows(test.x, test.y.flip(0)))["temperature"] == values["temperature"]

@@ -1,0 +1,117 @@
+"""How far each method's predictive distribution is from that of the true posterior.
+
+The model is the toy's: standard normal weights in standardised units, and Gaussian noise of the
+known level. The reference is a run of `hmc` that no method, and no teacher, shares.
+"""
+
+import sys
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import stats
+
+from uqbench import (
+    Benchmark,
+    Evaluation,
+    FittedMethod,
+    Profile,
+    Regression,
+    Score,
+    Task,
+    plotting,
+    regress,
+)
+
+from ._chains import effective_sample_size, rhat
+from ._toy import ToyConfig, require_toy
+
+POINTS = 50
+# The noise as equally likely values, each the mean of its slice of a standard normal.
+NOISE = -32 * np.diff(stats.norm.pdf(stats.norm.ppf(np.linspace(0, 1, 33))))
+
+
+class PosteriorFidelity(Benchmark):
+    """The Wasserstein distance and ratio of spreads to the predictions of HMC, on the toy."""
+
+    name = "posterior-fidelity"
+    kind = "regression"
+    profiles = ("extended",)
+    directions = MappingProxyType(
+        {
+            "wasserstein": "lower",
+            "spread_ratio": "neither",
+            "reference_floor": "neither",
+            "reference_rhat": "lower",
+            "reference_ess": "higher",
+        }
+    )
+    config: ToyConfig
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> ToyConfig:
+        return ToyConfig(datasets=("cubic",), draws=2000)
+
+    def requires(self) -> tuple[str, Mapping[str, object]]:
+        return "hmc", {}
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        require_toy(task, self.config, self.name)
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        x = task.test.x[np.unique(np.linspace(0, len(task.test) - 1, POINTS).round().astype(int))]
+        own = regress(model.sample(self.config.draws), x)
+        truth = regress(self.reference.sample(sys.maxsize), x)  # all of it, chain by chain
+        chains = truth.means[..., 0].T.unflatten(1, (self.reference.method.config.chains, -1))
+        theirs = outcomes(truth)
+        rows = pd.DataFrame(
+            {
+                "x": x.cpu()[:, 0],
+                "wasserstein": distances(outcomes(own), theirs),
+                "spread_ratio": (own.total_std / truth.total_std)[:, 0],
+                "reference_floor": distances(*np.array_split(theirs, 2, axis=1)),
+                "reference_rhat": [rhat(values) for values in chains.numpy()],
+                "reference_ess": [effective_sample_size(values) for values in chains.numpy()],
+            }
+        )
+        worst = {"reference_rhat": "max", "reference_ess": "min"}
+        scores = [
+            Score(metric, rows[metric][at.numpy()].agg(worst.get(metric, "mean")), {"region": name})
+            for name, at in self.config.regions(x).items()
+            for metric in self.directions
+        ]
+        return Evaluation(rows, scores, own.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        """Left: the distance from the true posterior's predictions, which cannot be told from
+        zero below the dotted floor. Right: under 1, a method is more certain than it should be."""
+        figure = Figure(figsize=(11, 4.4))
+        left, right = figure.subplots(1, 2)
+        plotting.lines(left, data, data.rows, "x", "wasserstein")
+        left.plot(data.rows.groupby("x")["reference_floor"].mean(), "k:", lw=1.6)
+        left.set(yscale="log", ylabel="Wasserstein distance (units of y)")
+        plotting.lines(right, data, data.rows, "x", "spread_ratio")
+        right.set(ylabel="standard deviation / the true one", ylim=(0, None))
+        plotting.legend(figure, data, {"between HMC's chains": ":"})
+        worst, fewest = data.rows["reference_rhat"].max(), data.rows["reference_ess"].min()
+        figure.suptitle(
+            f"Distance from the true posterior on {data.dataset} ({data.caption})\n"
+            f"The reference has R-hat ≤ {worst:.3f} and an effective sample size ≥ {fewest:,.0f}"
+        )
+        return figure
+
+
+def outcomes(prediction: Regression) -> np.ndarray:
+    """Equally likely values of y for each input, [n, values], in the order of the draws."""
+    means = prediction.means.numpy()
+    if prediction.noise_std is not None:
+        means = means + prediction.noise_std.numpy() * NOISE
+    return np.asarray(means.swapaxes(0, 1).reshape(means.shape[1], -1))
+
+
+def distances(first: np.ndarray, second: np.ndarray) -> list[float]:
+    return [stats.wasserstein_distance(*pair) for pair in zip(first, second, strict=True)]

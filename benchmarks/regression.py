@@ -1,0 +1,78 @@
+"""Errors and predictive intervals on a regression set's test rows, split by split."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    Score,
+    Task,
+    metrics,
+    plotting,
+    regress,
+)
+
+AXES = {"rmse": "RMSE", "nll": "NLL (nats)", "crps": "CRPS", "coverage95": "95% coverage"}
+
+
+class RegressionScores(Benchmark):
+    """RMSE, NLL, CRPS and coverage on the test rows; what `--data` runs for regression."""
+
+    name = "regression"
+    kind = "regression"
+    profiles: ClassVar[tuple[str, ...]] = ()
+    one_figure = True
+    config: BenchmarkConfig
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        prediction, y = regress(model.sample(self.config.draws), task.test.x), task.test.y.cpu()
+        values = {
+            "rmse": metrics.rmse(prediction.mean, y),
+            "nll": metrics.gaussian_nll(prediction.mean, prediction.total_std, y),
+            "crps": metrics.crps(prediction.means, prediction.noise_std, y),
+            "coverage95": metrics.coverage95(prediction.mean, prediction.total_std, y),
+        }
+        selected = sorted({name for changes in model.method.candidates() for name in changes})
+        chosen = ";".join(f"{name}={getattr(model.method.config, name)}" for name in selected)
+        rows = pd.DataFrame([{**values, "chosen": chosen if task.select else ""}])
+        return Evaluation(rows, [Score(*item) for item in values.items()], prediction.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        """Each dot is a method's mean, with two standard errors on either side. Further left is
+        better, except for coverage, which should lie on the dashed line."""
+        names = sorted(set(data.metrics["dataset"]))
+        figure = Figure(figsize=(11, 0.6 + (0.8 + 0.19 * len(data.colors)) * len(names)))
+        grid = figure.subplots(len(names), len(AXES), squeeze=False, sharey=True)
+        for name, panels in zip(names, grid, strict=True):
+            for (metric, label), panel in zip(AXES.items(), panels, strict=True):
+                panel.set_title(f"{name}: {label}")
+                _plot_panel(panel, data, name, metric)
+        grid[0, 0].set_yticks(range(len(data.colors)), list(data.colors))
+        grid[0, 0].set_ylim(len(data.colors) - 0.4, -0.6)
+        title = f"Mean ± 2 standard errors over {data.repeats}" if data.repeats else data.caption
+        published = "; a cross is the published figure" if "published" in data.tables else ""
+        figure.suptitle(title + published)
+        return figure
+
+
+def _plot_panel(panel: Axes, data: plotting.PlotData, dataset: str, metric: str) -> None:
+    rows = data.metrics[(data.metrics["dataset"] == dataset) & (data.metrics["metric"] == metric)]
+    published = data.tables.get("published", pd.DataFrame(columns=["dataset", "method"]))
+    for place, (method, color) in enumerate(data.colors.items()):
+        unit = "split" if rows["split"].nunique() > 1 else "seed"
+        values = rows[rows["method"] == method].groupby(unit)["value"].mean()
+        error = 2 * values.std() / len(values) ** 0.5 if len(values) > 1 else 0
+        panel.errorbar(values.mean(), place, xerr=error, fmt="o", color=color, ms=4)
+        theirs = published[(published["dataset"] == dataset) & (published["method"] == method)]
+        if metric in theirs:
+            panel.plot(theirs[metric], [place] * len(theirs), "kx", ms=6)
+    if metric == "coverage95":
+        panel.axvline(0.95, color="k", ls="--", lw=0.9)

@@ -1,0 +1,75 @@
+"""`report.html`, in a headless browser, and the exported tables."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import uqbench
+from uqbench._report.tables import Entry, Table
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    settings = {f"{name}.steps": 20 for name in ("map", "bbb", "mc-dropout")}
+    settings |= {"toy-regression.draws": 10, "cubic.points": 400}
+    methods = ["map", "bbb", "mc-dropout", "hmc"]
+    options = {"out": folder / "out", "cache_dir": folder / "cache", "jobs": 1}
+    uqbench.compare(methods, ["toy-regression"], seeds=[0, 1, 2], settings=settings, **options)
+    return folder / "out"
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_stands_alone_sorts_and_exports(out, width):
+    alone = Path(shutil.copy(out / "report.html", "alone.html")).resolve()
+    with sync_playwright() as playwright:
+        arguments = ["--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(alone.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
+        assert all(len(text) > 80 for text in page.locator("figcaption").all_inner_texts())
+        assert "Skipped: hmc" in page.inner_text("#problems")
+        assert "--seeds 0,1,2" in page.inner_text("#reproduce")
+
+        board = page.locator("#leaderboard-cubic")
+        rmse = pd.read_csv(out / "leaderboard.csv").query("metric == 'rmse'")
+        for ascending in (True, False):
+            board.get_by_role("button", name="RMSE").click()
+            expected = rmse.sort_values("mean", ascending=ascending)["method"].tolist()
+            assert board.locator("td:first-child").all_inner_texts() == expected
+        assert board.locator(".best").count() == 2
+        with page.expect_download() as download:
+            board.get_by_role("link", name="LaTeX").click()
+        exported = (out / "tables/leaderboard-cubic.tex").read_bytes()
+        assert download.value.path().read_bytes() == exported
+        assert errors == []
+        browser.close()
+
+
+def test_plot_rebuilds_the_same_report_from_the_csv_files(cli, out):
+    copy = Path(shutil.copytree(out, "copy"))
+    derived = ["report.html", "comparisons.csv", "leaderboard.csv", "tables/costs-cubic.md"]
+    for name in derived:
+        (copy / name).unlink()
+    assert cli("plot", copy).status == 0
+    assert [n for n in derived if (copy / n).read_bytes() != (out / n).read_bytes()] == []
+
+
+def test_exports_escape_their_text():
+    row = [Entry("a_b|<i>&"), Entry("99%", 0.99, "best", "1")]
+    table = Table("name", "title", ["method", "accuracy ↑"], [row])
+    assert table.markdown().splitlines()[2] == r"| a\_b\|\<i>& | **99% ± 1** |"
+    assert r"a\_b|$<$i$>$\& & \textbf{99\% $\pm$ 1} \\" in table.latex()
+    assert table.latex().isascii()
