@@ -30,7 +30,7 @@ class Request(pydantic.BaseModel):
     settings: dict[str, dict[str, Any]] = {}
     """By method, label, benchmark or data set."""
     labels: dict[str, str] = {}
-    """Further names under which a method runs, each with settings of its own."""
+    """Further names under which a method, or an earlier label, runs, with settings of their own."""
     data: Path | None = None
     target: str | None = None
     task: Literal["classification", "regression"] | None = None
@@ -64,6 +64,12 @@ def make_request(
         if not owner or not name:
             raise InputError(f"the setting {path!r} must be NAME.SETTING, as in mc-dropout.rate")
         request.settings.setdefault(owner, {})[name] = value
+    for label, parent in request.labels.items():
+        if parent != label and parent in request.labels:
+            if [*request.labels].index(parent) > [*request.labels].index(label):
+                raise InputError(f"the label {parent!r} must be defined before {label!r}")
+            request.labels[label], own = request.labels[parent], request.settings.get(label, {})
+            request.settings[label] = request.settings.get(parent, {}) | own
     request.seeds = sorted(set(request.seeds))
     request._config, request._options = config, list(_as_options(request, given, settings))
     _route_own_data(request)
