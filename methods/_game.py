@@ -36,6 +36,8 @@ class Config(SyntheticConfig):
     fidelity: float | None = None
     """τ*, for `fidelity-ensemble`; None takes its default."""
     teacher_draws: PositiveInt = 1000
+    teacher_temperature: PositiveFloat = 1.0
+    """Divides the logits of each of the teacher's draws; below 1 it makes them more confident."""
     warm_start: bool = False
     """Start the generated weights of each mode around one of the teacher's draws."""
 

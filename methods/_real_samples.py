@@ -50,10 +50,10 @@ class RealSamples:
             return y + config.target_noise * torch.randn_like(y)
 
         prediction = self._ask_teacher(rows.x, self._members_for(z, len(rows)))
-        if isinstance(prediction, Classification) and config.output == "gumbel":
-            return functional.gumbel_softmax(prediction.logits, hard=True)
         if isinstance(prediction, Classification):
-            return prediction.logits.softmax(-1)
+            logits = prediction.logits / config.teacher_temperature
+            one_hot = config.output == "gumbel"
+            return functional.gumbel_softmax(logits, hard=True) if one_hot else logits.softmax(-1)
         if config.output == "gaussian" and prediction.noise_std is not None:
             return prediction.means + prediction.noise_std * torch.randn_like(prediction.means)
         return prediction.means

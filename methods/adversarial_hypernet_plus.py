@@ -19,6 +19,7 @@ _TAUGHT = Config(source="teacher", warm_start=True, matching=10, learning_rate=1
 _IMAGES = replace(
     _TAUGHT,
     teacher="deep-ensemble-outliers",
+    teacher_temperature=0.7,
     steps=8000,
     batch_size=72,
     latent=10,

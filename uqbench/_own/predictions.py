@@ -105,7 +105,7 @@ def _from_table(path: Path, labelled: bool) -> Predictions:
     rows = _rows_by_draw(table, place)
     if not labelled:
         return Predictions(probs[rows], None)
-    given = numbers.read(table.column("label"), "; labels are class numbers").to_numpy(np.float64)
+    given = np.asarray(numbers.read(table.column("label"), "; labels are class numbers"), float)
     labels = _labels(given, len(headers), place)[rows]
     if (changed := labels != labels[0]).any():
         raise InputError(f"{place(rows[changed].min())}: this example has another label elsewhere")
