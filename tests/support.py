@@ -80,6 +80,7 @@ SAVED_FORMS = {
     "case and spaces": lambda t: _csv(t.rename(columns=lambda name: f" {name.upper()} ")),
     "pandas index": lambda t: _csv(t, index=True),
     "pandas index, saved twice": lambda t: _csv(t.reset_index(names="Unnamed: 0"), index=True),
+    "reordered columns": lambda t: _csv(t.iloc[:, ::-1]),
     "trailing delimiter": lambda t: _csv(t).replace(b"\n", b",\n"),
 }
 """Functions from a data frame to the bytes of a file, as people save them."""

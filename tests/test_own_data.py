@@ -106,6 +106,12 @@ def test_folds_cover_every_row_once_and_preprocessing_sees_only_training_rows():
     assert torch.equal(load("own.csv", target="price").train.x, tasks[0].train.x)
 
 
+def test_numbered_columns_are_not_mistaken_for_a_row():
+    pd.DataFrame(np.random.RandomState(0).rand(30, 4)).to_csv("own.csv")
+    task = load("own.csv", target="3")
+    assert (len(task.test), task.test.x.shape[1]) == (6, 3)
+
+
 def test_the_task_is_inferred_and_can_be_overridden():
     houses().assign(price=np.arange(150) % 3, id=range(150)).to_csv("own.csv")
     task = load("own.csv", target="price")

@@ -21,7 +21,7 @@ def typed_columns(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The usable columns, as floats or as text, and notes on what was made of them."""
     columns, notes = {}, []
-    for header in headers:
+    for header in sorted(headers, key=plain):
         numeric = header not in categorical and numbers.looks_numeric(header)
         values = read_column(numbers, header, numeric)
         if header not in categorical and (reason := _useless(header, values)):
@@ -53,6 +53,8 @@ def _useless(header: str, values: pd.Series) -> str | None:
     distinct, filled = values.nunique(), values.count()
     if filled == 0:
         return "it is empty"
+    if distinct == 1 and filled == len(values):
+        return "it is constant"
     if distinct == filled and re.fullmatch(r"index|level0|id|row|rowid|#", plain(header)):
         return "it only names the rows"
     if values.dtype != float and distinct > max(0.9 * filled, 10):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
@@ -32,17 +33,23 @@ class Numbers:
         self.table, self.decimal = table, decimal
 
     def looks_numeric(self, header: str) -> bool:
-        """Whether most of the column's filled cells are numbers."""
-        counts = self.table.cells[header].value_counts()
-        filled = {str(c): n for c, n in counts.items() if str(c).casefold() not in MISSING}
-        numeric = sum(n for cell, n in filled.items() if _readings(cell))
-        return 2 * numeric > sum(filled.values())
+        """Whether most of an even sample of the column's filled cells are numbers."""
+        filled = [cell for cell in self.table.cells[header] if cell.casefold() not in MISSING]
+        sample = filled[:: len(filled) // 200 + 1]
+        return 2 * sum(bool(_readings(cell)) for cell in sample) > len(sample)
 
     def read(self, header: str, advice: str = "") -> "pd.Series[float]":
         """The column, with NaN for missing cells. `advice` ends the error about a bad one."""
         cells = self.table.cells[header]
         filled = [cell for cell in cells.unique() if cell.casefold() not in MISSING]
-        decimal = self.decimal or _evidence(filled) or self._file_decimal
+        text = "".join(filled)
+        decimal = self.decimal or _evidence(filled) if "." in text or "," in text else "."
+        decimal = decimal or self._file_decimal
+        if decimal and not re.search(rf"[^0-9eE{decimal}+-]", text):  # plain numbers, all at once
+            with suppress(ValueError):
+                plain = np.array([cell.replace(",", ".") for cell in filled], np.float64)
+                if (np.abs(plain) <= _LARGEST).all():
+                    return cells.map(pd.Series(plain, filled)).astype(np.float64)
         values = {}
         for cell in filled:
             readings = _readings(cell)

@@ -88,7 +88,7 @@ def _records(text: str, delimiter: str, skip: int = 0) -> Iterator[_Record]:
 
 
 def _find_header(path: Path, text: str, expected: str) -> tuple[str, int, list[str]]:
-    """The delimiter, line and cells of the fullest early row that names `expected`."""
+    """The delimiter, line and cells of the first of the widest early rows that name `expected`."""
     rows = []
     for delimiter in ",;\t|":
         try:
@@ -99,17 +99,14 @@ def _find_header(path: Path, text: str, expected: str) -> tuple[str, int, list[s
     if not rows:
         raise InputError(f"{path} is empty, or is not a table")
     named = [entry for entry in rows if plain(expected) in map(plain, entry[2])]
-    delimiter, line, header = max(named or rows, key=lambda entry: _fullness(entry[2]))
+    delimiter, line, header = max(named or rows, key=lambda entry: _width(entry[2]))
     if not named:
         raise unknown(f"column of {path}", expected, filter(None, header[:50]))
-    while not header[-1]:
-        header = header[:-1]
-    return delimiter, line, header
+    return delimiter, line, header[: _width(header)]
 
 
-def _fullness(row: Sequence[str]) -> tuple[int, int]:
-    """Words count before numbers, so that a header beats the rows under it."""
-    return sum(any(map(str.isalpha, cell)) for cell in row), sum(map(bool, row))
+def _width(row: Sequence[str]) -> int:
+    return max(place for place, cell in enumerate(row, 1) if cell)
 
 
 def _named(path: Path, cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
