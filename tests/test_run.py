@@ -10,6 +10,9 @@ import pytest
 import torch
 from support import copy_plugins, edit, result_files, tiny
 
+from uqbench import InputError
+from uqbench._runner.request import make_request
+
 SHORT_MAP = "--set=map.steps=10"
 
 
@@ -176,3 +179,14 @@ def test_a_config_file_runs_one_method_under_several_labels(cli):
 def test_a_bad_config_file_is_refused(cli, text, words):
     Path("run.toml").write_text(text)
     assert cli(*tiny("jitter", "--config=run.toml")).refused(*words)
+
+
+def test_a_label_can_start_from_an_earlier_one():
+    Path("run.toml").write_text(
+        '[labels]\na = "map"\nb = "a"\n[settings]\na = {steps = 1, prior_std = 2}\nb.steps = 3'
+    )
+    request = make_request(Path("run.toml"), {})
+    assert (request.labels["b"], request.settings["b"]) == ("map", {"steps": 3, "prior_std": 2})
+    Path("run.toml").write_text('[labels]\nb = "a"\na = "b"')
+    with pytest.raises(InputError, match="defined before"):
+        make_request(Path("run.toml"), {})

@@ -11,6 +11,7 @@ from uqbench._errors import InputError
 from uqbench._files import json_bytes, write_atomically
 from uqbench._results import Cell, Folder, Manifest, differences, read_folder, read_manifest, to_csv
 from uqbench._runner.collect import stack
+from uqbench._runner.plan import OWN_TABLES
 
 logger = logging.getLogger("uqbench")
 _WAYS_OUT = "use another --out, rerun those too, or discard them with --overwrite"
@@ -27,9 +28,9 @@ def check_writable(folder: Path, what: str) -> None:
 def earlier_results(out: Path, new: Manifest, cells: set[Cell]) -> Folder | None:
     """The folder's results if some must be kept; an error if they cannot stand beside `new`."""
     if not (out / "manifest.json").exists():
-        for name in ("metrics", "costs", *new.benchmarks):
-            if (out / f"{name}.csv").exists():
-                raise InputError(f"{out} holds a {name}.csv but no manifest.json; {_WAYS_OUT}")
+        for name in (*(f"{table}.csv" for table in (*OWN_TABLES, *new.benchmarks)), "report.html"):
+            if (out / name).exists():
+                raise InputError(f"{out} holds a {name} but no manifest.json; {_WAYS_OUT}")
         return None
     old = read_manifest(out)
     kept = {outcome.cell for outcome in old.completed} - cells

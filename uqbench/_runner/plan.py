@@ -1,21 +1,18 @@
 """Turns a request into jobs with cache keys. Every mistake in the request is refused here."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
-import torch
 
 from uqbench._benchmark import Benchmark
-from uqbench._data import Rows, task_digest
+from uqbench._data import Rows
 from uqbench._errors import InputError, Unsupported, unknown
-from uqbench._fitted import build, describe
-from uqbench._isolation import derive_seed, isolated
+from uqbench._fitted import describe
+from uqbench._isolation import derive_seed
 from uqbench._method import Problem
 from uqbench._networks.layered import CONVOLUTIONAL
 from uqbench._profiles import OWN_DATA, OWN_OOD, PROFILES
@@ -30,38 +27,16 @@ from uqbench._results import (
     Protocol,
     check_name,
 )
-from uqbench._runner.fitting import FitJob
+from uqbench._runner.fits import Fits, Node, cache_key, recorded
 from uqbench._runner.request import Request
 from uqbench._runner.scoring import ScoreJob
 from uqbench._runner.tasks import Loaded, Tasks
 from uqbench._settings import as_json, config_class, override, parse
-from uqbench._sources import Source, closure, digest
+from uqbench._sources import closure, digest
 from uqbench.metrics import DIRECTIONS
 
 logger = logging.getLogger("uqbench")
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    """A job, the fits that it needs first, and its place in the cache."""
-
-    kind: Literal["fit", "scores"]
-    key: str
-    title: str
-    job: FitJob | ScoreJob
-    sources: Mapping[str, Source]
-    needs: "tuple[Node, ...]"
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    """A method with all its settings resolved for one task, and its teacher likewise."""
-
-    name: str
-    settings: dict[str, Any]
-    candidates: list[dict[str, object]]
-    source: str
-    teacher: "_Recipe | None"
+OWN_TABLES = ("metrics", "costs", "leaderboard", "comparisons", "claims")
 
 
 @dataclass
@@ -84,9 +59,7 @@ class Planner:
             self.profile = replace(self.profile, digits=OWN_DATA, letters=OWN_OOD)
         self.device = environment.hardware["device"]
         self.tasks = Tasks(registry, request.settings, data)
-        self._fits: dict[str, Node] = {}
-        self._sources: dict[str, str] = {}
-        self._training_digests: dict[str, str] = {}
+        self.fits = Fits(registry, request.settings, self.device)
         self._plan = Plan(
             Manifest(
                 profile=request.profile,
@@ -119,7 +92,7 @@ class Planner:
         for benchmark in benchmarks:
             self._add_benchmark(benchmark, sorted(set(labels)))
         manifest.datasets = dict(sorted(self.tasks.records.items()))
-        used = {*labels, *self._sources, *manifest.benchmarks, *manifest.datasets}
+        used = {*labels, *self.fits.sources, *manifest.benchmarks, *manifest.datasets}
         for owner in sorted(request.settings.keys() - used):
             logger.warning("the settings of %s have no effect: it is not in this run", owner)
         return self._plan
@@ -146,7 +119,7 @@ class Planner:
 
     def _add_benchmark(self, benchmark: Benchmark, labels: list[str]) -> None:
         name, config, manifest = benchmark.name, benchmark.config, self._plan.manifest
-        if name in ("metrics", "costs", "leaderboard", "comparisons", "claims"):
+        if name in OWN_TABLES:
             raise InputError(f"a benchmark cannot be named {name!r}: the run writes {name}.csv")
         sources = {**self.registry.benchmarks[name].sources, **closure(ScoreJob.__module__)}
         data = {n: self.tasks.identity(n) for n in (*config.datasets, *config.eval_datasets)}
@@ -183,14 +156,14 @@ class Planner:
         if not (required := benchmark.requires()):
             return None
         try:
-            recipe = self._recipe(*required, problem, loaded.task.select)
+            recipe = self.fits.recipe(*required, problem, loaded.task.select)
         except Unsupported as error:
             raise InputError(
                 f"{benchmark.name} needs {required[0]}, which declines {loaded.name}: {error}"
             ) from None
         protocol = self._plan.manifest.benchmarks[benchmark.name].protocol
-        protocol.references[loaded.name] = {recipe.name: _recorded(recipe)}
-        return self._fit(recipe, loaded, problem, "reference")
+        protocol.references[loaded.name] = {recipe.name: recorded(recipe)}
+        return self.fits.node(recipe, loaded, problem, "reference")
 
     def _add_cells(
         self,
@@ -205,7 +178,7 @@ class Planner:
         name, others = self.request.labels.get(label, label), self._others(benchmark, loaded)
         try:
             given = self.request.settings.get(label, {})
-            recipe = self._recipe(name, given, problem, loaded.task.select)
+            recipe = self.fits.recipe(name, given, problem, loaded.task.select)
         except InputError:
             raise
         except Exception as error:
@@ -216,11 +189,11 @@ class Planner:
             return
         record = MethodRecord(method=name, source=recipe.source, settings={})
         settings = manifest.methods.setdefault(label, record).settings
-        settings.setdefault(loaded.name, _recorded(recipe))
+        settings.setdefault(loaded.name, recorded(recipe))
 
         plugin, own = self.registry.benchmarks[benchmark.name], manifest.benchmarks[benchmark.name]
         for cell in cells:
-            fit = self._fit(recipe, loaded, problem, cell.seed)
+            fit = self.fits.node(recipe, loaded, problem, cell.seed)
             job = ScoreJob(
                 benchmark=plugin.reference,
                 method=fit.job.method,
@@ -234,74 +207,9 @@ class Planner:
             )
             data = [one.digest for one in (loaded, *others.values())]
             needs = (fit, reference) if reference else (fit,)
-            key = _key([need.key for need in needs], job.seed, own.source, job.settings, data)
+            key = cache_key([need.key for need in needs], job.seed, own.source, job.settings, data)
             sources = {**fit.sources, **needs[-1].sources, **plugin.sources}
             self._plan.cells[cell] = Node("scores", key, str(cell), job, sources, needs)
-
-    def _source(self, name: str) -> str:
-        if name not in self._sources:
-            sources = {**self.registry.methods[name].sources, **closure(FitJob.__module__)}
-            self._sources[name] = digest(sources)
-        return self._sources[name]
-
-    def _recipe(
-        self,
-        name: str,
-        settings: Mapping[str, object],
-        problem: Problem,
-        select: bool,
-        pupils: tuple[str, ...] = (),
-    ) -> _Recipe:
-        if pupils.count(name) > 1:
-            raise InputError(f"methods require each other in a circle: {' -> '.join(pupils)}")
-        settings = {**self.request.settings.get(name, {}), **settings}
-        source = self._source(name)
-        with isolated(0):
-            method = build(self.registry.methods[name].cls, problem, settings)
-        required = method.requires()
-        teacher = self._recipe(*required, problem, select, (*pupils, name)) if required else None
-        candidates: list[dict[str, object]] = []
-        for changes in method.candidates() if select and not teacher else ():
-            free = {key: value for key, value in changes.items() if key not in settings}
-            override(method.config, free, name)  # to refuse a mistake now
-            candidates += [] if free in candidates else [free]
-        return _Recipe(name, as_json(method.config), candidates, source, teacher)
-
-    def _fit(self, recipe: _Recipe, loaded: Loaded, problem: Problem, seed: int | str) -> Node:
-        teacher = self._fit(recipe.teacher, loaded, problem, seed) if recipe.teacher else None
-        plugin = self.registry.methods[recipe.name]
-        job = FitJob(
-            method=plugin.reference,
-            teacher=teacher.job.method if teacher else None,
-            settings=recipe.settings,
-            candidates=recipe.candidates,
-            task=replace(loaded.task, test=Rows(), showcase=0),
-            network=problem.network.name,
-            budget=problem.budget,
-            seed=derive_seed(seed, loaded.name, loaded.split, recipe.name, "fit"),
-            device=self.device,
-        )
-        if loaded.digest not in self._training_digests:
-            self._training_digests[loaded.digest] = task_digest(job.task)
-        key = _key(
-            *(job.seed, _recorded(recipe), job.network, job.budget, job.device, recipe.source),
-            *(self._training_digests[loaded.digest], teacher and teacher.key, torch.__version__),
-        )
-        split = f", split {loaded.split}" if loaded.split else ""
-        title = f"fit {recipe.name} on {loaded.name}{split}, seed {seed}"
-        needs = (teacher,) if teacher else ()
-        sources = {**plugin.sources, **(teacher.sources if teacher else {})}
-        return self._fits.setdefault(key, Node("fit", key, title, job, sources, needs))
-
-
-def _recorded(recipe: _Recipe) -> dict[str, Any]:
-    """The settings for the manifest, with the rest under names that no setting can have."""
-    if recipe.candidates:
-        return recipe.settings | {"chosen among": recipe.candidates}
-    if recipe.teacher is None:
-        return recipe.settings
-    teacher = {"source": recipe.teacher.source, "settings": _recorded(recipe.teacher)}
-    return recipe.settings | {f"requires {recipe.teacher.name}": teacher}
 
 
 def _check_fits(benchmark: Benchmark, loaded: Loaded, others: Mapping[str, Loaded]) -> None:
@@ -316,7 +224,3 @@ def _check_fits(benchmark: Benchmark, loaded: Loaded, others: Mapping[str, Loade
                 f"{benchmark.name} cannot score on {name}: it must be another data set than "
                 f"{loaded.name}, with test inputs of the same shape"
             )
-
-
-def _key(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from uqbench._errors import InputError
+from uqbench._runner.fits import Node
 from uqbench._runner.fitting import FitJob
-from uqbench._runner.plan import Node
 from uqbench._runner.progress import Bars
 from uqbench._runner.store import Entry, Store
 from uqbench._runner.work import (
