@@ -11,7 +11,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 BASELINE := results/baselines/quick.json
 
-.PHONY: results test lint gate baseline measure-gate speed tables
+.PHONY: results test lint gate baseline measure-gate studies speed tables
 
 results: $(READY)
 	$(BIN)/python run_all.py $(ARGS)
@@ -35,6 +35,13 @@ baseline: $(READY)
 
 measure-gate: baseline
 	$(BIN)/python scripts/measure_gate.py results/ten-seeds
+
+studies: $(READY)
+	for study in ablation chunked real-samples toy; do \
+		$(BIN)/uqbench run --config studies/$$study.toml --out results/studies/$$study \
+			--overwrite || exit; \
+	done
+	$(BIN)/python scripts/ablation.py results/studies/ablation
 
 speed: $(READY)
 	$(BIN)/python scripts/speed.py
