@@ -57,6 +57,11 @@ def test_equal_methods_are_rarely_told_apart():
     assert sum((own["verdict"] != "not separable").any() for own in trials) <= 8
 
 
+def test_counts_that_agree_by_chance_are_not_taken_as_certain():
+    values, sizes = {"a": [0.9, 0.9], "b": [0.92, 0.92]}, {"test": 50}
+    assert analysed(values, "seed", "accuracy", sizes)[1]["verdict"].tolist() == ["not separable"]
+
+
 def test_one_seed_cannot_tell_and_constants_do_not_break():
     leaders, comparisons = analysed({"a": [1.0], "b": [100.0, 101.0]})
     assert comparisons["verdict"].tolist() == ["cannot tell"]

@@ -23,11 +23,15 @@ def of_run(finished: Finished) -> str:
         lines += [f"Profile {manifest.profile} ({', '.join(manifest.datasets)}), {seeds}", ""]
     for dataset, own in columns.items():
         table = pd.DataFrame(own).rename_axis(index=None, columns=dataset)
-        lines += [table.to_string(float_format="{:.4f}".format, na_rep="-", line_width=120), ""]
+        lines += [table.to_string(float_format=_number, na_rep="-", line_width=120), ""]
     lines += [f"Jobs: {finished.computed} run, {finished.cached} reused from the cache. Wrote:"]
     lines += [f"  {path}" for path in dict.fromkeys(map(_shown, finished.paths))]
     lines += [*problems(manifest), *(f"Failed: {reason}" for reason in finished.figure_failures)]
     return "\n".join(lines)
+
+
+def _number(value: float) -> str:
+    return f"{value:.5f}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
 
 
 def _shown(path: Path) -> Path:

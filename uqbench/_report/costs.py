@@ -1,5 +1,6 @@
 """What each method costs, and the figure of quality against cost."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -48,7 +49,10 @@ def quality_against_cost(
         for (cost, label), panel in zip(AXES.items(), panels, strict=True):
             for method, x, y in zip(rows["method"], rows[cost], rows["mean"], strict=True):
                 panel.plot(max(x, 0.01), y, markers[method], color=colors[method], ms=6.5)
-            panel.set(xscale="log", xlabel=label)
+            decades = np.log10(rows[cost].clip(lower=0.01))
+            limits = 10.0 ** (np.floor(decades.min()) - 0.1), 10.0 ** (np.ceil(decades.max()) + 0.1)
+            panel.set(xscale="log", xlabel=label, xlim=limits)
+            panel.tick_params(axis="x", which="minor", labelbottom=False)
         panels[0].set_ylabel(f"{dataset}\n{heading}".replace(" (", "\n("))
         if rows["metric"].iloc[0] != "auroc":
             panels[0].invert_yaxis()

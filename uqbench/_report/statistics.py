@@ -8,6 +8,7 @@ rows / training rows) (Nadeau and Bengio, 2003).
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import pandas as pd
@@ -36,9 +37,10 @@ class Estimate:
     freedom: float
 
     @classmethod
-    def mean_of(cls, values: "pd.Series[float]", overlap: float = 0) -> "Estimate":
-        count = len(values)
-        return cls(values.mean(), values.var() * (1 / max(count, 1) + overlap), count - 1)
+    def mean_of(cls, values: "pd.Series[float]", overlap: float = 0, step: float = 0) -> "Estimate":
+        """Values that move in steps can agree by chance, so rounding's variance is the least."""
+        count, variance = len(values), max(values.var(), step**2 / 12)
+        return cls(values.mean(), variance * (1 / max(count, 1) + overlap), count - 1)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference of independent estimates, with Welch's degrees of freedom."""
@@ -80,9 +82,12 @@ class _Contest:
         direction = manifest.directions.get(headline.key["metric"], "neither")
         self.sign = {"higher": 1, "lower": -1, "neither": 0}[direction]
         sizes = manifest.datasets.get(headline.key["dataset"], {}).get("rows")
-        self.overlap = 0.0
+        overlap = step = 0.0
         if sizes and self.unit == "split":
-            self.overlap = sizes["test"] / (sizes["train"] + sizes["validation"])
+            overlap = sizes["test"] / (sizes["train"] + sizes["validation"])
+        if sizes and headline.key["metric"] in ("accuracy", "coverage95"):
+            step = 1 / sizes["test"]
+        self.mean_of = partial(Estimate.mean_of, overlap=overlap, step=step)
 
     def comparisons(self) -> Iterator[dict[str, object]]:
         """Bonferroni's correction shares the 5% among the metric's pairs."""
@@ -91,10 +96,10 @@ class _Contest:
             first, second = self.values[a], self.values[b]
             if self.unit == "split":
                 differences = (first - second).dropna()
-                count, estimate = len(differences), Estimate.mean_of(differences, self.overlap)
+                count, estimate = len(differences), self.mean_of(differences)
             else:
                 count = min(len(first), len(second))
-                estimate = Estimate.mean_of(first) - Estimate.mean_of(second)
+                estimate = self.mean_of(first) - self.mean_of(second)
             low, high = estimate.interval(ALPHA / len(pairs))
             verdict = CANNOT_TELL if count < 2 else NOT_SEPARABLE
             if low > 0 or high < 0:
@@ -112,7 +117,7 @@ class _Contest:
         for method, own in self.values.items():
             verdict = verdicts.get((method, best)) or verdicts.get((best, method))
             standing = "tied" if verdict == NOT_SEPARABLE else ""
-            low, high = Estimate.mean_of(own, self.overlap).interval()
+            low, high = self.mean_of(own).interval()
             yield self.headline.key | {
                 **{"heading": self.headline.heading, "method": method, "over": f"{self.unit}s"},
                 **{"n": len(own), "mean": means[method], "standard_error": own.sem()},

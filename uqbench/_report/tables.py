@@ -128,7 +128,7 @@ def cost_tables(costs: pd.DataFrame) -> Iterator[Table]:
     """`costs` is what `per_fit` returns."""
     for dataset, own in costs.groupby("dataset"):
         rows = [
-            [Entry(str(method)), *(Entry(f"{v:,.{int(v < 100)}f}", v) for v in values)]
+            [Entry(str(method)), *(Entry(f"{v:,.{2 * (v < 100)}f}", v) for v in values)]
             for method, *values in own.drop(columns="dataset").itertuples(index=False)
         ]
         headings = [
