@@ -87,20 +87,30 @@ class PosteriorFidelity(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Left: the distance from the true posterior's predictions, which cannot be told from
-        zero below the dotted floor. Right: under 1, a method is more certain than it should be."""
-        figure = Figure(figsize=(11, 4.4))
-        left, right = figure.subplots(1, 2)
-        plotting.lines(left, data, data.rows, "x", "wasserstein")
-        left.plot(data.rows.groupby("x")["reference_floor"].mean(), "k:", lw=1.6)
-        left.set(yscale="log", ylabel="Wasserstein distance (units of y)")
-        plotting.lines(right, data, data.rows, "x", "spread_ratio")
-        right.set(ylabel="standard deviation / the true one", ylim=(0, None))
-        plotting.legend(figure, data, {"between HMC's chains": ":"})
+        """Left and middle: the distance from the true posterior's predictions. The dotted floor is
+        that between the reference's own chains. Right: under 1, a method is too certain."""
+        figure = Figure(figsize=(11.5, 4.4))
+        *ranks, spreads = figure.subplots(1, 3, width_ratios=[1, 1, 1.6])
+        for panel, region in zip(ranks, ("inside", "outside"), strict=True):
+            own = data.metrics[data.metrics["condition"] == f"region={region}"]
+            values = own.groupby(["metric", "method"])["value"].agg(["mean", "min", "max"])
+            for place, (method, color) in enumerate(data.colors.items()):
+                mean, low, high = values.loc["wasserstein"].loc[method]
+                panel.plot([low, high], [place, place], color=color, lw=2)
+                panel.plot(mean, place, "o", color=color)
+            panel.axvline(values.loc["reference_floor"]["mean"].mean(), color="k", ls=":")
+            panel.set(title=f"{region} the data", xscale="log", xlabel="Wasserstein distance")
+            panel.set_yticks(range(len(data.colors)), data.colors)
+            panel.tick_params(labelleft=region == "inside")
+            panel.tick_params(axis="x", which="minor", labelbottom=False)
+            panel.invert_yaxis()
+        plotting.lines(spreads, data, data.rows, "x", "spread_ratio")
+        spreads.set(ylabel="standard deviation / the true one", ylim=(0, None))
         worst, fewest = data.rows["reference_rhat"].max(), data.rows["reference_ess"].min()
         figure.suptitle(
             f"Distance from the true posterior on {data.dataset} ({data.caption})\n"
-            f"The reference has R-hat ≤ {worst:.3f} and an effective sample size ≥ {fewest:,.0f}"
+            f"The reference has R-hat ≤ {worst:.3f} and an effective sample size ≥ {fewest:,.0f}; "
+            "dotted, the distance between its own chains"
         )
         return figure
 

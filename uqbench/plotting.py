@@ -1,6 +1,5 @@
 """What benchmarks need to draw their figures in one style."""
 
-import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -107,5 +106,7 @@ def legend(figure: FigureBase, data: PlotData, styles: Mapping[str, str] | None 
 
 def _colors(labels: Iterable[str]) -> dict[str, str]:
     labels = set(labels)
-    others = zip(sorted(labels - _FIXED.keys()), itertools.cycle(_SPARE))
+    names = sorted(labels - _FIXED.keys())
+    spare = _SPARE if len(names) <= len(_SPARE) else sns.color_palette("turbo", len(names)).as_hex()
+    others = zip(names, spare, strict=False)
     return {label: color for label, color in _FIXED.items() if label in labels} | dict(others)
