@@ -89,7 +89,7 @@ def test_metrics_follow_from_the_tidy_rows(out):
 
     bins = rows(out, "calibration")
     gap = (bins["confidence"] - bins["accuracy"]).abs()
-    assert value(out, metric="ece") == approx(bins["count"] @ gap / 1000, abs=1e-5)
+    assert value(out, metric="ece", condition="") == approx(bins["count"] @ gap / 1000, abs=1e-5)
     assert rows(out, "turning-mnist").groupby("angle")["mean"].sum().to_numpy() == approx(1, 1e-4)
 
 

@@ -102,5 +102,7 @@ def test_temperature_comes_from_the_validation_rows_alone():
     rows = uqbench.Rows(logits, torch.distributions.Categorical(logits=logits).sample())
     test, values = rows[5000:], scaled(rows[5000:])
     assert values["temperature"] == approx(3, rel=0.05)
-    assert values["nll"] == approx(torch.nn.functional.cross_entropy(test.x, test.y), abs=0.002)
+    assert values["nll"] == approx(
+        torch.nn.functional.cross_entropy(test.x, test.y).item(), abs=0.002
+    )
     assert scaled(uqbench.Rows(test.x, test.y.flip(0)))["temperature"] == values["temperature"]

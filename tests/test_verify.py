@@ -148,6 +148,21 @@ def test_built_in_methods_pass(cli, name):
     assert "29 checks passed, 0 failed" in result.out
 
 
+@pytest.mark.parametrize(
+    ("name", "checks"),
+    [
+        ("sgld --set=sgd_steps=20", 29),
+        ("swag --set=sgd_steps=20", 29),
+        ("laplace", 29),
+        ("hmc --set=leapfrogs=5 --set=chains=4", 10),
+        ("deep-ensemble-outliers --set=members=2", 9),
+        ("adversarial-hypernet-plus --set=teacher=map --set=warm_start=false", 29),
+    ],
+)
+def test_the_further_methods_pass(cli, name, checks):
+    assert f"{checks} checks passed, 0 failed" in cli("verify-method", *name.split()).out
+
+
 def test_a_new_method_passes_and_a_broken_one_exits_with_1(cli):
     assert cli("new-method", "my-idea").status == 0
     assert cli("verify-method", "my_idea.py").status == 0
