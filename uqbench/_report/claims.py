@@ -17,6 +17,7 @@ from uqbench._results import Manifest
 
 HYPERNET = "adversarial-hypernet"
 BASELINES = ("bbb", "bbh", "deep-ensemble", "mc-dropout", "mnf")
+# The ensemble trains on attacked inputs, so it is no measure of robustness that comes for free.
 PLAIN_BASELINES = tuple(name for name in BASELINES if name != "deep-ensemble")
 COLUMNS = ["claim", "measure", "value", "low", "high", "seeds", "at_least", "verdict"]
 _FAR = 50  # degrees
@@ -107,7 +108,7 @@ class _Run:
             condition = f"attack={attack};epsilon=0.2"
             yield _Claim(
                 f"very strong robustness: {'PGD' if attack == 'pgd' else f'FGSM, {attack}'}",
-                "accuracy at ε = 0.2, less the mean of the four baselines not trained on attacks",
+                "accuracy at ε = 0.2, less the mean of bbb, bbh, mc-dropout and mnf",
                 0.2,
                 self.metric([default], benchmark, "accuracy", condition),
                 self.metric(PLAIN_BASELINES, benchmark, "accuracy", condition),
