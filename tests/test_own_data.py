@@ -192,3 +192,10 @@ def test_own_outliers_for_the_built_in_digits_are_not_left_sorted(cli):
     assert x.shape == (60, 1, 28, 28)
     assert len(x[:10].unique()) == 2
     assert "ood-detection: map" in cli("run", "--ood=novel", "--methods=map", "--dry-run").out
+
+
+def test_a_second_run_adds_to_a_benchmarks_further_tables(cli):
+    houses().to_csv("own.csv")
+    common = ["run", "--data=own.csv", "--target=town", "--set=own-data.splits=1", *FAST]
+    assert [cli(*common, f"--seeds={seed}").status for seed in (0, 1, 0)] == [0, 0, 0]
+    assert pd.read_csv("out/calibration-risk.csv")["seed"].value_counts().tolist() == [200, 200]

@@ -54,7 +54,9 @@ class PlotData:
     def repeats(self) -> str:
         """As "3 seeds" or "5 splits", or empty where there is one of each."""
         counts = {"seeds": len(self.seeds), "splits": self.metrics["split"].nunique()}
-        return " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
+        text = " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
+        uneven = self.metrics.groupby("method")["seed"].nunique().nunique() > 1
+        return f"up to {text}" if uneven else text
 
     @property
     def caption(self) -> str:

@@ -38,7 +38,8 @@ def quality_against_cost(
         for rows in [rows for rows in present if len(rows)][
             : 2 if "accuracy" in set(own["metric"]) else 1
         ]:
-            heading = rows["heading"].iloc[0 if rows["metric"].iloc[0] == "nll" else -1]
+            # By entropy, since a single network has no mutual information to show.
+            heading = rows[rows["condition"] != "score=mutual_information"]["heading"].iloc[-1]
             chosen.append((dataset, heading, rows[rows["heading"] == heading].merge(costs)))
     if not chosen:
         return None

@@ -89,7 +89,9 @@ def _conflicts(old: Manifest, new: Manifest, cells: set[Cell]) -> Iterator[str]:
     old_torch, new_torch = (manifest.environment.versions.get("torch") for manifest in (old, new))
     yield from differences(old_torch, new_torch, "torch")
     for name in sorted({cell.benchmark for cell in cells} & new.benchmarks.keys()):
-        yield from differences(old.benchmarks[name], new.benchmarks[name], name)
+        # A plan does not yet know the tables that its jobs will return.
+        records = (own.benchmarks[name].model_dump(exclude={"tables"}) for own in (old, new))
+        yield from differences(next(records), next(records), name)
     for name in sorted({cell.benchmark for cell in cells} - new.benchmarks.keys()):
         protocol = old.benchmarks[name].protocol
         for dataset in sorted(protocol.data.keys() & new.datasets.keys()):
