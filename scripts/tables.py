@@ -1,85 +1,126 @@
 """Rewrite the tables in the README and docs from the committed results; `make tables` runs this.
 
-A table stands between `<!-- table NAME -->` and `<!-- end -->`. A test fails if one has drifted.
+A table stands between `<!-- table NAME ARGUMENT... -->` and `<!-- end -->`, where NAME is a
+function below. A test fails if one has drifted.
 """
 
-import json
 import re
-from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from uqbench._cli.summary import headline_table
-from uqbench._results import read_folder, typed
+from uqbench._report.claims import check_claims
+from uqbench._report.costs import per_fit
+from uqbench._report.headlines import headlines
+from uqbench._report.statistics import analyse
+from uqbench._report.tables import claims_table, cost_tables, leaderboards
+from uqbench._results import Manifest, read_folder, typed
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results"
 
 
+@cache
+def read(folder: str) -> tuple[Manifest, dict[str, pd.DataFrame]]:
+    results = read_folder(RESULTS / folder)
+    return results.manifest, {name: typed(table) for name, table in results.tables.items()}
+
+
 def markdown(table: pd.DataFrame) -> str:
     rows = [list(table.columns), ["---"] * table.shape[1], *table.astype(str).to_numpy().tolist()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def paper() -> str:
-    folder = read_folder(RESULTS / "paper")
-    table = headline_table(typed(folder.tables["metrics"]))
-    formats = {"accuracy": "{:.2%}", "FGSM 0.1": "{:.1%}", "toy RMSE": "{:.1f}"}
-    text = pd.DataFrame({c: table[c].map(formats.get(c, "{:.3f}").format) for c in table.columns})
-    seeds = ", ".join(map(str, folder.manifest.seeds))
-    return f"{markdown(text.rename_axis('method').reset_index())}\n\nSeeds: {seeds}."
+def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
+    manifest, tables = read(folder)
+    rows = tables["metrics"][tables["metrics"]["dataset"] == dataset]
+    rows = rows[rows["benchmark"].isin(benchmarks or manifest.benchmarks)]
+    leaders, _ = analyse(list(headlines(rows)), manifest)
+    return next(leaderboards(leaders, manifest.directions)).markdown()
 
 
-def costs() -> str:
-    folder = read_folder(RESULTS / "paper")
-    rows = typed(folder.tables["costs"]).query("dataset == 'mnist'")
-    by_method = rows.groupby("method")
-    table = {
-        "training, s": by_method["training_seconds"].mean(),
-        "all benchmarks, s": by_method["prediction_seconds"].sum() / by_method["seed"].nunique(),
-        "stored parameters": by_method["stored_parameters"].max(),
-    }
-    text = markdown(pd.DataFrame(table).map("{:,.0f}".format).reset_index())
-    environment = folder.manifest.environment
-    return f"{text}\n\n{environment.hardware['cpu']}, torch {environment.versions['torch']}."
+def claims(folder: str) -> str:
+    rows = check_claims(*read(folder))
+    assert rows is not None
+    return claims_table(rows).markdown()
+
+
+def costs(folder: str, dataset: str) -> str:
+    manifest, tables = read(folder)
+    table = next(own for own in cost_tables(per_fit(tables["costs"])) if own.title == dataset)
+    hardware, versions = manifest.environment.hardware, manifest.environment.versions
+    return f"{table.markdown()}\n{hardware['cpu']}, torch {versions['torch']}.\n"
 
 
 def fgsm() -> str:
-    rows = pd.read_csv(RESULTS / "paper" / "fgsm.csv").query("epsilon in (0.1, 0.2, 0.3)")
-    rows["case"] = rows["attack"] + ", ε = " + rows["epsilon"].astype(str)
+    rows = read("paper")[1]["fgsm"].query("epsilon in (0.1, 0.2, 0.3)")
+    rows = rows.assign(case=rows["attack"] + ", ε = " + rows["epsilon"].astype(str))
     table = rows.pivot_table("accuracy", "method", "case", sort=False)
     return markdown(table.map("{:.1%}".format).reset_index())
 
 
-def toy() -> str:
-    metrics = pd.DataFrame(
-        json.loads((RESULTS / "baselines" / "quick.json").read_text())["metrics"]
-    )
-    columns = {}
-    for metric, region in (("rmse", "inside"), ("spread_std", "inside"), ("spread_std", "outside")):
-        rows = metrics[(metrics["metric"] == metric) & (metrics["condition"] == f"region={region}")]
-        values = rows.set_index("method")["values"]
-        columns[f"`{metric}` {region}"] = values.map(lambda v: f"{min(v):.1f} to {max(v):.1f}")
+def temperature(folder: str) -> str:
+    rows = read(folder)[1]["metrics"].query("benchmark == 'calibration'")
+    means = rows.pivot_table("value", "method", ["condition", "metric"])
+    plain, scaled = means[""], means["scaling=temperature"]
+    columns = {"temperature": scaled["temperature"].map("{:.2f}".format)}
+    for metric in ("nll", "ece"):
+        columns[metric.upper()] = plain[metric].map("{:.4f}".format)
+        columns[f"{metric.upper()}, scaled"] = scaled[metric].map("{:.4f}".format)
     return markdown(pd.DataFrame(columns).reset_index())
 
 
-def whole_file(name: str) -> Callable[[], str]:
-    def table() -> str:
-        text = pd.read_csv(RESULTS / f"{name}.csv", dtype=str, keep_default_na=False)
-        return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
+def toy(folder: str, *names: str) -> str:
+    """The mean over seeds of each named metric, among the toy's data and away from them."""
+    rows = read(folder)[1]["metrics"].query("dataset == 'cubic' and condition != 'region=all'")
+    means = rows.pivot_table("value", "method", ["metric", "condition"])
+    columns = {
+        f"`{name}` {region}": means[name, f"region={region}"].map("{:.2f}".format)
+        for name in names
+        for region in ("inside", "outside")
+    }
+    seeds = ", ".join(map(str, sorted(set(rows["seed"]))))
+    return f"{markdown(pd.DataFrame(columns).reset_index())}\nMean over seeds {seeds}.\n"
 
-    return table
+
+def reference() -> str:
+    rows = read("extended")[1]["metrics"].query("metric.str.startswith('reference_')")
+    table = rows.pivot_table("value", "condition", "metric").rename_axis("region")
+    text = {
+        "distance between its chains": table["reference_floor"].map("{:.2f}".format),
+        "worst R-hat": table["reference_rhat"].map("{:.3f}".format),
+        "least effective sample size": table["reference_ess"].map("{:,.0f}".format),
+    }
+    return markdown(pd.DataFrame(text).rename(lambda name: name.split("=")[1]).reset_index())
 
 
-TABLES = {"paper": paper, "costs": costs, "fgsm": fgsm, "toy": toy} | {
-    path.stem: whole_file(path.stem) for path in RESULTS.glob("*.csv")
-}
+def uci() -> str:
+    tables = read("extended")[1]
+    ours, rows = tables["uci-regression"].groupby(["dataset", "method"]), []
+    for published in tables["uci-regression-published"].to_dict("records"):
+        row = {"data set": published["dataset"], "method": published["method"]}
+        own = ours.get_group(tuple(row.values()))
+        for metric in ("rmse", "nll"):
+            mean, error = own[metric].to_numpy().mean(), own[metric].std() / len(own) ** 0.5
+            worse = " (worse)" if mean > published[metric] + 2 * error else ""
+            row[metric.upper()] = f"{mean:.2f} ± {error:.2f}{worse}"
+            row[f"published {metric.upper()}"] = f"{published[metric]:.2f}"
+        rows.append(row)
+    return markdown(pd.DataFrame(rows))
+
+
+def file(name: str) -> str:
+    text = pd.read_csv(RESULTS / f"{name}.csv", dtype=str, keep_default_na=False)
+    return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
 
 
 def refreshed(text: str) -> str:
-    pattern = r"(<!-- table (\S+) -->\n).*?(<!-- end -->)"
-    return re.sub(pattern, lambda m: f"{m[1]}{TABLES[m[2]]()}\n{m[3]}", text, flags=re.DOTALL)
+    def table(match: re.Match[str]) -> str:
+        name, *arguments = match[2].split()
+        return f"{match[1]}{globals()[name](*arguments)}{match[3]}"
+
+    return re.sub(r"(<!-- table ([^>]+) -->\n).*?(<!-- end -->)", table, text, flags=re.DOTALL)
 
 
 if __name__ == "__main__":

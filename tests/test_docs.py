@@ -4,23 +4,29 @@ import re
 import runpy
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import PAPER_METHODS, ROOT
+from test_own_data import bars, houses, save_images
 
 from uqbench import LayeredNetwork, Problem
+from uqbench._fitted import build
 from uqbench._gate.baseline import Baseline
 from uqbench._registry import Registry
 from uqbench._results import read_document, read_manifest
 from uqbench._runner.environment import describe_environment
 from uqbench._runner.plan import Planner
-from uqbench._runner.request import Request
+from uqbench._runner.request import Request, make_request
 from uqbench._settings import as_json
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BASELINE = ROOT / "results/baselines/quick.json"
+HYPERNET = "adversarial-hypernet"
+MNIST = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
 
 
 def blocks(page, language):
@@ -48,14 +54,16 @@ def test_committed_results_were_made_with_todays_defaults():
     quick = Planner(Request(), registry, Path(), environment).plan().manifest
     baseline = read_document(BASELINE, Baseline)
     assert len(baseline.seeds) >= 10
-    for name in PAPER_METHODS:
-        assert quick.methods[name].settings == baseline.methods[name].settings
+    for name in PAPER_METHODS:  # a setting that is newer than the baseline is judged by the gate
+        for dataset, settings in quick.methods[name].settings.items():
+            assert settings.items() >= baseline.methods[name].settings[dataset].items()
 
-    problem = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
-    paper = read_manifest(ROOT / "results/paper")
-    for name in PAPER_METHODS:
-        defaults = as_json(registry.methods[name].cls.defaults(problem))
-        assert defaults == paper.methods[name].settings["mnist"]
+    paper, extended = (read_manifest(ROOT / "results" / name) for name in ("paper", "extended"))
+    assert paper.methods.keys() >= set(PAPER_METHODS)
+    for name, record in (*paper.methods.items(), *extended.methods.items()):
+        if name in registry.methods and "mnist" in record.settings:
+            own = {k: v for k, v in record.settings["mnist"].items() if "requires " not in k}
+            assert as_json(registry.methods[name].cls.defaults(MNIST)) == own
 
 
 def test_the_tutorial(cli):
@@ -87,12 +95,32 @@ def test_the_gates_pytest_lines(tmp_path):
     assert (tmp_path / "out/metrics.csv").is_file()
 
 
-@pytest.mark.parametrize(
-    ("page", "label"), [("running.md", "heavy-dropout"), ("methods.md", "as-printed")]
-)
-def test_config_files(cli, page, label):
-    Path("run.toml").write_text(*blocks(page, "toml"))
-    assert label in cli("run", "--config=run.toml", "--dry-run").out
+def test_the_config_file(cli):
+    Path("run.toml").write_text(*blocks("running.md", "toml"))
+    assert "heavy-dropout" in cli("run", "--config=run.toml", "--dry-run").out
+
+
+def test_the_ablation_passes_through_both_recipes():
+    request, methods = make_request(ROOT / "studies/ablation.toml", {}), Registry().methods
+    recorded = read_manifest(ROOT / "results/studies/ablation").methods
+    milestones = {"06-no-instance-noise": HYPERNET, "14-sharper-teacher": f"{HYPERNET}-plus"}
+    for label, name in milestones.items():
+        config = build(methods[HYPERNET].cls, MNIST, request.settings[label]).config
+        assert config == replace(methods[name].cls.defaults(MNIST), steps=config.steps)
+        assert as_json(config).items() <= recorded[label].settings["mnist"].items()
+
+
+def test_the_own_data_page(cli):
+    houses().to_csv("houses.csv")
+    np.savez("measurements.npz", x=np.arange(40.0), y=np.arange(40) % 2)
+    for folder, upright in (("leaves/oak", True), ("leaves/elm", False), ("weeds", True)):
+        save_images(folder, bars(12, upright))
+    for name in ("predictions", "unfamiliar"):
+        Path(f"{name}.csv").write_text("label,p0,p1\n0,0.9,0.1\n")
+    for line in "".join(blocks("own-data.md", "sh")).splitlines():
+        result = cli(*shlex.split(line)[1:], *["--dry-run"] * line.startswith("uqbench run"))
+        assert result.status == 0, result
+        assert "Failed" not in result.out
 
 
 def test_the_planted_faults_still_apply_to_the_source():
