@@ -93,12 +93,11 @@ def _from_table(path: Path, config: Config) -> Examples:
         raise InputError(f"{path} has more than the limit of {MAX_FEATURES:,} columns")
     categorical = [table.column(name) for name in config.categorical]
     left_out = {target, *map(table.column, config.ignore)}
-    numeric = target not in categorical and numbers.looks_numeric(target)
-    values = read_column(numbers, target, numeric)
-    if not numeric:  # labels keep their letter case
-        values = table.cells[target].mask(
-            table.cells[target].str.casefold().isin(MISSING - {"none", "-"})
-        )
+    if target not in categorical and numbers.looks_numeric(target):
+        values = read_column(numbers, target, numeric=True)
+    else:  # labels keep their letter case
+        labels = table.cells[target]
+        values = labels.mask(labels.str.casefold().isin(MISSING - {"none", "-"}))
     known = values.notna()
     targets = read_targets(values[known], f"the column {target!r} of {path}", config.task)
     headers = [header for header in table.cells.columns if header not in left_out]
