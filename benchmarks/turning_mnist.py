@@ -86,12 +86,14 @@ class TurningMNIST(Benchmark):
 
         colors = sns.color_palette("dark", data.rows["class"].nunique())
         for panel, method in zip(panels, data.colors, strict=True):
-            _plot_classes(panel, data.rows[data.rows["method"] == method], colors)
+            # Pooling seeds would show an ensemble of them, less sure than any one fit.
+            own = data.rows[data.rows["method"] == method]
+            _plot_classes(panel, own[own["seed"] == own["seed"].min()], colors)
             panel.set_title(method, loc="left", color=data.colors[method], weight="bold")
             panel.set(ylabel="probability", ylim=(-0.1, 1.1), yticks=[0, 0.5, 1])
         panels[-1].set_xticks(range(len(angles)), [f"{angle}°" for angle in angles])
         panels[-1].set(xlabel="rotation, counter-clockwise", xlim=(-0.5, len(angles) - 0.5))
-        seeds = f"pooled over {len(data.seeds)} seeds" if len(data.seeds) > 1 else data.caption
+        seeds = f"the first of {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
             f"Class probabilities on {data.dataset}: mean ± standard deviation over draws\n"
             f"Numerals mark the classes above 5% ({seeds})"
@@ -102,9 +104,8 @@ class TurningMNIST(Benchmark):
 def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
     """Each class is drawn as its own numeral, and as a dot where it is below 5%."""
     for (label, own), color in zip(rows.groupby("class"), colors, strict=True):
-        by_angle = own.groupby("angle")
-        mean = by_angle["mean"].mean().to_numpy()
-        std = np.sqrt(by_angle["variance"].mean() + by_angle["mean"].var(ddof=0)).to_numpy()
+        mean, variance = own.sort_values("angle")[["mean", "variance"]].to_numpy().T
+        std = np.sqrt(variance)
         x = np.arange(len(mean)) + 0.7 * ((int(str(label)) + 0.5) / len(colors) - 0.5)
         low, high, likely = (mean - std).clip(0, 1), (mean + std).clip(0, 1), mean >= 0.05
         panel.vlines(x, low, high, color=color, lw=1.2, alpha=0.6)

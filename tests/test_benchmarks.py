@@ -125,6 +125,17 @@ def test_positive_angles_turn_counter_clockwise():
     torch.testing.assert_close(turned, image.rot90(1, (2, 3)))
 
 
+def test_the_turning_figure_does_not_show_seeds_as_draws(out):
+    first = rows(out, "turning-mnist")
+    both = pd.concat([first, first.assign(seed=first["seed"] + 1, mean=0.1)])
+    images = {"images": pd.read_csv(out / "turning-mnist-images.csv")}
+    colors = dict.fromkeys(first["method"], "black")
+    data = uqbench.plotting.PlotData("mnist-5k", both, both.assign(split=0), images, colors)
+    bars = np.array(turning_mnist.TurningMNIST.plot(data).axes[1].collections[3].get_segments())
+    mean, variance = first[first["class"] == 3][["mean", "variance"]].to_numpy().T
+    assert bars[:, 1, 1] == approx((mean + variance**0.5).clip(0, 1))
+
+
 def test_plot_redraws_the_same_figures_from_the_tables_alone(cli, out):
     shutil.copytree(out, "copy", ignore=shutil.ignore_patterns("figures"))
     assert cli("plot", "copy").status == 0
