@@ -99,7 +99,7 @@ def _how_to_read(rows: pd.DataFrame) -> str:
     count = str(most) if least == most else f"{least} to {most}"
     return (
         f"Mean ± 95% interval over {count} {rows['over'].iloc[0]}. Bold is the best mean; "
-        "† is not separable from it."
+        "† is not separable from it, which does not mean equal."
     )
 
 
