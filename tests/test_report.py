@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import uqbench
+from uqbench._report.costs import per_fit
 from uqbench._report.tables import Entry, Table
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
@@ -73,3 +74,16 @@ def test_exports_escape_their_text():
     assert table.markdown().splitlines()[2] == r"| a\_b\|\<i>& | **99% ± 1** |"
     assert r"a\_b|$<$i$>$\& & \textbf{99\% $\pm$ 1} \\" in table.latex()
     assert table.latex().isascii()
+
+
+def test_a_seed_on_a_slow_machine_does_not_raise_a_methods_times():
+    costs = pd.DataFrame(
+        {
+            "seed": [0, 0, 1, 1],
+            "split": [0, 1, 0, 1],
+            "training_seconds": [1.0, 3.0, 10.0, 30.0],
+            "prediction_seconds": [0.5, 1.5, 5.0, 15.0],
+            "peak_memory_mb": [100.0, 100.0, 200.0, 200.0],
+        }
+    ).assign(benchmark="uci-regression", dataset="d", method="m", stored_parameters=7)
+    assert per_fit(costs).to_numpy().tolist() == [["d", "m", 2.0, 1.0, 7.0, 150.0]]

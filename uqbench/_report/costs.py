@@ -21,11 +21,17 @@ _MARKERS = "osD^v<>PX*hp8"
 
 
 def per_fit(costs: pd.DataFrame) -> pd.DataFrame:
-    """The mean costs of one fit and one pass over the test rows, by data set and method."""
+    """The costs of one fit and one pass over the test rows, by data set and method.
+
+    Times are those of the fastest seed. A busy or slower machine only ever adds time, and a mean
+    would charge that to whichever methods ran on it.
+    """
     rank = costs["benchmark"].map(lambda name: [*_PREDICTING, name].index(name))
     first = costs.assign(rank=rank).sort_values(["rank", "benchmark"]).groupby("dataset")
     own = costs[costs["benchmark"] == first["benchmark"].transform("first").sort_index()]
-    return own.groupby(["dataset", "method"])[[*AXES, "peak_memory_mb"]].mean().reset_index()
+    by_seed = own.groupby(["dataset", "method", "seed"])[[*AXES, "peak_memory_mb"]].mean()
+    summaries = {name: "min" if name.endswith("_seconds") else "mean" for name in by_seed.columns}
+    return by_seed.groupby(["dataset", "method"]).agg(summaries).reset_index()
 
 
 def quality_against_cost(
