@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import uqbench
-from uqbench._report.costs import per_fit
+from uqbench._report.costs import per_fit, quality_against_cost
 from uqbench._report.tables import Entry, Table
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
@@ -87,3 +87,15 @@ def test_a_seed_on_a_slow_machine_does_not_raise_a_methods_times():
         }
     ).assign(benchmark="uci-regression", dataset="d", method="m", stored_parameters=7)
     assert per_fit(costs).to_numpy().tolist() == [["d", "m", 2.0, 1.0, 7.0, 150.0]]
+
+
+def test_cost_is_set_against_the_plain_nll_not_that_under_shift():
+    key = {"dataset": "digits", "method": "map"}
+    leaders = pd.DataFrame(
+        {"heading": ["NLL", "NLL at 60°"], "condition": ["", "angle=60"], "mean": [0.1, 3.0]}
+    ).assign(metric="nll", **key)
+    costs = pd.DataFrame([key]).assign(
+        training_seconds=9, prediction_seconds=1, stored_parameters=5
+    )
+    figure = quality_against_cost(leaders, costs, {"map": "black"})
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[9, 0.1]]

@@ -39,13 +39,15 @@ def quality_against_cost(
 ) -> Figure | None:
     """A row of panels for the main measure of quality on each training set."""
     chosen = []
-    for dataset, own in leaders.groupby("dataset"):
+    # Detection is by entropy, since a single network has no mutual information to show.
+    shown = leaders[leaders["condition"] != "score=mutual_information"]
+    for dataset, own in shown.groupby("dataset"):
         present = [own[own["metric"] == metric] for metric in _QUALITIES]
         for rows in [rows for rows in present if len(rows)][
             : 2 if "accuracy" in set(own["metric"]) else 1
         ]:
-            # By entropy, since a single network has no mutual information to show.
-            heading = rows[rows["condition"] != "score=mutual_information"]["heading"].iloc[-1]
+            plain = rows[rows["condition"] == ""]
+            heading = (plain if len(plain) else rows)["heading"].iloc[-1]
             chosen.append((dataset, heading, rows[rows["heading"] == heading].merge(costs)))
     if not chosen:
         return None
