@@ -75,8 +75,12 @@ class Calibration(Benchmark):
         share of the predictions is used: lower is better."""
         figure, axes = plotting.panels(data, also=[SELECTIVE] if "risk" in data.tables else [])
         if selective := axes.pop(SELECTIVE, None):
-            plotting.lines(selective, data, data.tables["risk"], "coverage", "risk", lw=1)
-            selective.set(xlabel="share answered", ylabel="error rate", xlim=(0.5, 1))
+            risk = data.tables["risk"]
+            plotting.lines(selective, data, risk, "coverage", "risk", lw=1)
+            # Accurate methods err only on the last few percent, so the view starts near those.
+            worst = risk.groupby(["method", "coverage"])["risk"].mean().groupby("coverage").max()
+            start = np.clip(worst.index[worst >= 0.05 * worst.max()].min(), 0.5, 0.9)
+            selective.set(xlabel="share answered", ylabel="error rate", xlim=(start, 1))
             selective.set_ylim(bottom=0)
         plain = data.metrics[data.metrics["condition"] == ""]
         means = plain.groupby(["method", "metric"])["value"].mean()
