@@ -54,9 +54,8 @@ def test_committed_results_were_made_with_todays_defaults():
     quick = Planner(Request(), registry, Path(), environment).plan().manifest
     baseline = read_document(BASELINE, Baseline)
     assert len(baseline.seeds) >= 10
-    for name in PAPER_METHODS:  # a setting that is newer than the baseline is judged by the gate
-        for dataset, settings in quick.methods[name].settings.items():
-            assert settings.items() >= baseline.methods[name].settings[dataset].items()
+    for name in PAPER_METHODS:
+        assert quick.methods[name].settings == baseline.methods[name].settings
 
     paper, extended = (read_manifest(ROOT / "results" / name) for name in ("paper", "extended"))
     assert paper.methods.keys() >= set(PAPER_METHODS)
