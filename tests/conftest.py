@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import dataclass
 
@@ -11,6 +12,10 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all of torch, pandas and matplotlib
 
 
 @pytest.fixture(autouse=True)

@@ -22,6 +22,11 @@ from uqbench._own.sources import Config
 FAST = ["--methods=map", "--set=map.steps=100", "--jobs=1", "--out=out"]
 
 
+def skip_rendering(monkeypatch):
+    """For runs that are only about the tables: saving figures takes most of their time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
 def houses():
     random = np.random.RandomState(0)
     area, town = random.uniform(30, 200, 150), random.choice(["Bern", "Chur", "Sion"], 150)
@@ -47,7 +52,7 @@ def save_images(folder, images):
         Image.fromarray(image).save(f"{folder}/{index}.png")
 
 
-def test_a_regression_table_is_one_command_which_the_report_repeats(cli):
+def test_a_regression_table_is_one_command_which_the_report_repeats(cli, monkeypatch):
     houses().to_csv("my houses.csv")
     result = cli("run", "--data=my houses.csv", "--target=Price", *FAST)
     assert result.status == 0
@@ -58,6 +63,7 @@ def test_a_regression_table_is_one_command_which_the_report_repeats(cli):
     assert len(rows) == 5
     assert rows["rmse"].mean() < 20 < houses()["price"].std() / 4
     (command,) = json.loads(Path("out/manifest.json").read_text())["commands"]
+    skip_rendering(monkeypatch)
     assert cli(*shlex.split(command)[1:], "--out=again").status == 0
     assert Path("again/metrics.csv").read_bytes() == Path("out/metrics.csv").read_bytes()
 
@@ -194,7 +200,8 @@ def test_own_outliers_for_the_built_in_digits_are_not_left_sorted(cli):
     assert "ood-detection: map" in cli("run", "--ood=novel", "--methods=map", "--dry-run").out
 
 
-def test_a_second_run_adds_to_a_benchmarks_further_tables(cli):
+def test_a_second_run_adds_to_a_benchmarks_further_tables(cli, monkeypatch):
+    skip_rendering(monkeypatch)
     houses().to_csv("own.csv")
     common = ["run", "--data=own.csv", "--target=town", "--set=own-data.splits=1", *FAST]
     assert [cli(*common, f"--seeds={seed}").status for seed in (0, 1, 0)] == [0, 0, 0]
