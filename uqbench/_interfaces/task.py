@@ -50,6 +50,10 @@ class Task:
     """The observation noise in the targets' units, where it is known."""
     standardize: bool = True
     """Whether to standardise features and regression targets. Images never are."""
+    shift: int = 0
+    """In training, each image moves at random by up to so many pixels, down and across."""
+    flip: bool = False
+    """In training, each image is mirrored left to right half of the time."""
     select: bool = False
     """Choose settings, and the noise or temperature, on the validation rows; then refit on both."""
     effort: float = 1.0
@@ -83,9 +87,10 @@ class Task:
 def task_digest(task: Task) -> str:
     """A SHA-256 of the task's rows and of the facts that decide how they are used."""
     facts = (task.classes, task.noise_std, task.standardize, task.showcase)
+    augmentation = (task.shift, task.flip) if task.shift or task.flip else ()
     # A classifier's selection shows in its settings, so baselines from without it still apply.
     selects = task.select and task.kind == "regression"
-    digest = hashlib.sha256(repr(facts).encode() + (b"select" if selects else b""))
+    digest = hashlib.sha256(repr(facts + augmentation).encode() + (b"select" if selects else b""))
     for rows in (task.train, task.validation, task.test):
         for tensor in (rows.x, rows.y):
             digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())

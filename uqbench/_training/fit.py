@@ -13,6 +13,7 @@ from uqbench._interfaces.prediction import Regression, classify, regress
 from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Rows, Task
 from uqbench._training import temperature
+from uqbench._training.augmentation import augmenting
 from uqbench._training.model import FittedMethod, SavedModel
 from uqbench._training.recipe import Recipe, Settings
 from uqbench._training.scales import Scale
@@ -123,7 +124,7 @@ def _train(
     data = TrainingData(*rows, teacher.method if teacher else None)
     if isinstance(network, ModuleNetwork) and network.has_batch_norm:
         network.shared.reference.take_from(data.train.x)
-    with network.training_mode(True):
+    with network.training_mode(True), augmenting(task.shift, task.flip):
         method.to(device).train().fit(data)
     for warning in sorted(network.shared.warnings) if isinstance(network, ModuleNetwork) else ():
         data.journal.warn(warning)

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from uqbench._interfaces.task import Rows
+from uqbench._training.augmentation import augmented
 from uqbench._training.checkpoints import Stateful, resumable_steps
+
+_CHECK_EVERY = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,7 @@ def batches(
     `state` lists every module and optimiser that the loop's body changes; a resumed fit restores
     these and nothing else. `schedule` maps progress to a factor on the optimisers' learning rates.
     With `members`, each has a shuffle of its own and a batch is [members, batch_size, ...].
+    Images come with the shifts and flips that the task asks for.
     """
     size = min(batch_size, len(rows))
     per_epoch, seed = len(rows) // size, int(torch.randint(2**62, (), device="cpu"))
@@ -66,11 +70,13 @@ def batches(
                 torch.randperm(len(rows), generator=generator, device="cpu")
                 for _ in range(members or 1)
             ]
-            order = (torch.stack(shuffles) if members else shuffles[0]).to(rows.x.device)
+            order = torch.stack(shuffles) if members else shuffles[0]
+            order = order.to(rows.x.device, non_blocking=not rows.x.is_mps)  # unsafe on Apple's
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * schedule(step / steps)
         index = order.narrow(-1, step % per_epoch * size, size)
-        yield Batch(rows.x[index], rows.y[index], step=step, progress=step / steps)
+        x = augmented(rows.x[index]) if rows.x.ndim == 4 else rows.x[index]
+        yield Batch(x, rows.y[index], step=step, progress=step / steps)
 
 
 def minimize(
@@ -91,7 +97,8 @@ def minimize(
     ):
         optimizer.zero_grad()
         value = loss(batch)
-        if not value.isfinite():
+        # Reading a value makes the host wait for a device, so there it is rarely read.
+        if (value.is_cpu or batch.step % _CHECK_EVERY == 0) and not value.isfinite():
             raise FloatingPointError(f"the loss is {value.item()} at step {batch.step}")
         value.backward()
         optimizer.step()

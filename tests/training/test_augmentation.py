@@ -1,0 +1,26 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from uqbench import Rows, Task, batches
+from uqbench._interfaces.task import task_digest
+from uqbench._training.augmentation import augmenting
+
+
+@pytest.mark.parametrize("members", [None, 2])
+def test_each_image_gets_one_of_the_shifts_and_flips_and_all_of_them_occur(members):
+    image = torch.rand(3, 5, 7)
+    padded = functional.pad(image, [1] * 4, mode="replicate")
+    crops = [padded[:, y : y + 5, x : x + 7] for y in range(3) for x in range(3)]
+    possible = torch.stack([*crops, *(crop.flip(2) for crop in crops)]).flatten(1)
+    rows = Rows(image.expand(300, -1, -1, -1), torch.zeros(300))
+    with augmenting(shift=1, flip=True):
+        (batch,) = batches(rows, steps=1, batch_size=300, state=[], members=members)
+    matches = (batch.x.reshape(-1, 1, image.numel()) == possible).all(-1)
+    assert matches.any(1).all()
+    assert matches.any(0).all()
+    assert next(batches(rows, steps=1, batch_size=300, state=[])).x.equal(rows.x)
+
+
+def test_augmentation_is_part_of_a_tasks_identity():
+    assert len({task_digest(Task(**how)) for how in ({}, {"shift": 2}, {"flip": True})}) == 3
