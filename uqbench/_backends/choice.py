@@ -9,6 +9,7 @@ from uqbench._backends.backbone import OnBackbone
 from uqbench._backends.factory import Factory
 from uqbench._backends.layered import LayeredNetwork
 from uqbench._backends.module import ModuleNetwork, Shared
+from uqbench._backends.residual import ResidualNetwork
 from uqbench._interfaces.network import Network
 
 
@@ -26,6 +27,8 @@ class NetworkChoice:
             match look_up(self.name):
                 case (_, "layers", _):
                     return LayeredNetwork(self.name, shape, outputs)
+                case (_, "blocks", widths):
+                    return ResidualNetwork(self.name, widths, shape, outputs)
                 case (_, "backbone", load):
                     return OnBackbone(self.name, load(), shape, outputs)
                 case (_, "factory", factory):

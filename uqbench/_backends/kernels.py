@@ -8,6 +8,7 @@ The input is unfolded along its width only, into one strip for each image row. T
 an output row are then `kernel` consecutive strips: a matrix that needs no further copy.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -39,6 +40,13 @@ def max_pool(h: Tensor) -> Tensor:
         pooled: Tensor = _PairMax.apply(_PairMax.apply(h, 3), 2)
         return pooled
     return torch.maximum(*_pairs(torch.maximum(*_pairs(h, 2)), 3))
+
+
+def split(tensors: list[Tensor], size: int, dim: int, length: int) -> list[tuple[Tensor, ...]]:
+    """Cut tensors into matching blocks along `dim`; one that broadcasts goes to every block."""
+    count = math.ceil(length / size)
+    cut = [[t] * count if t.shape[dim] == 1 or count == 1 else t.split(size, dim) for t in tensors]
+    return list(zip(*cut, strict=True))
 
 
 def _windows(rows: Tensor, kernel: int) -> Tensor:

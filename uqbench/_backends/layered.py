@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from uqbench._backends.architectures import architecture
-from uqbench._backends.kernels import convolve, max_pool, strips
+from uqbench._backends.compiled import stage
+from uqbench._backends.kernels import convolve, max_pool, split, strips
 from uqbench._errors import InputError
 from uqbench._interfaces.network import Head, Network
 
@@ -110,12 +112,16 @@ class LayeredNetwork(Network):
         return h
 
     def _convolve(self, tensors: list[Tensor], x: Tensor, masks: list[Tensor]) -> Tensor:
-        """The convolutional layers, block by block."""
+        """The convolutional layers. Without compiled kernels, a CPU works block by block."""
+        if not x.is_cpu:
+            return _grouped(tensors, x, masks)
+        if stage.serves(tensors, x, masks):
+            return stage.convolve(tensors, x, masks)
         draws, first = max(len(t) for t in (tensors[0], x, *masks)), self.layers[0]
         examples = _BLOCK_EXAMPLES * max(_BLOCK_DRAWS // draws, 1)
-        tensor_blocks = _split([t.contiguous() for t in tensors], _BLOCK_DRAWS, 0, draws)
+        tensor_blocks = split([t.contiguous() for t in tensors], _BLOCK_DRAWS, 0, draws)
         results = []
-        for inputs, *example_masks in _split([x, *masks], examples, -1, x.shape[-1]):
+        for inputs, *example_masks in split([x, *masks], examples, -1, x.shape[-1]):
             # Whatever no draw changes is computed once: the strips, and with dropout the product.
             inputs = inputs.contiguous()
             columns = first.columns(inputs) if len(x) == 1 else None
@@ -123,7 +129,7 @@ class LayeredNetwork(Network):
             if columns is not None and len(tensors[0]) == 1:
                 product = first.multiply(tensors[0], columns)
             blocks = []
-            draw_blocks = _split([inputs, *example_masks], _BLOCK_DRAWS, 0, draws)
+            draw_blocks = split([inputs, *example_masks], _BLOCK_DRAWS, 0, draws)
             for block, (h, *block_masks) in zip(tensor_blocks, draw_blocks, strict=True):
                 if product is not None:
                     h = product
@@ -144,8 +150,16 @@ class LayeredNetwork(Network):
         return h
 
 
-def _split(tensors: list[Tensor], size: int, dim: int, length: int) -> list[tuple[Tensor, ...]]:
-    """Cut tensors into matching blocks along `dim`; one that broadcasts goes to every block."""
-    count = math.ceil(length / size)
-    cut = [[t] * count if t.shape[dim] == 1 or count == 1 else t.split(size, dim) for t in tensors]
-    return list(zip(*cut, strict=True))
+def _grouped(tensors: list[Tensor], x: Tensor, masks: list[Tensor]) -> Tensor:
+    """For a device: one convolution for each layer, with a group of channels for each draw."""
+    draws, h = max(len(t) for t in (tensors[0], x, *masks)), x.movedim(-1, 0)
+    for index, (weight, bias) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
+        if len(weight) == 1:  # the draws share it, so they are just more images
+            h = functional.conv2d(h.flatten(0, 1), weight[0], bias[0]).unflatten(0, h.shape[:2])
+        else:
+            h = functional.conv2d(
+                h.flatten(1, 2), weight.flatten(0, 1), bias.flatten(), groups=h.shape[1]
+            ).unflatten(1, (draws, -1))
+        h = h * masks[index].movedim(-1, 0) if masks else h
+        h = functional.max_pool2d(h.flatten(1, 2), 2).relu().unflatten(1, h.shape[1:3])
+    return h.movedim(0, -1)

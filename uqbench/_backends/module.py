@@ -1,6 +1,6 @@
-"""Any `nn.Module` as the main network, evaluated by a plain loop over draws."""
+"""Any `nn.Module` as the main network, evaluated draw by draw on a CPU and batched on a device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,9 +8,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from uqbench._backends.batched import Masks, in_batches
 from uqbench._backends.factory import Builder, Factory, frozen_tensors
 from uqbench._backends.heads import find_head
-from uqbench._backends.passes import Pass, Statistics
+from uqbench._backends.passes import Statistics
 from uqbench._backends.statistics import FEWEST_ROWS, Reference
 from uqbench._backends.wrapped import PROBE_ROWS, Wrapped
 from uqbench._interfaces.network import Head, Network
@@ -47,6 +48,7 @@ class ModuleNetwork(Network):
             module, version_1 = self._builder.build_from(0), self.shared.version_1
             self.wrapped = found = Wrapped(module, self.input_shape, outputs, classifies, version_1)
         self._module, self._names = module, list(found.trainable)
+        self._can_batch = True
         self.shapes = [tuple(weight.shape) for weight in found.trainable.values()]
         self.hidden_shapes, self.dropout_rates = found.hidden_shapes, found.dropout_rates
         self.has_batch_norm, self.takes_indices = found.has_batch_norm, found.takes_indices
@@ -97,42 +99,61 @@ class ModuleNetwork(Network):
             self.shared.training = before
 
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        return torch.stack([outputs for outputs, _ in self._draws(weights, x, masks)])
+        return self._draws(weights, x, masks, features=False)
 
     def _paired_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         _ = self.head  # to decline a network without one
-        layers = (done.last_layer for _, done in self._draws(weights, x, masks))
-        return torch.stack([layer.features()[: x.shape[1]] for layer in layers if layer])
+        return self._draws(weights, x, masks, features=True)
 
     @property
     def head(self) -> Head:
         return self._head or super().head
 
-    def _draws(
-        self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]
-    ) -> Iterator[tuple[Tensor, Pass]]:
-        self._module.to(x.device)
+    def _draws(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor], features: bool) -> Tensor:
+        """The outputs or the features of each draw."""
+        if next(self._module.parameters()).device != x.device:
+            self._module.to(x.device)
         training = self.shared.training and weights.requires_grad and torch.is_grad_enabled()
-        draws = max(len(t) for t in (weights, x, *masks))
-        by_draw = (t.expand(draws, *t.shape[1:]) for t in (weights, x, *masks))
-        for own, inputs, *own_masks in zip(*by_draw, strict=True):
-            statistics, rows = None, self.shared.reference.rows
-            if self.has_batch_norm and not training:
-                statistics = self._statistics(own, [m for m in own_masks if len(m) == 1])
-            elif self.has_batch_norm and len(inputs) == 1 and rows is not None:
+        draws, rows = max(len(t) for t in (weights, x, *masks)), self.shared.reference.rows
+        weights, x, *masks = (t.expand(draws, *t.shape[1:]) for t in (weights, x, *masks))
+        statistics = None
+        if self.has_batch_norm and not training:
+            statistics = self._statistics(weights, [m for m in masks if m.shape[1] == 1])
+
+        def one(own: Tensor, inputs: Tensor, own_masks: Masks, held: Statistics | None) -> Tensor:
+            if self.has_batch_norm and training and len(inputs) == 1 and rows is not None:
                 inputs = torch.cat([inputs, rows[:FEWEST_ROWS]])  # one row has no statistics
-            done = self.wrapped.new_pass(own_masks, statistics)
-            outputs = self.wrapped.run(self.by_name(own), inputs, done, training)
-            yield self.wrapped.as_rows(outputs)[: x.shape[1]], done
+            outputs, read_features = self._run(own, inputs, own_masks, held, training)
+            return (read_features() if features else self.wrapped.as_rows(outputs))[: x.shape[1]]
 
-    def _statistics(self, weights: Tensor, masks: list[Tensor]) -> Statistics | None:
-        masks = masks if len(masks) == len(self.hidden_shapes) else []
+        if self._can_batch and draws > 1 and not x.is_cpu:
+            try:
+                return in_batches(one, weights, x, masks, statistics)
+            except RuntimeError:  # as for an LSTM, or a module that branches on its values
+                self._can_batch = False
+        held_by_draw: Sequence[Statistics | None] = statistics or [None] * draws
+        by_draw = zip(weights, x, held_by_draw, *masks, strict=True)
+        return torch.stack([one(own, inputs, rest, held) for own, inputs, held, *rest in by_draw])
 
-        def measure(rows: Tensor) -> Statistics:
+    def _run(
+        self,
+        weights: Tensor,
+        x: Tensor,
+        masks: Masks,
+        statistics: Statistics | None,
+        training: bool,
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
+        """One draw's outputs, and a function that gives its features."""
+        done = self.wrapped.new_pass(masks, statistics)
+        return self.wrapped.run(self.by_name(weights), x, done, training), done.features
+
+    def _statistics(self, weights: Tensor, masks: Masks) -> list[Statistics] | None:
+        def measure(rows: Tensor, own: Tensor, *own_masks: Tensor) -> Statistics:
             found: Statistics = []
-            self.wrapped.run(self.by_name(weights), rows, self.wrapped.new_pass(masks, found))
+            self._run(own, rows, own_masks, found, training=False)
             return found
 
+        masks = masks if len(masks) == len(self.hidden_shapes) else []
         return self.shared.reference.statistics([weights, *masks], measure)
 
     def by_name(self, weights: Tensor) -> dict[str, Tensor]:

@@ -81,10 +81,18 @@ class Pass(TorchFunctionMode):
             self.last_layer = LayerCall(name, given["input"], given["weight"], given.get("bias"))
         elif name in ("embedding", "embedding_bag"):
             self.lookups.append(args[0])
-        result = function(*args, **kwargs)
+        result = self._call(function, *args, **kwargs)
         if self._sites == "activations" and name.removesuffix("_") in _ACTIVATIONS:
             return self.masked(result)
         return result
+
+    def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    def features(self) -> Tensor:
+        """What the last layer read."""
+        assert self.last_layer is not None
+        return self.last_layer.features()
 
     def masked(self, h: Tensor, shape: Sequence[int] | None = None) -> Tensor:
         """Note the place, and apply its mask if it has one."""
@@ -118,4 +126,6 @@ class Pass(TorchFunctionMode):
                 self._statistics.append(torch.var_mean(input, others, correction=0)[::-1])
             mean, variance = self._statistics[self.normalisations - 1]
         cudnn = torch.backends.cudnn.enabled
-        return torch.batch_norm(input, weight, bias, mean, variance, mean is None, 0.0, eps, cudnn)
+        arguments = (input, weight, bias, mean, variance, mean is None, 0.0, eps, cudnn)
+        result: Tensor = self._call(torch.batch_norm, *arguments)
+        return result

@@ -1,7 +1,7 @@
 """BatchNorm statistics for each draw, measured on a fixed sample of the training inputs."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from uqbench._backends.passes import Statistics
 MOST_ROWS, FEWEST_ROWS = 512, 32
 _MOST_VALUES = 2_000_000  # large images get fewer rows
 _REMEMBERED_DRAWS = 2048
+_HASHED_AT_ONCE = 2**22
 
 
 class Reference:
@@ -18,7 +19,7 @@ class Reference:
 
     def __init__(self) -> None:
         self.rows: Tensor | None = None
-        self._measured: dict[bytes, Statistics] = {}
+        self._measured: dict[Hashable, Statistics] = {}
 
     def take_from(self, x: Tensor) -> None:
         count = min(max(_MOST_VALUES // x[0].numel(), FEWEST_ROWS), MOST_ROWS)
@@ -26,17 +27,35 @@ class Reference:
         self.rows, self._measured = x[order[:count]].detach(), {}
 
     def statistics(
-        self, draw: Sequence[Tensor], measure: Callable[[Tensor], Statistics]
-    ) -> Statistics | None:
-        """Those of the draw that these weights and masks make, or None without a sample."""
+        self, draws: Sequence[Tensor], measure: Callable[..., Statistics]
+    ) -> list[Statistics] | None:
+        """Those of each draw that these weights and masks make, or None without a sample."""
         if self.rows is None:
             return None
-        content = hashlib.sha256(str(draw[0].device).encode())
-        for tensor in draw:
-            content.update(tensor.detach().cpu().numpy().tobytes())
-        if (key := content.digest()) not in self._measured:
-            if len(self._measured) >= _REMEMBERED_DRAWS:
-                del self._measured[next(iter(self._measured))]
-            with torch.no_grad():
-                self._measured[key] = measure(self.rows.to(draw[0]))
-        return self._measured[key]
+        found = []
+        for key, *draw in zip(_fingerprints(draws), *draws, strict=True):
+            if key not in self._measured:
+                if len(self._measured) >= _REMEMBERED_DRAWS:
+                    del self._measured[next(iter(self._measured))]
+                with torch.no_grad():
+                    self._measured[key] = measure(self.rows.to(draw[0]), *draw)
+            found.append(self._measured[key])
+        return found
+
+
+def _fingerprints(draws: Sequence[Tensor]) -> list[Hashable]:
+    """For each draw, a random linear hash of each tensor's bits; they stay on their device."""
+    hashes = []
+    for tensor in draws:
+        bits = tensor.detach().flatten(1).float().view(torch.int32)
+        factors = _factors(bits.shape[1], bits.device)
+        parts = bits.split(max(_HASHED_AT_ONCE // len(factors), 1))
+        hashes.append(torch.cat([(part * factors).sum(1) for part in parts]))
+    place = draws[0].device, draws[0].dtype
+    return [(*place, *own) for own in torch.stack(hashes, 1).tolist()]
+
+
+@lru_cache(maxsize=32)
+def _factors(count: int, device: torch.device) -> Tensor:
+    generator = torch.Generator().manual_seed(0)
+    return torch.randint(2**62, [count], generator=generator, device="cpu").to(device)

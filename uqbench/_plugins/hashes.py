@@ -31,7 +31,8 @@ def source_hash(sources: Mapping[str, Source], *, drawing: bool = True) -> str:
 def core_hash() -> str:
     """A hash of the whole core's text, by which a worker knows that it runs the client's code."""
     core = Path(uqbench.__file__).parent
-    files = (p for p in core.rglob("*.py") if p.relative_to(core).parts[0] not in PLUGIN_FOLDERS)
+    sources = (*core.rglob("*.py"), *core.rglob("*.[ch]"))
+    files = (p for p in sources if p.relative_to(core).parts[0] not in PLUGIN_FOLDERS)
     return _hash(map(read_core, files))
 
 

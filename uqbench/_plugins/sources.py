@@ -49,6 +49,8 @@ def closure(module: str, roots: Roots | None = None) -> dict[str, Source]:
         text = read_core(path) if is_core(name) else _read(path)
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
         found[name] = source = Source(str(path), text, _imports(text, package))
+        for file in path.parent.glob("*.[ch]") if is_core(name) and package == name else ():
+            found[f"{name}.{file.name}"] = Source(str(file), read_core(file), frozenset())
         queue.append(name.rpartition(".")[0])
         queue += [n for n in source.imports if n.startswith("uqbench") or not is_core(name)]
     return found

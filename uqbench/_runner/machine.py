@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 
 import uqbench
+from uqbench._backends.compiled.library import compiler
 from uqbench._errors import InputError, unknown
 from uqbench._plugins.sources import PLUGIN_FOLDERS
 from uqbench._results.manifest import Environment
@@ -33,6 +34,16 @@ def available_devices() -> list[str]:
     return [*(device for device, present in found.items() if present), "cpu"]
 
 
+def visible_gpus() -> list[str]:
+    """The value of CUDA_VISIBLE_DEVICES that holds a worker to each GPU that this process sees."""
+    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (
+        [name.strip() for name in listed.split(",")][:count]
+        if listed
+        else [*map(str, range(count))]
+    )
+
+
 def choose_device(asked: str, available: Sequence[str]) -> str:
     if asked not in (choices := ("auto", "cpu", "cuda", "mps")):
         raise unknown("device", asked, choices)
@@ -42,9 +53,10 @@ def choose_device(asked: str, available: Sequence[str]) -> str:
 
 
 def arithmetic(device: str) -> dict[str, str]:
-    """What decides this machine's rounding: the instruction set, and the libraries' versions."""
+    """What decides this machine's rounding: the instruction set, a compiler and the libraries."""
     limits = {name: os.environ[name] for name in _INSTRUCTION_LIMITS if name in os.environ}
     instructions = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    limits["compiler"] = " ".join(compiler())
     return {"device": device, "instructions": instructions, **limits, **_libraries()}
 
 

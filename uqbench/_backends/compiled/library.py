@@ -1,0 +1,56 @@
+"""Builds a C file of this folder, once in each process, for the instruction set that torch uses."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+LANES, _FLAGS = {
+    "AVX512": (16, ["-mavx512f", "-mfma"]),
+    "AVX2": (8, ["-mavx2", "-mfma"]),
+}.get(torch.backends.cpu.get_cpu_capability(), (4, []))
+
+
+def compiler() -> list[str]:
+    """Its command; empty if there is none. GCC misaligns wide vectors on Windows."""
+    words = shlex.split(os.environ.get("CC") or "cc") if os.name != "nt" else []
+    return words if words and shutil.which(words[0]) else []
+
+
+@cache
+def library(name: str) -> ctypes.CDLL | None:
+    """None if there is no compiler that can build it."""
+    if not compiler():
+        return None
+    source = Path(__file__).with_name(f"{name}.c")
+    flags = ["-O2", "-ffp-contract=fast", "-shared", "-fPIC", f"-DLANES={LANES}", *_FLAGS]
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            built = f"{folder}/{name}.so"
+            command = [*compiler(), *flags, str(source), "-o", built]
+            subprocess.run(command, capture_output=True, check=True)
+            return ctypes.CDLL(built)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def ordinary(*tensors: Tensor) -> bool:
+    """Whether C can read their memory as floats."""
+    return all(
+        type(t) in (Tensor, nn.Parameter) and t.is_cpu and t.dtype == torch.float32 and t.numel()
+        for t in tensors
+    )
+
+
+def call(name: str, function: str, sizes: Sequence[int], *tensors: Tensor | None) -> None:
+    """Every kernel takes a structure of sizes, and then pointers to dense tensors."""
+    pointers = (ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors)
+    getattr(library(name), function)((ctypes.c_int64 * len(sizes))(*sizes), *pointers)

@@ -1,0 +1,57 @@
+"""The 3x3 convolutions that keep an image's size in the built-in ResNets, through `winograd.c`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from uqbench._backends.compiled.library import call
+
+_G = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24 times over
+_ROWS = torch.tensor(_G, dtype=torch.float32, device="cpu")
+_FILTER = torch.kron(_ROWS, _ROWS) / 24**2
+_PLACES, _TILES = 36, 16
+
+
+def convolve(h: Tensor, weight: Tensor) -> Tensor:
+    """As `conv2d` with a padding of 1, for channels in multiples of 16."""
+    result: Tensor = _Winograd.apply(h.movedim(1, -1).contiguous(), arranged(weight))
+    return result.movedim(-1, 1)
+
+
+def arranged(weight: Tensor) -> Tensor:
+    """`weight` [outputs, inputs, 3, 3] as `forward` takes it."""
+    by_place = _FILTER @ weight.flatten(2).permute(2, 1, 0).flatten(1)
+    return by_place.view(_PLACES, weight.shape[1], -1)
+
+
+def forward(
+    pixels: Tensor, weights: Tensor, bias: Tensor | None = None, skip: Tensor | None = None
+) -> Tensor:
+    """Convolve `pixels` [n, height, width, inputs]. With a `bias`, add it and `skip`; rectify."""
+    sizes = (*pixels.shape, weights.shape[2])
+    result = pixels.new_empty(*pixels.shape[:3], weights.shape[2])
+    call("winograd", "forward", sizes, pixels, weights, bias, skip, _scratch(weights), result)
+    return result
+
+
+def _scratch(weights: Tensor) -> Tensor:
+    return weights.new_empty(_PLACES * _TILES * (weights.shape[1] + weights.shape[2] + 2))
+
+
+class _Winograd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pixels: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(pixels, weights)
+        return forward(pixels, weights)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        pixels, weights = saved = ctx.saved_tensors
+        needed = zip(saved, ctx.needs_input_grad, strict=True)
+        grads = [torch.zeros_like(tensor) if wanted else None for tensor, wanted in needed]
+        given = pixels, weights.mT.contiguous(), grad.contiguous(), _scratch(weights)
+        call("winograd", "backward", (*pixels.shape, weights.shape[2]), *given, *grads)
+        return tuple(grads)
