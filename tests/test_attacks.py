@@ -24,6 +24,8 @@ def test_directions_match_autograd(setting, kind):
         "one draw at a time": lambda draws: next(singles).__call__,
     }[kind]
     found = attacks.directions(sample, 6, x, y)
+    singles = predictor._split(1)
+    assert_close(attacks._mixture_gradient(sample, 6, x, y), found.mixture)
 
     logits = predictor(x.requires_grad_()).logits
     p = logits.softmax(-1).mean(0)[range(len(y)), y]

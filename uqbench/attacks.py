@@ -22,6 +22,7 @@ from uqbench._interfaces.prediction import Classification, Prediction, Predictor
 __all__ = ["Directions", "directions", "fgsm", "pgd"]
 
 _BLOCK_DRAWS, _BLOCK_EXAMPLES = 12, 32
+_DEVICE_INPUTS = 2**20  # values in a block of examples on a device, which needs larger ones
 _ROUNDING = 1e-5
 _NO_GRADIENT = "the predictor is not differentiable in its input; does it detach x or use no_grad?"
 
@@ -38,11 +39,7 @@ class Directions:
 
 def directions(sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor) -> Directions:
     """Input gradients through `draws` draws from `sample`, such as a fitted method's."""
-    parts = list(_parts(sample, draws, x[:1]))
-    blocks = zip(x.split(_BLOCK_EXAMPLES), y.split(_BLOCK_EXAMPLES), strict=True)
-    with torch.enable_grad():
-        mixture, mean_sign = zip(*(_accumulate(parts, *block) for block in blocks), strict=True)
-    return Directions(torch.cat(mixture), torch.cat(mean_sign))
+    return Directions(*_in_blocks(sample, draws, x, y, signs=True))
 
 
 def fgsm(x: Tensor, towards: Directions, epsilon: float, attack: str) -> Tensor:
@@ -74,9 +71,29 @@ def pgd(
     if random_start:
         x = (x + epsilon * (2 * torch.rand_like(x) - 1)).clamp(low, high)
     for _ in range(steps):
-        gradient = directions(sample, draws, x, y).mixture
+        gradient = _mixture_gradient(sample, draws, x, y)
         x = (x + 2.5 * epsilon / steps * gradient.sign()).clamp(low, high)
     return x
+
+
+def _mixture_gradient(
+    sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor
+) -> Tensor:
+    """`Directions.mixture` alone, for which no draw's own gradient is needed."""
+    return _in_blocks(sample, draws, x, y, signs=False)[0]
+
+
+def _in_blocks(
+    sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor, signs: bool
+) -> list[Tensor]:
+    parts, results = list(_parts(sample, draws, x[:1])), [torch.empty_like(x) for _ in range(2)]
+    size = max(_BLOCK_EXAMPLES, 0 if x.is_cpu else min(_DEVICE_INPUTS // x[0].numel(), 1024))
+    with torch.enable_grad():
+        for inputs, labels, mixture, mean_sign in zip(
+            *(tensor.split(size) for tensor in (x, y, *results)), strict=True
+        ):
+            mixture[:], mean_sign[:] = _accumulate(parts, inputs.detach(), labels, signs)
+    return results
 
 
 def _require_pixels(x: Tensor) -> None:
@@ -100,25 +117,33 @@ def _parts(sample: Callable[[int], Predictor], draws: int, probe: Tensor) -> Ite
         yield from (sample(1) for _ in range(draws - 1))
 
 
-def _accumulate(parts: list[Predictor], x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def _accumulate(parts: list[Predictor], x: Tensor, y: Tensor, signs: bool) -> tuple[Tensor, Tensor]:
     """Since dp_s = -p_s (1 - p_s) dm_s, the mixture's gradient is a weighted sum of the draws'."""
-    total, signs, seen = torch.zeros_like(x), torch.zeros_like(x), []
+    total, sum_of_signs, seen = torch.zeros_like(x), torch.zeros_like(x), []
     peak = x.new_full([len(x)], -math.inf)  # weights are kept relative to the largest so far
     per_example = (..., *[None] * (x.ndim - 1))
     for part in parts:
-        margins, gradients = _margin_gradients(part, x, y)
-        log_weights = functional.logsigmoid(margins) + functional.logsigmoid(-margins)
+        if signs:
+            margins, gradients = _margin_gradients(part, x, y)
+        else:
+            inputs = x.detach().requires_grad_()
+            margins = _margins(part(inputs), y)
+        seen.append(margins.detach())
+        log_weights = functional.logsigmoid(seen[-1]) + functional.logsigmoid(-seen[-1])
         previous, peak = peak, torch.maximum(peak, log_weights.amax(0))
+        weights = (log_weights - peak).exp()
         total *= (previous - peak).exp()[per_example]
-        total += ((log_weights - peak).exp()[per_example] * gradients).sum(0)
-        signs += gradients.sign().sum(0)
-        seen.append(margins)
+        if signs:
+            total += (weights[per_example] * gradients).sum(0)
+            sum_of_signs += gradients.sign().sum(0)
+        else:
+            total += _gradient(weights * margins, inputs)
     margins = torch.cat(seen)
     wrong, right = (functional.logsigmoid(m).logsumexp(0) for m in (margins, -margins))
     scale = (peak - wrong - right + math.log(len(margins))).exp()
     if not total.isfinite().all():
         raise FloatingPointError("the input gradient holds NaN or infinity")
-    return total * scale.clamp(min=1e-20)[per_example], signs / len(margins)
+    return total * scale.clamp(min=1e-20)[per_example], sum_of_signs / len(margins)
 
 
 def _margin_gradients(part: Predictor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
