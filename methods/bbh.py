@@ -100,9 +100,23 @@ class BayesByHypernet(WeightDistribution):
 def nearest_neighbour_kl(q: Tensor, p: Tensor, estimator: Estimator, floor: float = 1e-8) -> Tensor:
     """Estimate KL(q || p) from draws `q` [n, K] and `p` [m, K]; `floor` pads squared distances."""
     (n, size), m = q.shape, len(p)
-    to_prior, to_self = (q[:, None] - p).square(), (q[:, None] - q).square()
+    with torch.no_grad():
+        others = torch.full([n], math.inf).diag()[..., None]
+        nearest = _nearest(q[:, None] - p, estimator), _nearest(q[:, None] - q + others, estimator)
+    to_prior, to_self = (
+        (q - draws.take_along_dim(index, 0)).square()
+        for draws, index in zip((p, q), nearest, strict=True)
+    )
     if estimator == "joint":
         to_prior, to_self = to_prior.sum(-1, keepdim=True), to_self.sum(-1, keepdim=True)
-    to_self = to_self + torch.full([n], math.inf).diag()[..., None]
-    log_ratio = 0.5 * ((to_prior.amin(1) + floor) / (to_self.amin(1) + floor)).log()
+    log_ratio = 0.5 * ((to_prior + floor) / (to_self + floor)).log()
     return size * log_ratio.mean() + log_ratio.shape[1] * math.log(m / (n - 1))
+
+
+def _nearest(differences: Tensor, estimator: Estimator) -> Tensor:
+    """Which of m is nearest, [n, K or 1], from differences [n, m, K] that it may overwrite."""
+    distances = differences.square_()
+    if estimator == "joint":
+        distances = distances.sum(-1, keepdim=True)
+    is_least = distances.eq_(distances.amin(1, keepdim=True))  # `argmin` takes six times as long
+    return is_least.mul_(torch.arange(distances.shape[1]).to(is_least)[:, None]).amax(1).long()

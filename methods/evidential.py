@@ -54,7 +54,7 @@ def dirichlet_losses(belief: Dirichlet, y: Tensor) -> tuple[Tensor, Tensor]:
     label = functional.one_hot(y, alpha.shape[-1]).bool()
     misleading = Dirichlet(alpha.masked_fill(label, 1), validate_args=False)
     nll = alpha.sum(-1).digamma() - (alpha.digamma() * label).sum(-1)
-    return nll, kl_divergence(misleading, Dirichlet(torch.ones_like(alpha)))
+    return nll, kl_divergence(misleading, Dirichlet(torch.ones_like(alpha), validate_args=False))
 
 
 class NormalInverseGamma:

@@ -70,6 +70,7 @@ class FidelityEnsemble(WeightDistribution):
         config, places = self.config, (~self.kept).nonzero()[:, 0]
         candidates = nn.Parameter(self.network.initial_weights(len(places)))
         optimizer = torch.optim.Adam([candidates], config.learning_rate, fused=True)
+        waiting = None  # found only after a check, since the host must wait for the answer
         for batch in batches(
             rows,
             steps=config.steps,
@@ -78,8 +79,9 @@ class FidelityEnsemble(WeightDistribution):
             schedule=lambda progress: min(1, 2 - 2 * progress),
             members=len(places),
         ):
-            waiting = ~self.kept[places]
-            if not waiting.any():
+            if waiting is None:
+                waiting = (~self.kept[places]).nonzero()[:, 0]
+            if not len(waiting):
                 return
             outputs = self.network.paired(candidates[waiting], batch.x[waiting])
             optimizer.zero_grad()
@@ -90,6 +92,7 @@ class FidelityEnsemble(WeightDistribution):
                 ready = self.fidelity(weights, rows) >= config.fidelity
                 self.weights[places[waiting][ready]] = weights[ready]
                 self.kept[places[waiting][ready]] = True
+                waiting = None
 
     @torch.no_grad()
     def fidelity(self, weights: Tensor, rows: Rows) -> Tensor:

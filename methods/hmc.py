@@ -69,10 +69,9 @@ class HMC(WeightDistribution):
         warmup = min(math.ceil(config.warmup * config.steps), config.steps - 1)
         weights = config.prior_std * torch.randn(config.chains, self.network.size)
         log_step = torch.full([config.chains, 1], math.log(0.01 / self.problem.rows))
-        chains = nn.ParameterList([weights, log_step]).requires_grad_(False)
-        weights, log_step = chains
-        state = [self, chains, data.journal]
-        for batch in batches(data.train, steps=config.steps, batch_size=1, state=state):
+        chains = nn.ParameterList([weights, log_step, torch.zeros(config.steps)])
+        weights, log_step, accepted = chains.requires_grad_(False)
+        for batch in batches(data.train, steps=config.steps, batch_size=1, state=[self, chains]):
             # A step of random length keeps a trajectory from ending where it began.
             step = log_step.exp() * (0.7 + 0.6 * torch.rand_like(log_step))
             proposal, acceptance = self.trajectory(weights, step, data.train)
@@ -81,7 +80,9 @@ class HMC(WeightDistribution):
                 log_step += 3 * (acceptance - config.acceptance) / (batch.step + 4) ** 0.6
             else:
                 self.samples = torch.cat([self.samples, weights[None]])
-            data.journal.record(batch.step + 1, acceptance=float(acceptance.mean()))
+            accepted[batch.step] = acceptance.mean()
+        for number, share in enumerate(accepted.tolist(), 1):
+            data.journal.record(number, acceptance=share)
         if len(self.samples) > 1 and (stuck := (self.samples == weights).all(2).all(0)).any():
             data.journal.warn(f"{int(stuck.sum())} of {config.chains} chains never moved")
 

@@ -90,7 +90,8 @@ class IVON(WeightDistribution):
         ):
             weights = self.sample_weights(1).requires_grad_()
             adam.zero_grad()
-            if not (loss := self.nll(weights, batch)).isfinite():
+            loss = self.nll(weights, batch)
+            if loss.is_cpu and not loss.isfinite():  # a device would make the host wait
                 raise FloatingPointError(f"the loss is {loss.item()} at step {batch.step}")
             loss.backward()
             adam.step()

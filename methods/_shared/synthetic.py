@@ -28,7 +28,10 @@ def jittered(images: Tensor, amount: float) -> Tensor:
     cos, sin = (1 + zoom) * angle.cos(), (1 + zoom) * angle.sin()
     matrices = torch.stack([cos, -sin, shift[0], sin, cos, shift[1]], 1).view(-1, 2, 3)
     grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
-    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    # Clamping repeats the edges, as the `padding_mode` would that Apple's GPUs lack.
+    edges = (1 - 1 / side for side in (images.shape[3], images.shape[2]))
+    clamped = [axis.clamp(-edge, edge) for axis, edge in zip(grid.unbind(-1), edges, strict=True)]
+    return functional.grid_sample(images, torch.stack(clamped, -1), align_corners=False)
 
 
 def outlying_images(images: Tensor) -> Tensor:
@@ -53,10 +56,9 @@ def _overlays(images: Tensor) -> Tensor:
 def _cut_up(images: Tensor) -> Tensor:
     """Images cut near their middle, across, down or both, with the parts swapped."""
     count, _, height, width = images.shape
-    cut = torch.tensor([[1, 0], [0, 1], [1, 1]])[torch.randint(3, [count])]
-    offsets = (cut * (0.35 + 0.3 * torch.rand(count, 2)) * torch.tensor([height, width])).long()
-    rows = (torch.arange(height) + offsets[:, :1]) % height
-    columns = (torch.arange(width) + offsets[:, 1:]) % width
+    kind, share = torch.randint(3, [count, 1]), 0.35 + 0.3 * torch.rand(count, 2)
+    rows = (torch.arange(height) + ((kind != 1) * share[:, :1] * height).long()) % height
+    columns = (torch.arange(width) + ((kind != 0) * share[:, 1:] * width).long()) % width
     images = images.take_along_dim(rows[:, None, :, None], 2)
     return images.take_along_dim(columns[:, None, None, :], 3)
 
@@ -64,7 +66,7 @@ def _cut_up(images: Tensor) -> Tensor:
 def _blobs(images: Tensor) -> Tensor:
     """Smooth noise of a random grain, from a soft haze to patches with sharp edges."""
     count, channels, *size = images.shape
-    grain = torch.randint(3, 10, [2]).tolist()
+    grain = torch.randint(3, 10, [2], device="cpu").tolist()
     field = functional.interpolate(torch.randn(count, channels, *grain), size, mode="bicubic")
     sharpness = (math.log(30) * torch.rand(count, 1, 1, 1)).exp()
     return torch.sigmoid(sharpness * (field - 1.5 * torch.rand(count, 1, 1, 1) + 0.5))

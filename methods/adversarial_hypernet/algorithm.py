@@ -101,7 +101,7 @@ class Game:
     def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor | None) -> None:
         if loss is None:
             return
-        if not loss.isfinite():
+        if loss.is_cpu and not loss.isfinite():  # on a device, `Watch` looks now and then
             raise FloatingPointError(f"the adversarial game diverged: a loss is {loss.item()}")
         optimizer.zero_grad()
         loss.backward()

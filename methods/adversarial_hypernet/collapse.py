@@ -27,6 +27,8 @@ class Watch:
     def record(self, step: int, losses: Mapping[str, Tensor]) -> None:
         if step not in self.steps:
             return
+        if not all(loss.isfinite() for loss in losses.values()):
+            raise FloatingPointError(f"the adversarial game diverged before step {step}")
         prediction, y = self.draw()(self.rows.x), self.rows.y
         if isinstance(prediction, Classification):
             probs = prediction.logits.softmax(-1)

@@ -23,6 +23,11 @@ def _leaky() -> nn.Module:
     return nn.LeakyReLU(0.2)
 
 
+def _channels_last(images: Tensor) -> Tensor:
+    """The layout in which convolutions need not rearrange their inputs and outputs."""
+    return images.to(memory_format=torch.channels_last)
+
+
 def _size_after(module: nn.Module, shape: tuple[int, ...]) -> int:
     return int(module(torch.zeros(1, *shape)).numel())
 
@@ -75,8 +80,8 @@ class DynamicBias(Discriminator):
         )
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        h = self.stem(x) + self.bias(self.condition(y))[..., None, None]
-        scores: Tensor = self.head(h.flatten(0, 1))
+        h = self.stem(_channels_last(x)) + self.bias(self.condition(y))[..., None, None]
+        scores: Tensor = self.head(_channels_last(h.flatten(0, 1)))
         return scores.view(y.shape[:2])
 
 
@@ -96,7 +101,7 @@ class Projection(Discriminator):
         self.head = nn.Sequential(_leaky(), nn.Linear(128, 1))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        h = self.features(x)
+        h = self.features(_channels_last(x) if x.ndim == 4 else x)
         scores: Tensor = (y * self.project(h)).sum(-1)
         scores += self.head(h + self.embed(self.condition(y)))[..., 0]
         return scores

@@ -39,6 +39,9 @@ class Mixture(nn.ModuleList):
     """The place of z's largest element, modulo their number, chooses one of the generators."""
 
     def forward(self, z: Tensor) -> Tensor:
+        if not z.is_cpu:  # to ask which are needed would make the host wait, so all of them run
+            every = torch.stack([mode(z) for mode in self])
+            return every.take_along_dim((z.argmax(1) % len(self))[None, :, None], 0)[0]
         chosen, order = (z.argmax(1) % len(self)).sort(stable=True)
         parts = [self[mode](z[order[chosen == mode]]) for mode in chosen.unique().tolist()]
         return torch.cat(parts)[order.argsort()]

@@ -19,3 +19,10 @@ def device(monkeypatch):
     monkeypatch.setattr("uqbench._api.choose_device", lambda asked, _: asked)
     with _STAND_IN.get("StandIn", nullcontext)():
         yield DEVICE
+
+
+@pytest.fixture
+def counts(device):
+    if not _STAND_IN:
+        pytest.skip("only the stand-in counts kernels and waits")
+    return _STAND_IN["COUNTS"]

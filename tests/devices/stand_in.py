@@ -4,6 +4,8 @@ Its tensors do not mix with the CPU's, it has random numbers of its own, and lik
 float64. It rests on an experimental part of torch and cannot be undone, so give it a process.
 """
 
+from collections import Counter
+
 import torch
 from torch.utils import backend_registration
 from torch.utils._mode_utils import no_dispatch
@@ -11,6 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 NAME = "standin"
+COUNTS = Counter()
+"""The `kernels` that a GPU would have launched, and the `waits` of the host for it."""
 
 _aten, _generator = torch.ops.aten, torch.Generator()
 _INDEXING = {
@@ -53,6 +57,7 @@ class OnDevice(torch.Tensor):
         return _run(operator, args, kwargs or {})
 
     def tolist(self):
+        COUNTS["waits"] += 1
         return self.on_host.tolist()
 
     def __repr__(self):
@@ -74,6 +79,7 @@ def _run(operator, args, kwargs):
     if not wrappers and not ends_there:
         return operator(*args, **kwargs)
     _enforce_rules(operator, args, kwargs, tensors)
+    _count(operator, args, kwargs, tensors, ends_there)
     result = _on_host(operator, args, kwargs | ({} if asked is None else {"device": "cpu"}))
 
     if torch.Tag.inplace_view in operator.tags:
@@ -103,6 +109,21 @@ def _enforce_rules(operator, args, kwargs, tensors):
         }
         if len(places) > 1:
             raise RuntimeError(f"{operator} got tensors on both the device and the CPU")
+
+
+def _count(operator, args, kwargs, tensors, ends_there):
+    from_host = any(one.ndim and not isinstance(one, OnDevice) for one in tensors)
+    if operator is _aten.copy_.default:
+        kwargs = {"non_blocking": args[2:] == (True,)}
+    if operator in _INDEXING:
+        reads_values = any(index is not None and index.dtype == torch.bool for index in args[1])
+    else:
+        tags = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+        reads_values = tags & {*operator.tags}
+    if reads_values or not ends_there or (from_host and not kwargs.get("non_blocking")):
+        COUNTS["waits"] += 1
+    elif not (operator.is_view or "empty" in str(operator) or "_unsafe_view" in str(operator)):
+        COUNTS["kernels"] += 1
 
 
 def _on_host(operator, args, kwargs):

@@ -1,34 +1,19 @@
 """Every method, benchmark and network on an accelerator."""
 
-import runpy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from on_device import REGISTRY, check_speed_contests, fit, images, short, toy
 from support import ROOT
 from torch import nn
 
 import uqbench
 from uqbench import Unsupported
-from uqbench._plugins.networks import find_network
 from uqbench._training.checkpoints import Monitor, monitored
-from uqbench._training.fit import fit_recipe
-from uqbench._training.recipe import pose, resolve
 from uqbench._training.seeding import isolated
-
-PINS = runpy.run_path(str(ROOT / "scripts/pins.py"))
-REGISTRY, short, images, toy = (PINS[name] for name in ("REGISTRY", "short", "images", "toy"))
-
-
-def fit(name, task, device, network=None, **settings):
-    def lookup(method):
-        return (cls := REGISTRY.methods[method].cls), short(cls)
-
-    cls, given = lookup(name)
-    problem = pose(task, network and find_network(network).choice, "quick")
-    return fit_recipe(resolve(cls, given | settings, problem, lookup), task, problem, 0, device)
 
 
 def predicted(model, x, device):
@@ -103,3 +88,7 @@ def test_a_table_far_from_zero_selects_and_predicts(device):
     model = uqbench.fit("linear", frame, frame["when"] + 5, device=device)
     answers = uqbench.predict(model, frame)
     assert (answers["prediction"] - frame["when"]).to_numpy() == pytest.approx(5, abs=0.05)
+
+
+def test_the_speed_benchmarks_two_sides_agree(device):
+    assert len(check_speed_contests(device)) == 8

@@ -136,14 +136,15 @@ class _Body(Network):
 
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
         whole = weights.new_zeros(len(weights), self._whole.size)
-        whole = whole.index_copy(1, self._kept.to(weights.device), weights)
+        self._kept = self._kept.to(weights.device)  # once: a copy makes the host wait
+        whole = whole.index_copy(1, self._kept, weights)
         return self._whole._paired_features(whole, x, masks)
 
     def initial_weights(self, draws: int) -> Tensor:
-        return self._whole.initial_weights(draws)[:, self._kept]
+        return self._whole.initial_weights(draws)[:, self._kept.cpu()]
 
     def fixed_start(self) -> Tensor:
-        return self._whole.fixed_start()[self._kept]
+        return self._whole.fixed_start()[self._kept.cpu()]
 
     def with_outputs(self, outputs: int) -> Network:
         raise Unsupported("a network without its head has a fixed number of outputs")

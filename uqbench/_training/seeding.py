@@ -37,7 +37,7 @@ def plain_torch() -> Iterator[None]:
             stack.callback(_restore, get, put, get())
         for owner, name in _FLAGS:
             stack.callback(setattr, owner, name, getattr(owner, name))
-        stack.callback(_restore_default_device, torch.get_default_device())
+        stack.callback(_restore_default_device, torch.empty(0).device)
         torch.set_default_dtype(torch.float32)
         if torch.get_float32_matmul_precision() != "highest":
             torch.set_float32_matmul_precision("highest")
@@ -63,11 +63,16 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
             stack.enter_context(torch.random.fork_rng(devices=[0], device_type=device))
             stack.enter_context(torch.device(device))
             torch.manual_seed(seed)
+            # Unless told otherwise, cuDNN rounds the inputs of a convolution to 10 bits.
+            stack.callback(
+                setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32
+            )
+            torch.backends.cudnn.allow_tf32 = False
         yield
 
 
 def _restore_default_device(was: torch.device) -> None:
-    if torch.get_default_device() != was:
+    if torch.empty(0).device != was:  # before torch 2.8, `get_default_device` can be wrong
         torch.set_default_device(None if was.type == "cpu" else was)
 
 
