@@ -1,14 +1,18 @@
 """Real processes, stopped in real ways, must end with the numbers of an undisturbed run."""
 
 import os
-import resource
 import signal
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import result_files, start, tiny, wait_for
 from traps import SHORT_MAP, expected, gone, resumed_without_starting_over, stalled_process, trap
 
+from uqbench._runner.run import Resources, start_executor
+
+resource = pytest.importorskip("resource")  # which Windows lacks, with SIGKILL
 __all__ = ["expected", "trap"]
 
 
@@ -77,3 +81,21 @@ def test_two_runs_share_a_cache_and_a_folder(cli, expected, trap):
     _, err = first.communicate(timeout=60)
     assert first.returncode == 0, err
     assert result_files("out") == expected
+
+
+@pytest.mark.parametrize(
+    ("listed", "jobs", "expected_gpus"),
+    [(None, None, ["0", "1"]), ("3, 5", None, ["3", "5"]), ("3,5", 3, ["3", "5", "3"])],
+)
+def test_each_gpu_gets_a_worker(listed, jobs, expected_gpus, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if listed:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("uqbench._runner.local.LokyProcess", process := mock.Mock())
+    executor, _ = start_executor(Resources.of(device="cuda", jobs=jobs), ExitStack())
+    for number in range(executor.slots):
+        executor.submit(str(number), None)
+    started = [call.kwargs["env"]["CUDA_VISIBLE_DEVICES"] for call in process.call_args_list]
+    assert started == expected_gpus

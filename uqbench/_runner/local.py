@@ -8,6 +8,7 @@ loky's pool, where one crash ends every job and nothing carries checkpoints.
 import math
 import pickle
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe, connection
 
@@ -37,9 +38,10 @@ class InProcess:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, gpu: str | None) -> None:
         self.pipe, theirs = Pipe()
-        self.process = LokyProcess(target=serve, args=(theirs,), env=_ONE_THREAD)
+        self.gpu, env = gpu, _ONE_THREAD | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+        self.process = LokyProcess(target=serve, args=(theirs,), env=env)
         self.process.start()
         theirs.close()
         self.key: str | None = None
@@ -55,15 +57,19 @@ class _Worker:
 
 
 class Processes:
-    """Up to `slots` worker processes, started when first needed and replaced when they die."""
+    """Up to `slots` worker processes, started when first needed and replaced when they die.
 
-    def __init__(self, slots: int, timeout: float | None = None) -> None:
-        self.slots, self.timeout = slots, timeout
+    Each new one gets whichever of the `gpus` has the fewest.
+    """
+
+    def __init__(self, slots: int, timeout: float | None = None, gpus: Sequence[str] = ()) -> None:
+        self.slots, self.timeout, self._gpus = slots, timeout, gpus
         self._workers: list[_Worker] = []
 
     def submit(self, key: str, work: Work) -> None:
         if all(worker.key for worker in self._workers):
-            self._workers.append(_Worker())
+            taken = [worker.gpu for worker in self._workers]
+            self._workers.append(_Worker(min(self._gpus, key=taken.count, default=None)))
         worker = next(worker for worker in self._workers if not worker.key)
         worker.key = key
         with suppress(OSError):  # `wait` reports a dead worker

@@ -18,7 +18,7 @@ from uqbench._results.merge import Run
 from uqbench._runner.cache import Cache
 from uqbench._runner.collect import collect
 from uqbench._runner.local import InProcess, Processes
-from uqbench._runner.machine import available_devices, choose_device
+from uqbench._runner.machine import available_devices, choose_device, visible_gpus
 from uqbench._runner.plan import Plan, Planner
 from uqbench._runner.progress import Bars
 from uqbench._runner.request import Request, cache_folder, data_folder
@@ -120,8 +120,9 @@ def start_executor(resources: Resources, stack: ExitStack) -> tuple[Executor, st
         devices = ["cpu"] if resources.device == "cpu" else cluster.devices()
         return cluster, choose_device(resources.device, devices)
     device = choose_device(resources.device, available_devices())
-    jobs = resources.jobs or (_default_jobs() if device == "cpu" else 1)
-    executor = InProcess() if jobs == 1 and not timeout else Processes(jobs, timeout)
+    gpus = visible_gpus() if device == "cuda" else []
+    jobs = resources.jobs or (_default_jobs() if device == "cpu" else max(len(gpus), 1))
+    executor = InProcess() if jobs == 1 and not timeout else Processes(jobs, timeout, gpus)
     return stack.enter_context(closing(executor)), device
 
 
@@ -136,4 +137,5 @@ def _connect(address: str, timeout: float | None) -> "Cluster":
 def _default_jobs() -> int:
     """One for each core that this process may use, as far as memory allows 1.5 GB to each."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(min(cores or 1, int(psutil.virtual_memory().available / 1.5e9)), 1)
+    most = min(cores or 1, 60) if os.name == "nt" else cores or 1  # Windows waits on no more pipes
+    return max(min(most, int(psutil.virtual_memory().available / 1.5e9)), 1)
