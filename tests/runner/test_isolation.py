@@ -1,6 +1,7 @@
 """A bad plug-in fails alone, and never changes another method's numbers."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -54,6 +55,12 @@ def test_a_method_that_hangs_is_ended_alone(cli):
 def test_settings_that_cannot_fit_in_memory_are_refused_at_once(cli, network):
     options = ["--methods=deep-ensemble", "--set=deep-ensemble.members=100000000", "--dry-run"]
     assert cli("run", *options, f"--network={network}").refused("deep-ensemble", "GB of memory")
+
+
+def test_activations_count_where_the_weights_alone_would_fit(cli, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=16e9, available=8e9))
+    options = ["--methods=deep-ensemble", "--set=deep-ensemble.members=1000000", "--dry-run"]
+    assert cli("run", *options, "--benchmarks=toy-regression").refused("8.0 GB", "16 GB of memory")
 
 
 def test_a_cache_that_cannot_be_pruned_says_so(cli, monkeypatch):

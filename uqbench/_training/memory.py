@@ -1,5 +1,6 @@
 """Refuses a method whose settings ask for more memory than there is, before it is spent."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from uqbench._errors import InputError
+from uqbench._interfaces.method import Problem
 
 _FACTORIES = {torch.empty, torch.full, torch.ones, torch.rand, torch.randn, torch.zeros}
 _COPIES = 6  # the weights, their gradient, Adam's two moments, and part of a checkpoint
@@ -33,8 +35,15 @@ class WithinMemory(TorchFunctionMode):
             self.require(options.get("size", shape))
         return func(*args, **options)
 
-    def require(self, shape: Sequence[int]) -> None:
-        if (size := 4 * torch.Size(shape).numel()) * _COPIES > self._memory:
+    def require_batch(self, problem: Problem, config: object) -> None:
+        """The activations of an ensemble's step, with their gradients, must fit too."""
+        members, rows = getattr(config, "members", None), getattr(config, "batch_size", None)
+        if isinstance(members, int) and isinstance(rows, int):
+            units = sum(map(math.prod, problem.network.hidden_shapes))
+            self.require([members, min(rows, problem.rows), units], copies=4)
+
+    def require(self, shape: Sequence[int], copies: int = _COPIES) -> None:
+        if (size := 4 * math.prod(shape)) * copies > self._memory:
             raise InputError(
                 f"with these settings {self._owner} has a tensor of {size / 1e9:,.1f} GB, and "
                 f"training it needs more than this machine's {self._memory / 1e9:.0f} GB of memory"

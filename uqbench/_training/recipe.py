@@ -12,7 +12,6 @@ from uqbench._interfaces.method import Budget, Problem, UncertaintyMethod
 from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Task
 from uqbench._training.memory import WithinMemory
-from uqbench._training.model import build
 from uqbench._training.scales import Scale
 from uqbench._training.seeding import isolated
 
@@ -62,8 +61,10 @@ def resolve(
     """
     if pupils.count(cls.name) > 1:
         raise InputError(f"methods require each other in a circle: {' -> '.join(pupils)}")
-    with isolated(0), WithinMemory(cls.name):
-        method = build(cls, problem, settings)
+    with isolated(0), WithinMemory(cls.name) as memory:
+        config = override(cls.defaults(problem), settings, cls.name)
+        memory.require_batch(problem, config)
+        method = cls(problem, config)
     if required := method.requires():
         teacher_cls, given = lookup(required[0])
         asked, chain = {**given, **required[1]}, (*pupils, cls.name)
