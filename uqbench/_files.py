@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -63,7 +62,11 @@ def require_replaceable(path: Path, what: str, signature: bytes) -> None:
 def require_writable(folder: Path, what: str) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = (
+            folder / f".{uuid.uuid4().hex[:8]}.part"
+        )  # on Windows, `tempfile` would retry for hours
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise InputError(f"cannot write to the {what} folder {folder}: {error.strerror}") from None
 

@@ -21,6 +21,7 @@ from support import (
 )
 
 import uqbench
+from uqbench import InputError
 from uqbench._results import transaction
 from uqbench._results.folder import Folder
 
@@ -66,6 +67,12 @@ def test_a_clash_is_refused_before_training_even_under_overwrite(cli, name):
     mine = write(name)
     assert cli(*tiny("jitter", "--overwrite")).refused(name)
     assert snapshot(".") == mine
+
+
+def test_names_that_differ_only_in_case_are_refused_where_they_are_one_file(monkeypatch):
+    monkeypatch.setattr("uqbench._results.folder._IGNORES_CASE", True)
+    with pytest.raises(InputError, match=r"Metrics\.csv are one file"):
+        Folder(Path("out")).require_free(["metrics.csv", "Metrics.csv"])
 
 
 def test_a_link_in_place_of_our_file_is_refused(cli):

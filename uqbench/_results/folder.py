@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,8 @@ from uqbench._results.tables import parse_table, required_columns
 
 MANIFEST = "manifest.json"
 _REBUILD = "restore it, or repeat the manifest's commands in a new --out, which reuses the cache"
+
+_IGNORES_CASE = sys.platform in ("darwin", "win32")
 
 
 class FigureManifest(pydantic.BaseModel):
@@ -117,7 +120,12 @@ class Folder:
                     "drawn again; rename or delete it, or use another --out"
                 )
         ours = {*self.files, *[MANIFEST] * self._has_manifest}
-        for name in sorted({*names, MANIFEST}):
+        names, spelled = sorted({*names, MANIFEST}), {name.casefold(): name for name in ours}
+        for name in names:
+            if _IGNORES_CASE and (other := spelled.setdefault(name.casefold(), name)) != name:
+                raise InputError(
+                    f"{name} and {other} are one file on this system; rename a plug-in"
+                )
             path = self.path / name
             blocked = os.path.lexists(path.parent) and not path.parent.is_dir()
             if blocked or path.is_symlink() or (path.exists() and name not in ours):

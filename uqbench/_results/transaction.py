@@ -72,6 +72,7 @@ def _move_into_place(folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)
         for path in sorted(path for path in committed.glob("files/**/*") if path.is_file()):
             target = folder / path.relative_to(committed / "files")
-            target.parent.mkdir(exist_ok=True)
-            shutil.move(path, target)
+            with writing(target):  # as on Windows, while a spreadsheet has it open
+                target.parent.mkdir(exist_ok=True)
+                shutil.move(path, target)
         shutil.rmtree(committed)

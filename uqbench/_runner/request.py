@@ -163,7 +163,11 @@ def portable(request: Request, keys: Set[str], file: Path) -> dict[str, Any]:
     """Those keys of a config file that ask for the same from within `file`."""
 
     def relative(path: Path) -> str:
-        return Path(os.path.relpath(path.expanduser().resolve(), file.resolve().parent)).as_posix()
+        path, start = path.expanduser().resolve(), file.resolve().parent
+        # On Windows, no relative path leads to another drive.
+        return (
+            Path(os.path.relpath(path, start)) if path.drive == start.drive else path
+        ).as_posix()
 
     fields = request.model_dump(mode="json", exclude_none=True)
     if request.data:  # these follow from other keys
