@@ -1,0 +1,94 @@
+import argparse
+import math
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from uqbench import InputError
+from uqbench._backends.compiled.library import library
+from uqbench._runner.machine import available_devices, choose_device, describe_environment
+from uqbench._runner.work import keep_freed_memory
+from uqbench._training.seeding import isolated
+from uqbench.datasets.mnist_5k import MNIST5k
+
+from . import __doc__ as description
+from . import peers
+from .clock import seconds
+from .contests import LENET, Contest, Sizes, contests
+from .scaling import scaling
+
+
+def race(contest: Contest, repeats: int, with_peers: bool) -> dict[str, object]:
+    others = contest.peers if with_peers else {}
+    contest.check(others)  # which also compiles, and warms the caches
+    # Taking turns, so that a slow spell of the machine falls on both.
+    turns = [(seconds(contest.ours), seconds(contest.yardstick)) for _ in range(repeats)]
+    own, yardstick = map(min, zip(*turns, strict=True))
+    row = {"seconds": own, "yardstick_seconds": yardstick, "speedup": yardstick / own}
+    for name in peers.NAMES if with_peers else ():
+        row[f"{name}_seconds"] = seconds(others[name]) if name in others else math.nan
+    print(f"{contest.name}: {yardstick / own:.2f} times as fast", flush=True)
+    return {"work": contest.name, **row}
+
+
+def rate(predict_seconds: float, sizes: Sizes) -> pd.DataFrame:
+    side = 1024 if torch.empty(0).is_cpu else 8192
+    matrix = torch.randn(side, side)
+    peak = 2 * side**3 / min(seconds(lambda: matrix @ matrix) for _ in range(20)) / 1e9
+    products = sum(math.prod((*ly.weight_shape[1:], *ly.output_shape)) for ly in LENET.layers)
+    achieved = 2 * products * sizes.draws * sizes.images / predict_seconds / 1e9
+    row = {"predict_gflops": achieved, "matmul_gflops": peak, "share": achieved / peak}
+    return pd.DataFrame([row])
+
+
+def machine(device: str) -> dict[str, str]:
+    hardware = describe_environment(device).hardware
+    return {
+        "cpu": hardware["cpu"].rpartition(" (")[0],
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "runs_on": hardware.get("gpu", device) if device != "cpu" else _kernels(),
+    }
+
+
+def _kernels() -> str:
+    return "compiled kernels" if library("stage") else "torch alone"
+
+
+def write(path: Path, table: pd.DataFrame, facts: dict[str, str]) -> None:
+    """Rows from other machines, or other instruction sets, stay in the file."""
+    print(table.round(2).to_string(index=False, na_rep=""), end="\n\n")
+    table = table.round(2).assign(**facts)
+    if path.exists():
+        earlier = pd.read_csv(path)
+        if not {*facts} <= {*earlier.columns}:
+            raise SystemExit(f"{path} is not a table of this script; move it, or pass --out")
+        table = pd.concat([earlier[(earlier[[*facts]] != [*facts.values()]).any(axis=1)], table])
+    table.to_csv(path, index=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make speed ARGS=", description=description)
+    parser.add_argument("--out", type=Path, default=Path("results/speed"))
+    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 21), metavar="N")
+    parser.add_argument("--device", default="cpu", help="cpu, cuda or mps")
+    parser.add_argument("--peers", action="store_true", help="as `make speed-peers` passes")
+    parser.add_argument("--no-scaling", action="store_true", help="skip speed-scaling.csv")
+    options = parser.parse_args()
+    try:
+        device = choose_device(options.device, available_devices())
+    except InputError as error:
+        parser.error(str(error))
+    options.out.mkdir(parents=True, exist_ok=True)
+    keep_freed_memory()
+    digits, facts = MNIST5k(None).load(Path(), 0).train.to(device), machine(device)
+    with isolated(0, device):
+        rows = [race(one, options.repeats, options.peers) for one in contests(digits, Sizes())]
+        write(options.out / "speed.csv", speed := pd.DataFrame(rows), facts)
+        write(options.out / "speed-rate.csv", rate(speed["seconds"][0], Sizes()), facts)
+    if not options.no_scaling:
+        write(options.out / "speed-scaling.csv", scaling(device), facts)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""The C kernels, against torch's own modules in float64."""
+
+import pytest
+import torch
+from on_device import check_speed_contests
+from support import lenet
+from torch.nn import functional
+from torch.testing import assert_close
+
+from uqbench import LayeredNetwork
+from uqbench._backends.choice import NetworkChoice
+from uqbench._backends.compiled import batch_norm, library, stage, winograd
+from uqbench._backends.module import ModuleNetwork
+from uqbench._plugins.sources import closure
+
+pytestmark = pytest.mark.skipif(not library.compiler(), reason="no C compiler")
+
+
+def results(network, weights, x, masks, dtype):
+    weights, x = (tensor.to(dtype).requires_grad_() for tensor in (weights.detach(), x.detach()))
+    outputs = network.paired(weights, x, [mask.to(dtype) for mask in masks])
+    cotangent = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0))
+    return outputs, *torch.autograd.grad(outputs, (weights, x), cotangent.to(dtype))
+
+
+def assert_near(ours, exact, tolerance=1e-4):
+    for one, other in zip(ours, exact, strict=True):
+        assert one.shape == other.shape
+        assert (one - other).norm() <= tolerance * other.norm()
+
+
+@pytest.mark.parametrize("name", ["stage", "winograd", "direct", "batch_norm"])
+def test_each_file_compiles_and_counts_as_source(name):
+    assert library.library(name) is not None
+    assert f"uqbench._backends.compiled.{name}.c" in closure("uqbench._runner.jobs")
+
+
+@pytest.mark.parametrize(("draws", "n"), [(1, 1), (1, 70), (5, 17), (3, 400)])
+@pytest.mark.parametrize("mode", ["shared", "paired", "frozen masks", "masks per example"])
+def test_lenets_outputs_and_gradients(draws, n, mode):
+    shape = (2, 19, 21)  # odd sides, which pooling crops
+    fast, plain = LayeredNetwork("lenet", shape, 10), ModuleNetwork(lambda: lenet(2, 40), shape, 10)
+    # On this grid float32 is exact, so both sides choose the same maxima.
+    weights = (64 * fast.initial_weights(1 if "masks" in mode else draws)).round() / 64
+    x = (2 * torch.rand(draws if mode == "paired" else 1, n, *shape)).round() / 2
+    x[..., :9, :] = 0  # a flat background makes ties for pooling to break
+    rows = 1 if mode == "frozen masks" else n
+    masks = [2 * torch.rand(draws, rows, *s).round() for s in fast.hidden_shapes if "masks" in mode]
+    assert stage.serves(fast.unflatten(weights)[:4], x, masks)
+    given = weights, x, masks
+    assert_near(results(fast, *given, torch.float32), results(plain, *given, torch.float64))
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 1, 2), (3, 32, 13, 6), (5, 64, 8, 8)])
+@pytest.mark.parametrize("kernel", ["winograd", "batch_norm"])
+def test_a_resnets_kernels_and_their_gradients(kernel, shape):
+    ours, theirs, *weights = {
+        "winograd": (
+            winograd.convolve,
+            lambda h, weight: functional.conv2d(h, weight, padding=1),
+            torch.randn(48, shape[1], 3, 3),
+        ),
+        "batch_norm": (
+            lambda *given: batch_norm.normalize(*given, 0.1),
+            lambda h, *affine: functional.batch_norm(h, None, None, *affine, True, eps=0.1),
+            *torch.randn(2, shape[1]),
+        ),
+    }[kernel]
+    given = [30 + torch.randn(shape), *weights]
+
+    def with_gradients(function, dtype):
+        inputs = [tensor.to(dtype, copy=True).requires_grad_() for tensor in given]
+        outputs = function(*inputs)
+        cotangent = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0))
+        return outputs, *torch.autograd.grad(outputs, inputs, cotangent.to(dtype))
+
+    assert_near(with_gradients(ours, torch.float), with_gradients(theirs, torch.double))
+
+
+@pytest.mark.parametrize("shape", [(3, 32, 32), (1, 13, 22), (2, 3, 1)])
+@pytest.mark.parametrize("rows_of_masks", [0, 1, 9])
+def test_resnets_outputs_and_gradients(shape, rows_of_masks):
+    network = NetworkChoice("resnet-8").build(shape, 4, classifies=True)
+    network.shared.reference.take_from(torch.rand(32, *shape))
+    weights = network.initial_weights(2) + 0.05 * torch.randn(2, network.size)
+    masks = [torch.rand(2, rows_of_masks, *s) for s in network.hidden_shapes if rows_of_masks]
+    x = torch.rand(1, 9, *shape)
+    for training in (True, False):
+        with network.training_mode(training):
+            ours, exact = (
+                results(network, weights, x, masks, t) for t in (torch.float, torch.double)
+            )
+        assert_near(ours[:1], exact[:1])
+        assert_near(ours[1:], exact[1:], 0.05)  # a ReLU near zero may switch
+    assert_near([network.paired(weights, x, masks)], exact[:1])  # with BatchNorm folded in
+
+
+@pytest.mark.parametrize("name", ["lenet", "resnet-8"])
+def test_a_nan_is_not_hidden_and_misfits_are_refused(name):
+    network, x = NetworkChoice(name).build((1, 16, 16), 3, True), torch.rand(40, 1, 16, 16)
+    if network.has_batch_norm:
+        network.shared.reference.take_from(x.clone())
+    weights = network.initial_weights(2)
+    with pytest.raises((ValueError, RuntimeError)):
+        network(weights, x.repeat(1, 2, 1, 1))
+    with pytest.raises((ValueError, RuntimeError)):
+        network(weights, x, [torch.ones(2, 1, 3, 3, 3) for _ in network.hidden_shapes])
+    x[1, 0, 8, 8] = torch.nan
+    assert network(weights, x).isnan().any(-1).nonzero().tolist() == [[0, 1], [1, 1]]
+
+
+def test_without_a_compiler_torch_gives_the_same(monkeypatch):
+    network, x = LayeredNetwork("lenet", (1, 16, 16), 3), torch.rand(5, 1, 16, 16)
+    compiled = network(weights := network.initial_weights(2), x)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(stage, "library", library.library.__wrapped__)
+    assert not stage.serves(network.unflatten(weights)[:4], x, [])
+    assert_close(network(weights, x), compiled)
+
+
+def test_the_speed_benchmarks_two_sides_agree():
+    assert len(check_speed_contests("cpu")) == 8
