@@ -4,6 +4,9 @@ VENV ?= .venv
 # Where to get torch, e.g. https://download.pytorch.org/whl/cpu for a small CPU-only build.
 TORCH_INDEX ?=
 PIP_FLAGS ?=
+EXTRAS ?= dev
+# The newest Python that torch supports, for `make test-newest`.
+NEWEST_PYTHON ?= python3.14
 # Options for the run, e.g. ARGS="--profile paper --seeds 0,1,2".
 ARGS ?=
 # Where `make studies` writes.
@@ -17,7 +20,8 @@ BASELINE := results/baselines/quick.json
 # The latest release, whose public API must keep working.
 RELEASE := 475aac4
 
-.PHONY: results test test-stopping test-device test-gpu lint gate baseline measure-gate measure-own-data studies speed tables pins
+.PHONY: results test test-stopping test-device test-gpu test-lowest test-newest
+.PHONY: lint gate baseline measure-gate measure-own-data studies speed speed-peers tables pins
 
 results: $(READY)
 	$(BIN)/python run_all.py $(ARGS)
@@ -34,6 +38,15 @@ test-device: $(READY)
 
 test-gpu: $(READY)
 	UQBENCH_TEST_DEVICE=cuda $(BIN)/python -m pytest -q tests/devices
+
+# With every requirement at its lower bound, in an environment of its own.
+test-lowest:
+	mkdir -p .venv-lowest
+	$(PYTHON) scripts/lowest.py > .venv-lowest/bounds.txt
+	$(MAKE) test VENV=.venv-lowest EXTRAS=test PIP_FLAGS="$(PIP_FLAGS) -c .venv-lowest/bounds.txt"
+
+test-newest:
+	$(MAKE) test VENV=.venv-newest EXTRAS=test PYTHON=$(NEWEST_PYTHON)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -67,7 +80,16 @@ studies: $(READY)
 	$(BIN)/python scripts/ablation.py $(STUDIES)/ablation
 
 speed: $(READY)
-	$(BIN)/python scripts/speed.py
+	$(BIN)/python -m scripts.speed $(ARGS)
+
+# With TorchUncertainty as a peer, in an environment of its own.
+speed-peers: .venv-peers/.installed
+	$(MAKE) speed VENV=.venv-peers ARGS="--peers $(ARGS)"
+
+.venv-peers/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install $(PIP_FLAGS) -e . 'torch-uncertainty[cpu]==0.13.0'
+	touch $@
 
 tables: $(READY)
 	$(BIN)/python scripts/tables.py
@@ -78,5 +100,5 @@ pins: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --index-url $(TORCH_INDEX) torch torchvision)
-	$(BIN)/pip install $(PIP_FLAGS) -e '.[dev]'
+	$(BIN)/pip install $(PIP_FLAGS) -e '.[$(EXTRAS)]'
 	touch $@

@@ -34,3 +34,36 @@ jobs:
           name: quick-results
           path: results/gate
           if-no-files-found: ignore
+
+  versions:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { target: test-lowest, python: "3.11" }
+          - { target: test-newest, python: "3.14" }
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make ${{ matrix.target }}
+        env:
+          TORCH_INDEX: https://download.pytorch.org/whl/cpu
+
+  systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install -e ".[test]"
+      - run: python -m pytest -n auto --maxprocesses 4 --dist worksteal

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from arviz_stats.base import array_stats
 from pytest import approx  # noqa: PT013
 from scipy import signal, stats
 
@@ -91,6 +90,7 @@ def test_rhat_sees_chains_that_differ_in_place_scale_or_time():
 
 @pytest.mark.parametrize("shift", [0, 0.5])
 def test_rhat_and_sample_size_agree_with_arviz(shift):
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
     chains = signal.lfilter([1], [1, -0.6], np.random.RandomState(0).randn(4, 1000))
     chains[0] += shift
     assert rhat(chains) == approx(array_stats.rhat(chains), rel=1e-6)

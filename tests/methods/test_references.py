@@ -60,7 +60,7 @@ def test_a_weak_signal_is_judged_against_the_base_rate(cli, unrendered):
     faulty = random.logistic(size=1500) < 1.2 * x[:, 0] - 3.4
     pd.DataFrame(x).assign(faulty=np.where(faulty, "yes", "no")).to_csv("rare.csv")
     options = ["--methods=deep-ensemble", "--set=deep-ensemble.members=2", "--jobs=1"]
-    options += ["--set=own-data.splits=1", "--set=boosting.trees=20"]
+    options += ["--set=own-data.splits=1"]
     result = cli("run", "--data=rare.csv", "--target=faulty", "--out=out", *options)
     rows = pd.read_csv("out/leaderboard.csv").set_index(["heading", "method"])["mean"]
     share = faulty.mean()

@@ -164,7 +164,7 @@ def test_a_new_method_from_another_instruction_set_joins_the_papers_figures(cli,
     monkeypatch.setattr(figures, "render", render)
     result = cli("merge", PAPER, "results/paper", "--out=joined")
     assert (result.status, snapshot(PAPER)) == (0, published)
-    assert "DEFAULT" in result.out
+    assert "DEFAULT" in result.out or "NO AVX" in result.out  # its name in torch 2.6
     for name in ("toy-regression", "turning-mnist", "notmnist-cdf", "fgsm"):
         assert {"newcomer", "adversarial-hypernet", "mnf"} <= drawn[name]
     for name in ("metrics", "fgsm", "notmnist-cdf", "turning-mnist-images"):
