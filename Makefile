@@ -83,13 +83,9 @@ speed: $(READY)
 	$(BIN)/python -m scripts.speed $(ARGS)
 
 # With TorchUncertainty as a peer, in an environment of its own.
-speed-peers: .venv-peers/.installed
-	$(MAKE) speed VENV=.venv-peers ARGS="--peers $(ARGS)"
-
-.venv-peers/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install $(PIP_FLAGS) -e . 'torch-uncertainty[cpu]==0.13.0'
-	touch $@
+speed-peers:
+	$(MAKE) speed VENV=.venv-peers EXTRAS=timm ALSO="'torch-uncertainty[cpu]==0.13.0'" \
+		ARGS="--peers $(ARGS)"
 
 tables: $(READY)
 	$(BIN)/python scripts/tables.py
@@ -100,5 +96,5 @@ pins: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --index-url $(TORCH_INDEX) torch torchvision)
-	$(BIN)/pip install $(PIP_FLAGS) -e '.[$(EXTRAS)]'
+	$(BIN)/pip install $(PIP_FLAGS) -e '.[$(EXTRAS)]' $(ALSO)
 	touch $@

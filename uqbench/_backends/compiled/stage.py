@@ -28,13 +28,14 @@ def convolve(tensors: Sequence[Tensor], x: Tensor, masks: Sequence[Tensor]) -> T
     """Each stage's weight and bias, applied to `x` [draws or 1, channels, height, width, n]."""
     n, draws = x.shape[-1], max(len(t) for t in (tensors[0], x, *masks))
     masks = [mask if mask.shape[-1] == 1 else _blocked(mask) for mask in masks]
-    size, parts = max(_PAIRS // n, 1), []
+    size = max(_PAIRS // n, 1)
+    parts: list[Tensor] = []
     for h, *rest in split([_blocked(x), *tensors, *masks], size, 0, draws):
         for index in range(len(tensors) // 2):
             mask = rest[len(tensors) + index] if masks else None
             h = _Stage.apply(h, rest[2 * index], rest[2 * index + 1], mask)
         parts.append(h.movedim(1, -2))
-    return torch.cat(parts).flatten(-2).narrow(-1, 0, n)
+    return torch.cat(parts).flatten(-2)[..., :n]
 
 
 def _blocked(h: Tensor) -> Tensor:
