@@ -42,37 +42,47 @@ static inline void convolve(Sizes s, const floats *corner, const float *weight,
     }
 }
 
+/* Mask, pool and rectify one draw's window of `sums`. As in torch, the first of a tie wins, and
+   so does a NaN. */
+static inline void pool(Sizes s, floats sums[2][GROUP][2], const float *mask, int64_t draw,
+                        int64_t block, int64_t o, int64_t i, int64_t j, floats *output,
+                        ints *winners) {
+    EACH(g, GROUP) {
+        floats best = {0};
+        ints winner = (ints){0} - 1;
+        UNROLLED(r, 2) UNROLLED(p, 2) {
+            floats value = sums[r][g][p];
+            if (mask) value *= mask_at(s, mask, draw, block, o + g, 2 * i + r, 2 * j + p);
+            ints wins = (value > best) | (value != value);
+            best = (floats)((wins & (ints)value) | (~wins & (ints)best));
+            if (winners) winner = (wins & (2 * r + p)) | (~wins & winner);
+        }
+        int64_t at = ((draw * s.blocks + block) * s.outputs + o + g) * POOLED + i * s.columns + j;
+        output[at] = best;
+        if (winners) winners[at] = winner;
+    }
+}
+
 /* `winners` may be null. It gets the place of each maximum in its window, or -1 where the ReLU
-   is off. As in torch, the first of a tie wins, and so does a NaN. */
+   is off. Draws that differ only in their masks share one convolution. */
 void forward(const Sizes *sizes, const floats *input, const float *weights, const float *biases,
              const float *mask, floats *output, ints *winners) {
     const Sizes s = *sizes;
-    EACH(draw, s.draws) EACH(block, s.blocks) {
+    int64_t sharing = s.input_draws == 1 && s.weight_draws == 1 ? s.draws : 1;
+    EACH(draw, s.draws / sharing) EACH(block, s.blocks) {
         int64_t from = s.input_draws > 1 ? draw : 0, own = s.weight_draws > 1 ? draw : 0;
         const floats *image = input + (from * s.blocks + block) * s.inputs * AREA;
-        EACH(i, s.rows) EACH(j, s.columns) for (int64_t o = 0; o < s.outputs; o += GROUP) {
-            floats best[GROUP] = {0};
-            ints winner[GROUP];
-            UNROLLED(g, GROUP) winner[g] = (ints){0} - 1;
+        for (int64_t o = 0; o < s.outputs; o += GROUP) EACH(i, s.rows) EACH(j, s.columns) {
+            floats sums[2][GROUP][2];
             EACH(r, 2) {
-                floats sums[GROUP][2];
+                floats row[GROUP][2];
                 UNROLLED(g, GROUP) UNROLLED(p, 2)
-                    sums[g][p] = biases[own * s.outputs + o + g] - (floats){0};
+                    row[g][p] = biases[own * s.outputs + o + g] - (floats){0};
                 convolve(s, image + (2 * i + r) * s.width + 2 * j,
-                         weights + (own * s.outputs + o) * FILTER, sums);
-                UNROLLED(g, GROUP) UNROLLED(p, 2) {
-                    floats value = sums[g][p];
-                    if (mask) value *= mask_at(s, mask, draw, block, o + g, 2 * i + r, 2 * j + p);
-                    ints wins = (value > best[g]) | (value != value);
-                    best[g] = (floats)((wins & (ints)value) | (~wins & (ints)best[g]));
-                    if (winners) winner[g] = (wins & (int32_t)(2 * r + p)) | (~wins & winner[g]);
-                }
+                         weights + (own * s.outputs + o) * FILTER, row);
+                UNROLLED(g, GROUP) UNROLLED(p, 2) sums[r][g][p] = row[g][p];
             }
-            int64_t at = ((draw * s.blocks + block) * s.outputs + o) * POOLED + i * s.columns + j;
-            UNROLLED(g, GROUP) {
-                output[at + g * POOLED] = best[g];
-                if (winners) winners[at + g * POOLED] = winner[g];
-            }
+            EACH(other, sharing) pool(s, sums, mask, draw + other, block, o, i, j, output, winners);
         }
     }
 }
