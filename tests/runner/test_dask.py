@@ -14,6 +14,16 @@ from uqbench._runner.packing import LARGE, Packer, unpack
 distributed = pytest.importorskip("distributed")
 __all__ = ["expected", "trap"]
 
+AS_LARGE_AS_CIFAR = """
+import torch, uqbench
+class Large(uqbench.Dataset):
+    name = "large"
+    def load(self, folder, split):
+        x, y = torch.ones(50_000, 3, 32, 32, dtype=torch.uint8), torch.arange(50_000) % 2
+        test = uqbench.Rows(x[:9].clone(), y[:9].clone())
+        return uqbench.Task(train=uqbench.Rows(x, y), test=test, classes=2)
+"""
+
 
 @pytest.mark.stopping
 def test_dask_gives_the_same_files_whatever_is_stopped(cli, expected, trap, tmp_path):
@@ -34,7 +44,8 @@ def test_dask_gives_the_same_files_whatever_is_stopped(cli, expected, trap, tmp_
         wait_for(lambda: gone(job))
         job = stalled_process(trap)
         run.send_signal(signal.SIGINT)
-        assert (run.communicate(timeout=60)[1].count("Traceback"), run.returncode) == (0, 130)
+        _, err = run.communicate(timeout=60)
+        assert ("Traceback" in err, run.returncode) == (False, 130), err
         wait_for(lambda: gone(job) and not scheduler.tasks, seconds=20)
         (kept,) = (v for name, v in scheduler.task_metadata.items() if name.startswith("uqbench"))
         assert not any(kept.values())
@@ -54,12 +65,14 @@ def test_dask_gives_the_same_files_whatever_is_stopped(cli, expected, trap, tmp_
 
         assert tuned("far.toml", option) == tuned("near.toml", "--jobs=1", "--cache-dir=new")
 
-        digits = ["run", "--methods=map", "--benchmarks=calibration", SHORT_MAP, "--seeds=0,1"]
+        Path("large.py").write_text(AS_LARGE_AS_CIFAR)
+        large = ["run", "--methods=map", "--benchmarks=calibration", SHORT_MAP, "--seeds=0,1"]
+        large += ["--plugin=large.py", "--set=calibration.datasets=large"]
         seen = len(scheduler.transition_log)
-        assert cli(*digits, option, "--out=digits").status == 0
+        assert cli(*large, option, "--out=large").status == 0
         moves = list(scheduler.transition_log)[seen:]
         sent = [move.key for move in moves if "tensor" in move.key and move.finish == "memory"]
-        assert len(sent) == len(set(sent)) > 0
+        assert len(sent) == len(set(sent)) == 1
     assert not elsewhere.exists()
 
 
@@ -81,3 +94,18 @@ def test_a_bad_or_lost_scheduler_is_one_line(cli, monkeypatch):
         result = cli(*tiny("jitter", option))
     assert result.status == 1
     assert result.err.splitlines()[-1].startswith("error: lost the Dask scheduler")
+
+
+def test_ctrl_c_waits_for_a_call_to_dask_to_return():
+    from uqbench._runner.cluster import _uninterrupted
+
+    def call():
+        with _uninterrupted():
+            signal.raise_signal(signal.SIGINT)
+            returned.append(True)
+
+    returned, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert returned

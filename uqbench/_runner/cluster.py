@@ -2,6 +2,8 @@
 
 import logging
 import pickle
+import signal
+import threading
 import time
 import uuid
 import warnings
@@ -37,7 +39,7 @@ class Cluster:
     @property
     def slots(self) -> int:
         # One more than there are workers, so that an adaptive cluster sees demand and grows.
-        with self._connected():
+        with self._connected(), _uninterrupted():
             return len(self._client.nthreads()) + 1
 
     def devices(self) -> list[str]:
@@ -64,7 +66,7 @@ class Cluster:
 
     def wait(self, handle: Handler) -> None:
         time.sleep(0.05)
-        with self._connected():
+        with self._connected(), _uninterrupted():
             finished = [key for key, future in self._futures.items() if future.done()]
             events = [pickle.loads(message) for message in self._events.get(batch=True)]
             events = [(key, event) for key, event in events if key in self._futures]
@@ -103,3 +105,24 @@ class Cluster:
             if isinstance(error, OSError) or self._client.status != "running":
                 raise ClusterError(lost) from error
             raise
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold a first Ctrl-C until the block ends: inside a call to Dask, it prints a traceback."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def hold(number: int, _: object) -> None:
+        held.append(number)
+        signal.signal(number, handler)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
