@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,9 +45,15 @@ def _load(name: str) -> nn.Module:
     except ImportError:
         raise InputError(f"timm:{name} needs the timm extra: pip install timm") from None
     source = f"hf-hub:{name}" if "/" in name and ":" not in name else name
+    # From a folder, timm gives safetensors to `torch.load`, which only recent releases can read.
+    weights = Path(name.removeprefix("local-dir:"), "model.safetensors")
+    local = name.startswith("local-dir:") and weights.is_file()
+    overlay = {"source": "", "file": str(weights)} if local else None
     try:
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-            model = timm.create_model(source, pretrained=True, num_classes=0)
+            model = timm.create_model(
+                source, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
+            )
     except Exception as error:  # timm, the hub's client and the network each have their own
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"cannot load timm:{name}: {type(error).__name__}: {reason}") from None
