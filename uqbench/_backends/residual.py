@@ -75,6 +75,8 @@ class ResidualNetwork(ModuleNetwork):
         statistics: Statistics | None,
         training: bool,
     ) -> tuple[Tensor, Callable[[], Tensor]]:
+        if x.is_cpu and x.ndim == 4:  # torch's own kernels are faster in this layout too
+            x = x.to(memory_format=torch.channels_last)
         if not self._compiled(weights, x, *masks):
             return super()._run(weights, x, masks, statistics, training)
         tensors = self.by_name(weights)
@@ -84,7 +86,6 @@ class ResidualNetwork(ModuleNetwork):
             outputs = functional.linear(features, tensors["head.weight"], tensors["head.bias"])
             return outputs, lambda: features
         done = _CompiledPass("activations", dict(enumerate(masks)), statistics)
-        x = x.to(memory_format=torch.channels_last)
         return self.wrapped.run(tensors, x, done, training), done.features
 
     def _compiled(self, weights: Tensor, x: Tensor, *masks: Tensor) -> bool:

@@ -19,7 +19,7 @@ def serves(tensors: Sequence[Tensor], x: Tensor, masks: Sequence[Tensor]) -> boo
     return (
         ordinary(*tensors, x, *masks)
         and all(bias.shape[1] % 10 == 0 for bias in tensors[1::2])
-        and not any(mask.requires_grad for mask in masks)
+        and all(not mask.requires_grad and mask.shape[-1] in (1, x.shape[-1]) for mask in masks)
         and library("stage") is not None
     )
 
