@@ -126,8 +126,11 @@ def uci() -> str:
     return markdown(pd.DataFrame(rows).replace({"method": names("extended")}))
 
 
-def file(name: str) -> str:
+def file(name: str, *columns: str) -> str:
+    """With `columns`, only those, and only the rows that have a value in the last of them."""
     text = pd.read_csv(RESULTS / f"{name}.csv", dtype=str, keep_default_na=False)
+    if columns:
+        text = text.loc[text[columns[-1]] != "", list(columns)]
     return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
 
 
