@@ -1,5 +1,7 @@
 """The C kernels, against torch's own modules in float64."""
 
+import shlex
+
 import pytest
 import torch
 from on_device import check_speed_contests
@@ -12,6 +14,7 @@ from uqbench._backends.choice import NetworkChoice
 from uqbench._backends.compiled import batch_norm, library, stage, winograd
 from uqbench._backends.module import ModuleNetwork
 from uqbench._plugins.sources import closure
+from uqbench._runner import machine
 
 pytestmark = pytest.mark.skipif(not library.compiler(), reason="no C compiler")
 
@@ -46,7 +49,8 @@ def test_lenets_outputs_and_gradients(draws, n, mode):
     x[..., :9, :] = 0  # a flat background makes ties for pooling to break
     rows = 1 if mode == "frozen masks" else n
     masks = [2 * torch.rand(draws, rows, *s).round() for s in fast.hidden_shapes if "masks" in mode]
-    assert stage.serves(fast.unflatten(weights)[:4], x, masks)
+    last = [tensor.movedim(1, -1) for tensor in (x, *masks)]
+    assert stage.serves(fast.unflatten(weights)[:4], last[0], last[1:])
     given = weights, x, masks
     assert_near(results(fast, *given, torch.float32), results(plain, *given, torch.float64))
 
@@ -107,6 +111,42 @@ def test_a_nan_is_not_hidden_and_misfits_are_refused(name):
         network(weights, x, [torch.ones(2, 1, 3, 3, 3) for _ in network.hidden_shapes])
     x[1, 0, 8, 8] = torch.nan
     assert network(weights, x).isnan().any(-1).nonzero().tolist() == [[0, 1], [1, 1]]
+
+
+def test_a_resnets_second_derivatives_and_torch_func():
+    network, x = NetworkChoice("resnet-8").build((1, 8, 8), 3, True), torch.rand(6, 1, 8, 8)
+    start, direction = network.initial_weights(1), torch.randn(1, network.size)
+
+    def loss(weights):
+        return network(weights, x.to(weights.dtype)).log_softmax(-1)[..., 0].sum()
+
+    with network.training_mode(True):
+        ours, exact = (
+            torch.autograd.functional.hvp(loss, start.to(dtype), direction.to(dtype))
+            for dtype in (torch.float, torch.double)
+        )
+        assert_near(ours, exact, 0.01)
+        gradient = torch.autograd.functional.jacobian(loss, start.double())
+        assert_near([torch.func.grad(loss)(start)], [gradient], 0.01)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_lenet_refuses_second_derivatives(compiled, monkeypatch):
+    monkeypatch.setattr(stage, "serves", lambda *_: compiled)
+    network, x = LayeredNetwork("lenet", (1, 16, 16), 3), torch.rand(5, 1, 16, 16)
+    weights = network.initial_weights(1).requires_grad_()
+    with pytest.raises(NotImplementedError, match="no second derivatives"):
+        torch.autograd.grad(network(weights, x).sum(), weights, create_graph=True)
+
+
+def test_a_compiler_that_fails_is_named_and_cached_apart(monkeypatch, caplog):
+    compiled = machine.arithmetic("cpu")
+    monkeypatch.setenv("CC", shlex.join([*library.compiler(), "--no-such-option"]))
+    monkeypatch.setattr(library, "library", library.library.__wrapped__)
+    monkeypatch.setattr(machine, "_working_compiler", machine._working_compiler.__wrapped__)
+    assert machine.arithmetic("cpu") == compiled | {"compiler": ""} != compiled
+    assert "cannot build the CPU kernels" in caplog.text
+    assert machine.describe_environment("cpu").hardware["kernels"] == "torch alone"
 
 
 def test_without_a_compiler_torch_gives_the_same(monkeypatch):

@@ -49,6 +49,15 @@ def split(tensors: list[Tensor], size: int, dim: int, length: int) -> list[tuple
     return list(zip(*cut, strict=True))
 
 
+def require_first_order(*factors: Tensor) -> None:
+    """Refuse a backward pass that `create_graph` would differentiate through `factors`."""
+    if torch.is_grad_enabled() and any(factor.requires_grad for factor in factors):
+        raise NotImplementedError(
+            "on a CPU the built-in LeNets have no second derivatives; pass the same layers as "
+            "an nn.Module of your own, with --network"
+        )
+
+
 def _windows(rows: Tensor, kernel: int) -> Tensor:
     """Overlapping views of `rows` [draws, height, m, n]: [draws, windows, kernel * m, n]."""
     draws, height, m, n = rows.shape
@@ -99,6 +108,7 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         weight, strips = ctx.saved_tensors
+        require_first_order(grad, weight)
         grad, kernel, weight_grad, strips_grad = grad.contiguous(), weight.shape[3], None, None
         if ctx.needs_input_grad[0]:
             windows = _windows(strips.flatten(2, 3), kernel).mT
@@ -125,6 +135,7 @@ class _PairMax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        require_first_order(grad)
         (first_wins,) = ctx.saved_tensors
         total = grad.new_empty_strided(*ctx.layout)
         first, second = _pairs(total, ctx.dim)

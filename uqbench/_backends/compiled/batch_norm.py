@@ -1,12 +1,13 @@
 """BatchNorm in training, through `batch_norm.c`: torch's is slow on few channels that come last."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
-from uqbench._backends.compiled.library import call
+from uqbench._backends.compiled.library import call, traced_backward
 
 
 def normalize(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
@@ -14,6 +15,10 @@ def normalize(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     pixels = h.movedim(1, -1).contiguous()
     result: Tensor = _BatchNorm.apply(pixels.flatten(0, 2), weight, bias, eps)
     return result.view_as(pixels).movedim(-1, 1)
+
+
+def _plain(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    return functional.batch_norm(h, None, None, weight, bias, training=True, eps=eps)
 
 
 def _means(a: Tensor, b: Tensor, *centres: Tensor) -> Tensor:
@@ -34,13 +39,15 @@ class _BatchNorm(torch.autograd.Function):
         near = h[:: len(h) // 61 + 1].mean(0)  # moments about a point near the mean round little
         offset, square = _means(h, h, near, near)
         mean, inverse_std = near + offset, ((square - offset.square()).relu() + eps).rsqrt()
-        ctx.save_for_backward(h, mean, inverse_std, scale := weight * inverse_std)
+        ctx.save_for_backward(h, weight, bias, mean, inverse_std, scale := weight * inverse_std)
+        ctx.eps = eps
         return _combined(h, None, mean, scale, bias)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        (h, mean, inverse_std, scale), grad = ctx.saved_tensors, grad.contiguous()
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (h, *affine, mean, inverse_std, scale), grad = ctx.saved_tensors, grad.contiguous()
+        if torch.is_grad_enabled():
+            return traced_backward(ctx, partial(_plain, eps=ctx.eps), (h, *affine), grad)
         mean_grad, covariance = _means(grad, h, torch.zeros_like(mean), mean)
         slope = -scale * inverse_std.square() * covariance
         h_grad = _combined(h, grad, mean, slope, -scale * mean_grad, scale)

@@ -6,9 +6,11 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,9 +44,14 @@ def library(name: str) -> ctypes.CDLL | None:
         return None
 
 
+def working() -> bool:
+    """Whether the compiler can build the kernels, judged by the smallest."""
+    return library("batch_norm") is not None
+
+
 def ordinary(*tensors: Tensor) -> bool:
-    """Whether C can read their memory as floats."""
-    return all(
+    """Whether C can read their memory as floats, which it cannot inside `torch.func`."""
+    return not torch._C._are_functorch_transforms_active() and all(
         type(t) in (Tensor, nn.Parameter) and t.is_cpu and t.dtype == torch.float32 and t.numel()
         for t in tensors
     )
@@ -54,3 +61,12 @@ def call(name: str, function: str, sizes: Sequence[int], *tensors: Tensor | None
     """Every kernel takes a structure of sizes, and then pointers to dense tensors."""
     pointers = (ctypes.c_void_p(None if t is None else t.data_ptr()) for t in tensors)
     getattr(library(name), function)((ctypes.c_int64 * len(sizes))(*sizes), *pointers)
+
+
+def traced_backward(
+    ctx: Any, plain: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor
+) -> tuple[Tensor | None, ...]:
+    """The backward pass of `plain`, in torch's operations: `create_graph` differentiates it."""
+    wanted = list(compress(inputs, ctx.needs_input_grad))
+    found = iter(torch.autograd.grad(plain(*inputs), wanted, grad, create_graph=True))
+    return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)

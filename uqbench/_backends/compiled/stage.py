@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from uqbench._backends.compiled.library import LANES, call, library, ordinary
-from uqbench._backends.kernels import split
+from uqbench._backends.kernels import require_first_order, split
 
 _PAIRS = 1024  # of a draw and an example in one call, so that activations stay in the cache
 
@@ -67,9 +66,9 @@ class _Stage(torch.autograd.Function):
         return result
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         h, weight, *_ = saved = ctx.saved_tensors
+        require_first_order(grad, weight)
         h_grad = torch.zeros_like(h) if ctx.needs_input_grad[0] else None
         shapes = (weight.shape, weight.shape[:2])
         by_lane = [h.new_zeros(*s, LANES) if ctx.needs_input_grad[1] else None for s in shapes]

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
-from uqbench._backends.compiled.library import call
+from uqbench._backends.compiled.library import call, traced_backward
 
 _G = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24 times over
 _ROWS = torch.tensor(_G, dtype=torch.float32, device="cpu")
@@ -16,7 +16,7 @@ _PLACES, _TILES = 36, 16
 
 def convolve(h: Tensor, weight: Tensor) -> Tensor:
     """As `conv2d` with a padding of 1, for channels in multiples of 16."""
-    result: Tensor = _Winograd.apply(h.movedim(1, -1).contiguous(), arranged(weight))
+    result: Tensor = _Winograd.apply(h.movedim(1, -1).contiguous(), weight)
     return result.movedim(-1, 1)
 
 
@@ -40,18 +40,25 @@ def _scratch(weights: Tensor) -> Tensor:
     return weights.new_empty(_PLACES * _TILES * (weights.shape[1] + weights.shape[2] + 2))
 
 
+def _plain(pixels: Tensor, weight: Tensor) -> Tensor:
+    return functional.conv2d(pixels.movedim(-1, 1), weight, padding=1).movedim(1, -1)
+
+
 class _Winograd(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pixels: Tensor, weights: Tensor) -> Tensor:
-        ctx.save_for_backward(pixels, weights)
+    def forward(ctx: Any, pixels: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(pixels, weight, weights := arranged(weight))
         return forward(pixels, weights)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        pixels, weights = saved = ctx.saved_tensors
-        needed = zip(saved, ctx.needs_input_grad, strict=True)
+        pixels, weight, weights = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return traced_backward(ctx, _plain, (pixels, weight), grad)
+        needed = zip((pixels, weights), ctx.needs_input_grad, strict=True)
         grads = [torch.zeros_like(tensor) if wanted else None for tensor, wanted in needed]
         given = pixels, weights.mT.contiguous(), grad.contiguous(), _scratch(weights)
         call("winograd", "backward", (*pixels.shape, weights.shape[2]), *given, *grads)
+        if grads[1] is not None:  # back through `arranged`
+            grads[1] = (grads[1].permute(2, 1, 0) @ _FILTER).view(weight.shape)
         return tuple(grads)
