@@ -6,7 +6,6 @@ import pandas as pd
 import torch
 
 from uqbench import InputError
-from uqbench._backends.compiled.library import library
 from uqbench._runner.machine import available_devices, choose_device, describe_environment
 from uqbench._runner.work import keep_freed_memory
 from uqbench._training.seeding import isolated
@@ -47,12 +46,8 @@ def machine(device: str) -> dict[str, str]:
     return {
         "cpu": hardware["cpu"].rpartition(" (")[0],
         "instructions": torch.backends.cpu.get_cpu_capability(),
-        "runs_on": hardware.get("gpu", device) if device != "cpu" else _kernels(),
+        "runs_on": hardware.get("gpu") or hardware.get("kernels", device),
     }
-
-
-def _kernels() -> str:
-    return "compiled kernels" if library("stage") else "torch alone"
 
 
 def write(path: Path, table: pd.DataFrame, facts: dict[str, str]) -> None:
@@ -68,9 +63,16 @@ def write(path: Path, table: pd.DataFrame, facts: dict[str, str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make speed ARGS=", description=description)
-    parser.add_argument("--out", type=Path, default=Path("results/speed"))
-    parser.add_argument("--repeats", type=int, default=3, choices=range(1, 21), metavar="N")
+    parser = argparse.ArgumentParser(prog="python -m scripts.speed", description=description)
+    parser.add_argument("--out", type=Path, default=Path("results/speed"), help="a folder")
+    parser.add_argument(
+        "--repeats",
+        type=int,
+        default=3,
+        choices=range(1, 21),
+        metavar="N",
+        help="turns for each side",
+    )
     parser.add_argument("--device", default="cpu", help="cpu, cuda or mps")
     parser.add_argument("--peers", action="store_true", help="as `make speed-peers` passes")
     parser.add_argument("--no-scaling", action="store_true", help="skip speed-scaling.csv")
@@ -82,6 +84,7 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
     digits, facts = MNIST5k(None).load(Path(), 0).train.to(device), machine(device)
+    print(", ".join(facts.values()), flush=True)
     with isolated(0, device):
         rows = [race(one, options.repeats, options.peers) for one in contests(digits, Sizes())]
         write(options.out / "speed.csv", speed := pd.DataFrame(rows), facts)

@@ -1,6 +1,7 @@
 """The machine and the software that a run uses."""
 
 import json
+import logging
 import os
 import platform
 import re
@@ -14,10 +15,12 @@ from pathlib import Path
 import torch
 
 import uqbench
-from uqbench._backends.compiled.library import compiler
-from uqbench._errors import InputError, unknown
+from uqbench._backends.compiled.library import compiler, working
+from uqbench._errors import InputError
 from uqbench._plugins.sources import PLUGIN_FOLDERS
 from uqbench._results.manifest import Environment
+
+logger = logging.getLogger("uqbench")
 
 # The variables by which torch's matrix libraries are held to an instruction set.
 _INSTRUCTION_LIMITS = (
@@ -45,8 +48,11 @@ def visible_gpus() -> list[str]:
 
 
 def choose_device(asked: str, available: Sequence[str]) -> str:
-    if asked not in (choices := ("auto", "cpu", "cuda", "mps")):
-        raise unknown("device", asked, choices)
+    if asked not in ("auto", "cpu", "cuda", "mps"):
+        raise InputError(
+            f"unknown device {asked!r}; give auto, cpu, cuda or mps, and choose among GPUs with "
+            "CUDA_VISIBLE_DEVICES"
+        )
     if asked != "auto" and asked not in available:
         raise InputError(f"the device {asked} is absent: torch finds only {', '.join(available)}")
     return available[0] if asked == "auto" else asked
@@ -56,13 +62,24 @@ def arithmetic(device: str) -> dict[str, str]:
     """What decides this machine's rounding: the instruction set, a compiler and the libraries."""
     limits = {name: os.environ[name] for name in _INSTRUCTION_LIMITS if name in os.environ}
     instructions = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    limits["compiler"] = " ".join(compiler())
+    limits["compiler"] = _working_compiler()
     return {"device": device, "instructions": instructions, **limits, **_libraries()}
+
+
+@cache
+def _working_compiler() -> str:
+    """The command that builds the kernels; empty where torch stands in for them."""
+    command = " ".join(compiler())
+    if command and not working():
+        logger.warning("%s cannot build the CPU kernels, so slower ones stand in", command)
+    return command if working() else ""
 
 
 def describe_environment(device: str) -> Environment:
     versions = {"uqbench": uqbench.__version__, "python": platform.python_version()}
     hardware = {"device": device, "cpu": _cpu()}
+    if device == "cpu":
+        hardware["kernels"] = "compiled kernels" if working() else "torch alone"
     if device == "cuda":
         hardware["gpu"] = torch.cuda.get_device_name()
     return Environment(commit=_commit(), versions=versions | _libraries(), hardware=hardware)
