@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from uqbench import Rows, Task, batches
+from uqbench import InputError, Rows, Task, batches
 from uqbench._interfaces.task import task_digest
+from uqbench._runner.datasets import check_task
 from uqbench._training.augmentation import augmenting
 
 
@@ -24,3 +25,18 @@ def test_each_image_gets_one_of_the_shifts_and_flips_and_all_of_them_occur(membe
 
 def test_augmentation_is_part_of_a_tasks_identity():
     assert len({task_digest(Task(**how)) for how in ({}, {"shift": 2}, {"flip": True})}) == 3
+
+
+@pytest.mark.parametrize(
+    ("shape", "how", "cause"),
+    [
+        *(((1, 5, 7), {"shift": shift}, "from 0 to 4 pixels") for shift in (-1, 5)),
+        *(((1, 5, 7), {"shift": shift}, "whole number") for shift in (0.1, (2, 2), None, True)),
+        ((1, 5, 7), {"flip": "vertical"}, "True or False"),
+        ((7,), {"flip": True}, "channels, height, width"),
+    ],
+)
+def test_an_augmentation_that_cannot_work_is_refused(shape, how, cause):
+    rows = Rows(torch.zeros(2, *shape), torch.arange(2))
+    with pytest.raises(InputError, match=cause):
+        check_task(Task(train=rows, classes=2, **how), "the set")

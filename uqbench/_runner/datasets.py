@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -99,6 +99,19 @@ def check_task(task: Task, origin: str) -> None:
     for name, rows in parts.items():
         if fault := _fault(rows, task.classes):
             raise InputError(f"the {name} rows of {origin} {fault}")
+    _check_augmentation(task, next(iter(parts.values())).x.shape, origin)
+
+
+def _check_augmentation(task: Task, shape: Sequence[int], origin: str) -> None:
+    if type(task.shift) is not int or type(task.flip) is not bool:
+        raise InputError(
+            f"{origin} needs a whole number as its shift and True or False as its flip, not "
+            f"{task.shift!r} and {task.flip!r}"
+        )
+    if (task.shift or task.flip) and len(shape) != 4:
+        raise InputError(f"{origin} shifts or flips: that needs [n, channels, height, width]")
+    if task.shift and task.shift not in range(side := min(shape[2:])):
+        raise InputError(f"{origin} needs a shift from 0 to {side - 1} pixels, not {task.shift}")
 
 
 def _fault(rows: Rows, classes: int | None) -> str | None:
