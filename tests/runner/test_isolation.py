@@ -60,7 +60,9 @@ def test_settings_that_cannot_fit_in_memory_are_refused_at_once(cli, network):
 def test_activations_count_where_the_weights_alone_would_fit(cli, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=16e9, available=8e9))
     options = ["--methods=deep-ensemble", "--set=deep-ensemble.members=1000000", "--dry-run"]
-    assert cli("run", *options, "--benchmarks=toy-regression").refused("8.0 GB", "16 GB of memory")
+    assert cli("run", *options, "--benchmarks=toy-regression").refused(
+        "members", "32.0 GB", "16 GB"
+    )
 
 
 def test_a_cache_that_cannot_be_pruned_says_so(cli, monkeypatch):

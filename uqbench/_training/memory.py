@@ -40,11 +40,14 @@ class WithinMemory(TorchFunctionMode):
         members, rows = getattr(config, "members", None), getattr(config, "batch_size", None)
         if isinstance(members, int) and isinstance(rows, int):
             units = sum(map(math.prod, problem.network.hidden_shapes))
-            self.require([members, min(rows, problem.rows), units], copies=4)
+            shape = [members, min(rows, problem.rows), units]
+            self.require(shape, copies=4, cause="these members and this batch_size")
 
-    def require(self, shape: Sequence[int], copies: int = _COPIES) -> None:
-        if (size := 4 * math.prod(shape)) * copies > self._memory:
+    def require(
+        self, shape: Sequence[int], copies: int = _COPIES, cause: str = "these settings"
+    ) -> None:
+        if (size := 4 * math.prod(shape) * copies) > self._memory:
             raise InputError(
-                f"with these settings {self._owner} has a tensor of {size / 1e9:,.1f} GB, and "
-                f"training it needs more than this machine's {self._memory / 1e9:.0f} GB of memory"
+                f"with {cause}, training {self._owner} needs at least {size / 1e9:,.1f} GB, and "
+                f"this machine has {self._memory / 1e9:.0f} GB of memory"
             )
