@@ -37,6 +37,12 @@ def test_a_stopped_run_continues_from_its_checkpoint(cli, expected, trap, stop, 
 
 
 @pytest.mark.stopping
+def test_a_short_timeout_still_leaves_a_checkpoint(cli):
+    assert cli(*tiny("jitter", "--set=jitter.steps=1000000", "--timeout=15")).status == 1
+    assert list(Path().rglob("*.checkpoint"))
+
+
+@pytest.mark.stopping
 def test_a_killed_worker_is_replaced(expected, trap):
     run = start(tiny("jitter,map", SHORT_MAP, jobs=2))
     stalled_process(trap).kill()

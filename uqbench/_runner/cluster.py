@@ -28,7 +28,7 @@ class Cluster:
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        self._address, self._timeout = address, timeout
+        self._address, self.timeout = address, timeout
         self._name, self._packer = f"uqbench-{uuid.uuid4().hex}", Packer()
         self._events = Queue(self._name, self._client)
         self._futures: dict[str, Future[Any]] = {}
@@ -60,7 +60,7 @@ class Cluster:
             for digest in tensors.keys() - self._tensors.keys():
                 data, name = pickle.dumps(tensors[digest]), f"{self._name}-tensor-{digest}"
                 self._tensors[digest] = self._client.submit(bytes, data, key=name)
-            parcel = Parcel(pickled, self._name, key, self._timeout)
+            parcel = Parcel(pickled, self._name, key, self.timeout)
             needed = {digest: self._tensors[digest] for digest in tensors}
             self._futures[key] = self._client.submit(run_parcel, parcel, needed, pure=False)
 

@@ -25,6 +25,7 @@ class InProcess:
     """One job at a time, here, where a debugger can reach it."""
 
     slots = 1
+    timeout = None
 
     def submit(self, key: str, work: Work) -> None:
         self._next = key, work

@@ -68,6 +68,8 @@ class Schedule:
 
     def run(self, executor: Executor, bars: Bars) -> None:
         self._bars = bars
+        if executor.timeout:  # so that each attempt leaves something to continue from
+            self._interval = min(self._interval, executor.timeout / 3)
         for node in self.pending.values() if self.fresh else ():
             self.cache.discard(node.kind, node.key)
             self.cache.discard("checkpoint", node.key)

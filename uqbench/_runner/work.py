@@ -88,6 +88,9 @@ class Executor(Protocol):
     @property
     def slots(self) -> int: ...
 
+    @property
+    def timeout(self) -> float | None: ...
+
     def submit(self, key: str, work: Work) -> None: ...
 
     def wait(self, handle: Handler) -> None:
