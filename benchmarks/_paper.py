@@ -26,13 +26,13 @@ class PaperRun:
 
     def hypernet(self, discriminator: str = "projection", source: str = "noisy-one-hot") -> str:
         """The label of the paper's method with these settings, its plain name first; or ""."""
-        wanted = {"discriminator": discriminator, "source": source}
-        plain = {"teacher": "fidelity-ensemble", "matching": 0, "outliers": 0}
+        wanted = {"source": source, "teacher": "fidelity-ensemble", "matching": 0, "outliers": 0}
         labels = [
             label
             for label, record in self.methods.items()
             if record["method"] == HYPERNET
-            and (wanted | plain).items() <= record["settings"].get("mnist", {}).items()
+            and wanted.items() <= (settings := record["settings"].get("mnist", {})).items()
+            and settings["discriminator"].removesuffix("-wide") == discriminator
         ]
         return HYPERNET if HYPERNET in labels else next(iter(labels), "")
 

@@ -16,7 +16,7 @@ from uqbench import Network
 
 from .._shared.hypernetwork import mlp
 
-Design = Literal["paper", "projection"]
+Design = Literal["paper", "paper-wide", "projection"]
 
 
 def _leaky() -> nn.Module:
@@ -85,6 +85,34 @@ class DynamicBias(Discriminator):
         return scores.view(y.shape[:2])
 
 
+class WideDynamicBias(Discriminator):
+    """The same kind, with the room and the gain that it needs in order to tell digits apart.
+
+    Spectral norm caps the gain of every layer, so the image and the bias are scaled up.
+    """
+
+    GAIN, SMALLEST_SIDE = 4, 25
+
+    def __init__(self, network: Network, batch_statistics: bool) -> None:
+        super().__init__(network, batch_statistics)
+        self.stem = nn.Sequential(
+            nn.Conv2d(network.input_shape[0], 16, 5, 2), _leaky(), nn.Conv2d(16, 128, 5, 2)
+        )
+        self.bias = nn.Linear(self.condition_size, 128)
+        head = nn.Sequential(
+            *(_leaky(), nn.Conv2d(128, 64, 3), _leaky(), nn.Conv2d(64, 64, 2)),
+            *(_leaky(), nn.Flatten()),
+        )
+        size = _size_after(nn.Sequential(self.stem, head), network.input_shape)
+        self.head = head.append(nn.Linear(size, 1))
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        bias = self.GAIN * self.bias(self.condition(y))[..., None, None]
+        h = self.stem(_channels_last(self.GAIN * x)) + bias
+        scores: Tensor = self.head(_channels_last(h.flatten(0, 1)))
+        return scores.view(y.shape[:2])
+
+
 class Projection(Discriminator):
     """Miyato and Koyama (2018): y · V h(x), plus a dense head on h(x) and y."""
 
@@ -115,7 +143,8 @@ def build_discriminator(
     design: Design, network: Network, *, batch_statistics: bool, normalize: bool
 ) -> Discriminator:
     """The discriminator of that design for the network's inputs, spectrally normalised or not."""
-    papers = DynamicBias if len(network.input_shape) == 3 else Concatenating
+    for_images = WideDynamicBias if design == "paper-wide" else DynamicBias
+    papers = for_images if len(network.input_shape) == 3 else Concatenating
     discriminator = (Projection if design == "projection" else papers)(network, batch_statistics)
     if normalize:
         for layer in list(discriminator.modules()):

@@ -23,7 +23,7 @@ from .._shared.hypernetwork import MOST_BYTES, too_large
 from .._shared.search import Space, around
 from .._shared.variance_head import gaussian, with_variance_head
 from .collapse import DRAWS, Watch
-from .discriminators import build_discriminator
+from .discriminators import WideDynamicBias, build_discriminator
 from .extensions import ExtendedGame
 from .generators import build_generator, start_around
 from .real_samples import RealSamples
@@ -51,6 +51,9 @@ class AdversarialHypernet(UncertaintyMethod):
             raise Unsupported("source=noisy-one-hot does not apply to regression")
         if config.source == "data" and self.classifies and config.output != "gumbel":
             raise Unsupported("source=data does not apply to classification, unless output=gumbel")
+        side, wide = WideDynamicBias.SMALLEST_SIDE, config.discriminator == "paper-wide"
+        if wide and problem.images and min(problem.network.input_shape[1:]) < side:
+            raise Unsupported(f"discriminator=paper-wide needs images of {side}x{side} or more")
         self.network = problem.network
         if config.output == "gaussian":
             self.network = with_variance_head(problem.network)

@@ -135,3 +135,15 @@ def test_members_that_miss_the_fidelity_are_replaced_and_never_used():
     accuracies = (model.sample(1)(x).logits.argmax(-1) == y).float().mean(1)
     assert len(accuracies) == 10
     assert accuracies.min() >= 0.9
+
+
+def test_the_wide_discriminator_declines_only_images_that_are_too_small_for_it():
+    def fit(side):
+        x, y = torch.rand(4, 3, side, 30), torch.arange(4) % 2
+        return uqbench.fit(
+            "adversarial-hypernet", x, y, settings={"discriminator": "paper-wide", "steps": 2}
+        )
+
+    assert fit(25).predict(torch.rand(1, 3, 25, 30)).mean.shape == (1, 2)
+    with pytest.raises(uqbench.Unsupported, match="25x25"):
+        fit(24)
