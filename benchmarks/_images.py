@@ -5,13 +5,29 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from uqbench import FittedMethod, InputError, Probabilities, Resampling, Task
+from uqbench import FittedMethod, InputError, Probabilities, Resampling, Task, metrics
+
+SHIFT_AXES = {
+    "accuracy": "accuracy",
+    "nll": "NLL (nats)",
+    "ece": "ECE",
+    "mean_entropy": "entropy (nats)",
+}
 
 
 def rotate(images: Tensor, angle: float) -> Tensor:
     """Turn counter-clockwise: cubic splines, zero fill and no clipping, as in the reference."""
     turned = ndimage.rotate(images.cpu().numpy(), angle, axes=(-1, -2), reshape=False)
     return torch.tensor(turned, device=images.device)
+
+
+def shift_scores(result: Probabilities, labels: Tensor) -> dict[str, float]:
+    return {
+        "accuracy": metrics.accuracy(result.mean, labels),
+        "nll": metrics.nll(result.mean, labels),
+        "ece": metrics.ece(result.mean, labels),
+        "mean_entropy": float(result.entropy.mean()),
+    }
 
 
 def require_images(task: Task, benchmark: str) -> None:

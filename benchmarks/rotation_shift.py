@@ -23,9 +23,7 @@ from uqbench import (
     plotting,
 )
 
-from ._images import require_images, rotate
-
-AXES = {"accuracy": "accuracy", "nll": "NLL (nats)", "ece": "ECE", "mean_entropy": "entropy (nats)"}
+from ._images import SHIFT_AXES, require_images, rotate, shift_scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +53,7 @@ class RotationShift(Benchmark):
         labels, rows, scores = test.y.cpu(), [], []
         for angle in sorted(set(self.config.angles)):
             result = classify(predictor, rotate(test.x, angle))
-            values = {
-                "accuracy": metrics.accuracy(result.mean, labels),
-                "nll": metrics.nll(result.mean, labels),
-                "ece": metrics.ece(result.mean, labels),
-                "mean_entropy": float(result.entropy.mean()),
-            }
+            values = shift_scores(result, labels)
             rows.append({"angle": angle, **values})
             resampled = {"nll": Resampling(metrics.nll, (result.mean, labels))}
             scores += [
@@ -74,7 +67,8 @@ class RotationShift(Benchmark):
         """Accuracy falls as the images turn. A method that notices has rising entropy, and its
         NLL and calibration error stay low."""
         figure = Figure(figsize=(10, 6.4))
-        for panel, (metric, label) in zip(figure.subplots(2, 2).flat, AXES.items(), strict=True):
+        panels = figure.subplots(2, 2).flat
+        for panel, (metric, label) in zip(panels, SHIFT_AXES.items(), strict=True):
             plotting.lines(panel, data, data.rows, "angle", metric)
             panel.set(xlabel="rotation (degrees, counter-clockwise)", ylabel=label, ylim=(0, None))
             panel.margins(x=0)

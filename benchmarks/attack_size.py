@@ -1,0 +1,120 @@
+"""How far FGSM's two attacks really move an image, and accuracy when that distance is equal.
+
+Neither moves a pixel by ε on average. `mixture` is clipped, and `mean-sign` shrinks wherever the
+draws disagree, so at equal ε it is a smaller attack on a method whose draws differ more.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Annotated
+
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy import optimize
+from torch import Tensor
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    Headline,
+    Metric,
+    Profile,
+    Score,
+    Task,
+    attacks,
+    classify,
+    metrics,
+    plotting,
+)
+
+from ._images import accuracy_resampling, attack_draws, require_unit_range
+from .fgsm import ATTACKS
+
+_LARGEST_EPSILON = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(BenchmarkConfig):
+    images: PositiveInt = 1000
+    sizes: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.025, 0.05, 0.1, 0.15)
+    """Mean absolute changes of a pixel."""
+    epsilon: PositiveFloat = 0.2
+    """Where `step_share` is measured."""
+
+
+class AttackSize(Benchmark):
+    """The true size of each FGSM step, and accuracy at equal true size."""
+
+    name = "attack-size"
+    revision = 1
+    _gives_way = True
+    display_order = 5.5
+    metric_records = MappingProxyType({"step_share": Metric("neither", (0, 1), format=".2f")})
+    headlines = (Headline("mean-sign at size 0.1", "accuracy", "attack=mean-sign;size=0.1"),)
+    profiles = ()
+    config: Config
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> Config:
+        return Config(datasets=(profile.digits,), draws=20 if profile.budget == "quick" else 100)
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        require_unit_range(task, self.name)
+        return {}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        config, test = self.config, task.test[: self.config.images]
+        towards = attacks.directions(
+            model.sample, attack_draws(model, config.draws), test.x, test.y
+        )
+        predictor, labels = model.sample(config.draws), test.y.cpu()
+        clean, rows, scores = classify(predictor, test.x), [], []
+        for attack in ATTACKS:
+            share = true_size(test.x, towards, config.epsilon, attack) / config.epsilon
+            scores.append(Score("step_share", min(share, 1), {"attack": attack}))
+            for size in (0, *sorted(set(config.sizes))):
+                if (epsilon := epsilon_for(size, test.x, towards, attack)) is None:
+                    continue
+                attacked = attacks.fgsm(test.x, towards, epsilon, attack)
+                result = classify(predictor, attacked) if size else clean
+                accuracy = metrics.accuracy(result.mean, labels)
+                condition: dict[str, str | float] = {"attack": attack, "size": size}
+                rows.append({**condition, "epsilon": epsilon, "accuracy": accuracy})
+                resampling = accuracy_resampling(result, labels) if size else None
+                scores.append(Score("accuracy", accuracy, condition, resampling=resampling))
+        return Evaluation(pd.DataFrame(rows), scores, clean.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        """Each method is attacked with whichever ε changes a pixel by the same mean amount, so
+        none gains from an attack that shrinks where its draws disagree."""
+        figure = Figure(figsize=(11, 4.2))
+        for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
+            rows = data.rows[data.rows["attack"] == attack]
+            plotting.lines(panel, data, rows, "size", "accuracy", marker="o")
+            panel.set(title=f"{attack}: {meaning}", xlabel="mean absolute change of a pixel")
+            panel.set(ylabel="accuracy", ylim=(0, 1.02))
+        plotting.legend(figure, data)
+        figure.suptitle(f"FGSM at equal true size on {data.dataset} ({data.caption})")
+        return figure
+
+
+def true_size(x: Tensor, towards: attacks.Directions, epsilon: float, attack: str) -> float:
+    return float((attacks.fgsm(x, towards, epsilon, attack) - x).abs().mean())
+
+
+def epsilon_for(size: float, x: Tensor, towards: attacks.Directions, attack: str) -> float | None:
+    """The ε at which the attack has that true size, or None if it never does."""
+    if size == 0:
+        return 0.0
+    if true_size(x, towards, _LARGEST_EPSILON, attack) < size:
+        return None
+
+    def excess(epsilon: float) -> float:
+        return true_size(x, towards, epsilon, attack) - size
+
+    return float(optimize.brentq(excess, 0, _LARGEST_EPSILON, xtol=1e-6))

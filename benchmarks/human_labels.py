@@ -1,0 +1,113 @@
+"""How close a classifier's probabilities come to the shares of people who chose each class."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from scipy import stats
+from torch import Tensor
+from torch.nn import functional
+
+from uqbench import (
+    Benchmark,
+    BenchmarkConfig,
+    Evaluation,
+    FittedMethod,
+    Headline,
+    InputError,
+    Metric,
+    Profile,
+    Resampling,
+    Score,
+    Task,
+    plotting,
+)
+
+AGREEMENT = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.999, 1)
+"""The edges of the figure's groups, as the share of the votes that the top class got."""
+
+
+class HumanLabels(Benchmark):
+    """Distance from people's votes, and whether a model is unsure where they are."""
+
+    name = "human-labels"
+    revision = 1
+    _gives_way = True
+    display_order = 8
+    metric_records = MappingProxyType(
+        {
+            "cross_entropy": Metric("lower", (0, None), "log"),
+            "total_variation": Metric("lower", (0, 1), "fraction", ".4f"),
+            "entropy_correlation": Metric("higher", (-1, 1), format=".3f"),
+        }
+    )
+    headlines = (
+        Headline("distance from votes", "total_variation"),
+        Headline("unsure with people", "entropy_correlation", optional=True),
+    )
+    profiles = ()
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> BenchmarkConfig:
+        return BenchmarkConfig(datasets=("cifar10",), eval_datasets=("cifar10h",))
+
+    def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
+        if not self.config.eval_datasets:
+            raise InputError(f"{self.name}.eval_datasets must name a set of votes, as cifar10h is")
+        return {}
+
+    def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
+        for name, other in others.items():
+            if (other.classes or other.test.y.shape[1]) != task.classes:
+                raise InputError(
+                    f"{name} has no votes on the {task.classes} classes of {task.name}"
+                )
+        return {name: other.test.x for name, other in others.items()}
+
+    def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
+        results, tables, scores = self.clean_predictions(model, task, others), [], []
+        for name, other in others.items():
+            result, votes = results[name], other.test.y.cpu()
+            if votes.ndim == 1:  # a plain label counts as a unanimous vote
+                votes = functional.one_hot(votes, result.mean.shape[1])
+            votes = votes.double() / votes.double().sum(1, keepdim=True)
+            for metric, by_row in distances(result.mean, votes).items():
+                resampling = Resampling(np.mean, [by_row])
+                scores.append(Score(metric, float(by_row.mean()), {}, name, resampling))
+            entropies = result.entropy, torch.special.entr(votes).sum(1)
+            if all(len(entropy.unique()) > 1 for entropy in entropies):
+                correlation = float(stats.spearmanr(*(e.numpy() for e in entropies)).statistic)
+                scores.append(Score("entropy_correlation", correlation, {}, name))
+            rows = pd.DataFrame({"people": entropies[1].numpy(), "model": entropies[0].numpy()})
+            groups = rows.groupby(pd.cut(votes.amax(1).numpy(), AGREEMENT), observed=True)
+            tables.append(groups.mean().assign(images=groups.size(), eval_dataset=name))
+        return Evaluation(pd.concat(tables, ignore_index=True), scores, result.draws)
+
+    @classmethod
+    def plot(cls, data: plotting.PlotData) -> Figure:
+        """Images are grouped by how far people agreed on them. A model that is unsure where people
+        are has a rising line, and one that is as unsure as they are lies on the diagonal."""
+        names = sorted(set(data.rows["eval_dataset"]))
+        figure = Figure(figsize=(2.6 + 5 * len(names), 4.4))
+        for panel, name in zip(
+            figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
+        ):
+            rows = data.rows[data.rows["eval_dataset"] == name]
+            plotting.lines(panel, data, rows, "people", "model", marker="o")
+            panel.axline((0, 0), slope=1, color="k", linestyle=":")
+            panel.set(title=name, xlabel="entropy of the votes (nats)")
+            panel.set(ylabel="entropy of the model (nats)")
+        plotting.legend(figure, data, {"as unsure as people": ":"})
+        figure.suptitle(f"Against people, after training on {data.dataset} ({data.caption})")
+        return figure
+
+
+def distances(probs: Tensor, votes: Tensor) -> dict[str, Tensor]:
+    """For each row, from the model's probabilities and the shares of the votes."""
+    return {
+        "cross_entropy": -(votes * probs.clamp(min=1e-300).log()).sum(1),
+        "total_variation": (probs - votes).abs().sum(1) / 2,
+    }
