@@ -82,7 +82,8 @@ class HumanLabels(Benchmark):
                 correlation = float(stats.spearmanr(*(e.numpy() for e in entropies)).statistic)
                 scores.append(Score("entropy_correlation", correlation, {}, name))
             rows = pd.DataFrame({"people": entropies[1].numpy(), "model": entropies[0].numpy()})
-            groups = rows.groupby(pd.cut(votes.amax(1).numpy(), AGREEMENT), observed=True)
+            agreement = pd.Series(votes.amax(1).numpy())
+            groups = rows.groupby(pd.cut(agreement, AGREEMENT), observed=True)
             tables.append(groups.mean().assign(images=groups.size(), eval_dataset=name))
         return Evaluation(pd.concat(tables, ignore_index=True), scores, result.draws)
 

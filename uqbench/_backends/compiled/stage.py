@@ -41,7 +41,7 @@ def _blocked(h: Tensor) -> Tensor:
     """From [draws, ..., n] to [draws, blocks, ..., lanes], with zeros in the spare lanes."""
     if spare := -h.shape[-1] % LANES:
         h = functional.pad(h, (0, spare))
-    return h.unflatten(-1, (-1, LANES)).movedim(-2, 1).contiguous()
+    return torch.unflatten(h, -1, (-1, LANES)).movedim(-2, 1).contiguous()
 
 
 class _Stage(torch.autograd.Function):
