@@ -6,8 +6,8 @@ import pandas as pd
 import torch
 
 from uqbench import InputError
+from uqbench._memory import keep_freed_memory
 from uqbench._runner.machine import available_devices, choose_device, describe_environment
-from uqbench._runner.work import keep_freed_memory
 from uqbench._training.seeding import isolated
 from uqbench.datasets.mnist_5k import MNIST5k
 

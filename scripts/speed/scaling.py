@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from uqbench import Rows
-from uqbench._runner.work import keep_freed_memory, peak_memory
+from uqbench._memory import keep_freed_memory, peak_memory
 from uqbench._training.seeding import isolated
 
 from .clock import seconds

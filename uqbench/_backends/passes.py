@@ -89,6 +89,11 @@ class Pass(TorchFunctionMode):
     def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
+    def _moments(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance of each channel."""
+        others = [dim for dim in range(h.ndim) if dim != 1]
+        return torch.var_mean(h, others, correction=0)[::-1]
+
     def features(self) -> Tensor:
         """What the last layer read."""
         assert self.last_layer is not None
@@ -122,8 +127,7 @@ class Pass(TorchFunctionMode):
             self.normalisations += 1
         if mean is None and self._statistics is not None:
             if len(self._statistics) < self.normalisations:
-                others = [dim for dim in range(input.ndim) if dim != 1]
-                self._statistics.append(torch.var_mean(input, others, correction=0)[::-1])
+                self._statistics.append(self._moments(input))
             mean, variance = self._statistics[self.normalisations - 1]
         cudnn = torch.backends.cudnn.enabled
         arguments = (input, weight, bias, mean, variance, mean is None, 0.0, eps, cudnn)

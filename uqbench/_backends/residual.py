@@ -108,6 +108,9 @@ class _CompiledPass(Pass):
             return batch_norm.normalize(args[0], args[1], args[2], _EPS)
         return function(*args, **kwargs)
 
+    def _moments(self, h: Tensor) -> tuple[Tensor, Tensor]:
+        return batch_norm.moments(h.movedim(1, -1).contiguous().flatten(0, 2))
+
 
 class _Folded:
     """`ResNet` without gradients. Each BatchNorm, sum and ReLU is part of a convolution."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqbench._backends.passes import Statistics
+from uqbench._memory import release_freed_memory
 
 MOST_ROWS, FEWEST_ROWS = 512, 32
 _MOST_VALUES = 2_000_000  # large images get fewer rows
@@ -39,6 +40,8 @@ class Reference:
                     del self._measured[next(iter(self._measured))]
                 with torch.no_grad():
                     self._measured[key] = measure(self.rows.to(draw[0]), *draw)
+                if draw[0].is_cpu:  # what is kept lies among the pass's freed activations
+                    release_freed_memory()
             found.append(self._measured[key])
         return found
 

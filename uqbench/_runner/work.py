@@ -1,22 +1,18 @@
 """What a worker receives, what it sends back, and how it runs a job. All of it is plain data."""
 
-import ctypes
-import platform
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Protocol
 
-import psutil
 import torch
 
 from uqbench._errors import BadPrediction, StorageError, explain
 from uqbench._interfaces.method import predicting_function
+from uqbench._memory import keep_freed_memory, peak_memory
 from uqbench._plugins.hashes import core_hash
 from uqbench._plugins.importer import install
 from uqbench._plugins.sources import Source
@@ -156,29 +152,3 @@ def _suspect(job: Job, error: BaseException) -> object:
         )
     cls = resolve_name(job.method)
     return cls.fit if isinstance(job, FitJob) else predicting_function(cls)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning memory after every step, only to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 256 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
-
-
-@contextmanager
-def peak_memory() -> Iterator[Callable[[], float]]:
-    """Sample this process's resident memory inside the block; yields a reader of the peak in MB."""
-    process, stop = psutil.Process(), threading.Event()
-    peak: int = process.memory_info().rss
-
-    def watch() -> None:
-        nonlocal peak
-        while not stop.wait(0.05):
-            peak = max(peak, process.memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield lambda: peak / 1e6
-    finally:
-        stop.set()

@@ -17,6 +17,13 @@ def normalize(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     return result.view_as(pixels).movedim(-1, 1)
 
 
+def moments(h: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of each column of `h`, without gradients."""
+    near = h[:: len(h) // 61 + 1].mean(0)  # moments about a point near the mean round little
+    offset, square = _means(h, h, near, near)
+    return near + offset, (square - offset.square()).relu()
+
+
 def _plain(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     return functional.batch_norm(h, None, None, weight, bias, training=True, eps=eps)
 
@@ -36,9 +43,8 @@ def _combined(a: Tensor, b: Tensor | None, *terms: Tensor) -> Tensor:
 class _BatchNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-        near = h[:: len(h) // 61 + 1].mean(0)  # moments about a point near the mean round little
-        offset, square = _means(h, h, near, near)
-        mean, inverse_std = near + offset, ((square - offset.square()).relu() + eps).rsqrt()
+        mean, variance = moments(h)
+        inverse_std = (variance + eps).rsqrt()
         ctx.save_for_backward(h, weight, bias, mean, inverse_std, scale := weight * inverse_std)
         ctx.eps = eps
         return _combined(h, None, mean, scale, bias)
