@@ -10,6 +10,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
 from uqbench import Network
@@ -30,6 +31,19 @@ def _channels_last(images: Tensor) -> Tensor:
 
 def _size_after(module: nn.Module, shape: tuple[int, ...]) -> int:
     return int(module(torch.zeros(1, *shape)).numel())
+
+
+class PatchConvolution(nn.Conv2d):
+    """An unpadded convolution as one matrix product, whose gradient is faster on tiny images."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        (height, width), side, stride = input.shape[2:], self.kernel_size[0], self.stride[0]
+        pixels = torch.arange(height * width, device=input.device).view(height, width)
+        windows = pixels.unfold(0, side, stride).unfold(1, side, stride)
+        patches = input.movedim(1, -1).flatten(1, 2).index_select(1, windows.flatten())
+        patches = patches.view(len(input), *windows.shape[:2], -1)
+        weight = self.weight.movedim(1, -1).flatten(1)
+        return functional.linear(patches, weight, self.bias).movedim(-1, 1)
 
 
 class Discriminator(nn.Module, ABC):
@@ -96,11 +110,11 @@ class WideDynamicBias(Discriminator):
     def __init__(self, network: Network, batch_statistics: bool) -> None:
         super().__init__(network, batch_statistics)
         self.stem = nn.Sequential(
-            nn.Conv2d(network.input_shape[0], 16, 5, 2), _leaky(), nn.Conv2d(16, 128, 5, 2)
+            nn.Conv2d(network.input_shape[0], 16, 5, 2), _leaky(), PatchConvolution(16, 128, 5, 2)
         )
         self.bias = nn.Linear(self.condition_size, 128)
         head = nn.Sequential(
-            *(_leaky(), nn.Conv2d(128, 64, 3), _leaky(), nn.Conv2d(64, 64, 2)),
+            *(_leaky(), PatchConvolution(128, 64, 3), _leaky(), PatchConvolution(64, 64, 2)),
             *(_leaky(), nn.Flatten()),
         )
         size = _size_after(nn.Sequential(self.stem, head), network.input_shape)

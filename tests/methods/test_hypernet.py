@@ -10,7 +10,10 @@ from uqbench._training.model import build
 from uqbench.methods import fidelity_ensemble
 from uqbench.methods.adversarial_hypernet import method as module
 from uqbench.methods.adversarial_hypernet.algorithm import Game
-from uqbench.methods.adversarial_hypernet.discriminators import build_discriminator
+from uqbench.methods.adversarial_hypernet.discriminators import (
+    PatchConvolution,
+    build_discriminator,
+)
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
 
@@ -135,6 +138,12 @@ def test_members_that_miss_the_fidelity_are_replaced_and_never_used():
     accuracies = (model.sample(1)(x).logits.argmax(-1) == y).float().mean(1)
     assert len(accuracies) == 10
     assert accuracies.min() >= 0.9
+
+
+@pytest.mark.parametrize(("side", "stride"), [(5, 2), (3, 1), (2, 1)])
+def test_a_convolution_by_patches_is_torchs(side, stride):
+    layer, h = PatchConvolution(3, 4, side, stride), torch.randn(2, 3, 12, 9)
+    assert_close(layer(h), torch.conv2d(h, layer.weight, layer.bias, stride))
 
 
 def test_the_wide_discriminator_declines_only_images_that_are_too_small_for_it():
