@@ -93,7 +93,7 @@ class FGSM(Benchmark):
         if not (run := PaperRun(tables, methods)):
             return
         for attack in ATTACKS:
-            yield run.robustness(cls.name, attack, f"FGSM, {attack}")
+            yield from run.robustness(cls.name, attack, f"FGSM, {attack}")
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

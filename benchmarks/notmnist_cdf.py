@@ -89,14 +89,15 @@ class NotMNISTCDF(Benchmark):
             )
             return (letters - digits).dropna()
 
-        yield Claim(
-            "notMNIST entropy on par with the baselines",
-            "entropy on letters less that on digits / the five baselines' mean",
-            0.9,
-            net_entropy([run.hypernet()]),
-            net_entropy(BASELINES),
-            ratio=True,
-        )
+        for label, recipe in run.recipes():
+            yield Claim(
+                f"notMNIST entropy on par with the baselines{recipe}",
+                "entropy on letters less that on digits / the five baselines' mean",
+                0.9,
+                net_entropy([label]),
+                net_entropy(BASELINES),
+                ratio=True,
+            )
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

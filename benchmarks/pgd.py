@@ -97,7 +97,7 @@ class PGD(Benchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-        yield run.robustness(cls.name, "pgd", "PGD")
+        yield from run.robustness(cls.name, "pgd", "PGD")
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

@@ -91,14 +91,14 @@ class ToyRegression(Benchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-        outside, inside = (
-            run.metric([run.hypernet()], cls.name, "spread_std", f"region={region}", "cubic")
-            for region in ("outside", "inside")
-        )
-        ratios = (outside / inside).dropna()
-        yield Claim(
-            "spread grows away from the toy data", "spread outside / inside", 1, ratios, ratio=True
-        )
+        for label, recipe in run.recipes():
+            outside, inside = (
+                run.metric([label], cls.name, "spread_std", f"region={region}", "cubic")
+                for region in ("outside", "inside")
+            )
+            claim = f"spread grows away from the toy data{recipe}"
+            ratios = (outside / inside).dropna()
+            yield Claim(claim, "spread outside / inside", 1, ratios, ratio=True)
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

@@ -92,14 +92,15 @@ class TurningMNIST(Benchmark):
             return rows[at & (rows["angle"].abs() >= FAR)].groupby("seed")[column].mean()
 
         for column, quality in (("entropy", "low confidence"), ("variance", "high variance")):
-            yield Claim(
-                f"{quality} on the turned 3, comparable to MNF",
-                f"{column} from {FAR}° on / MNF's",
-                0.5,
-                far_turned(run.hypernet(), column),
-                far_turned("mnf", column),
-                ratio=True,
-            )
+            for label, recipe in run.recipes():
+                yield Claim(
+                    f"{quality} on the turned 3, comparable to MNF{recipe}",
+                    f"{column} from {FAR}° on / MNF's",
+                    0.5,
+                    far_turned(label, column),
+                    far_turned("mnf", column),
+                    ratio=True,
+                )
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
