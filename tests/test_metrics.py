@@ -28,7 +28,7 @@ def test_classification_scores_match_scikit_learn(seed, n, classes):
     labels = list(range(classes))
     assert metrics.accuracy(p, y) == approx(sk.accuracy_score(y, p.argmax(1)))
     assert metrics.nll(p, y) == approx(sk.log_loss(y, p, labels=labels))
-    assert metrics.brier(p, y) == approx(sk.brier_score_loss(y, p, labels=labels))
+    assert metrics.brier(p, y) == approx(classes * sk.mean_squared_error(np.eye(classes)[y], p))
 
 
 @given(seeds, st.integers(1, 20))
