@@ -38,7 +38,7 @@ class AdversarialHypernet(UncertaintyMethod):
     name = "adversarial-hypernet"
     revision = 1
     figure_color = "#D55E00"
-    display_order = 6
+    display_order = 6.0
     config: Config
     noise_std: Tensor
 
