@@ -72,6 +72,17 @@ def fgsm() -> str:
     return markdown(table.map("{:.1%}".format).rename(names("paper")).reset_index())
 
 
+def attack_size() -> str:
+    rows = read(folder := "studies/attack-size")[1]["metrics"]
+    means, columns = rows.pivot_table("value", "method", "condition"), {}
+    for attack in ("mixture", "mean-sign"):
+        columns[f"{attack}: step / ε"] = means[f"attack={attack}"].map("{:.2f}".format)
+        for size in (0.05, 0.1):
+            accuracy = means[f"attack={attack};size={size}"]
+            columns[f"{attack}: accuracy at {size}"] = accuracy.map("{:.1%}".format)
+    return markdown(pd.DataFrame(columns).rename(names(folder)).reset_index())
+
+
 def temperature(folder: str) -> str:
     rows = read(folder)[1]["metrics"].query("benchmark == 'calibration'")
     means = rows.pivot_table("value", "method", ["condition", "metric"])

@@ -36,3 +36,19 @@ def test_the_claims_do_not_flatter_the_hypernetwork():
     scores.loc[unsure, "value"] += 0.5  # on letters and digits alike
     entropy = "notMNIST entropy on par with the baselines"
     assert claims()[entropy] == pytest.approx(before[entropy])
+
+
+def test_each_recipe_is_judged_on_its_own_rows():
+    run = Folder(ROOT / "results/published/paper").run
+    tables = {name: typed(table) for name, table in run.tables.items()}
+    claims = check_claims(run.manifest, tables, Registry())[0].set_index("claim")
+    assert (claims["seeds"] >= 3).all()
+    rows = tables["fgsm"].query("attack == 'mean-sign' and epsilon == 0.2")
+    accuracy = rows.groupby("method")["accuracy"].mean()
+    others = accuracy[["bbb", "bbh", "mc-dropout", "mnf"]].mean()
+    claim = "very strong robustness: FGSM, mean-sign"
+    for method, recipe in [
+        ("adversarial-hypernet", ""),
+        ("paper-discriminator", ", with the paper's discriminator"),
+    ]:
+        assert claims["value"][claim + recipe] == pytest.approx(accuracy[method] - others)
