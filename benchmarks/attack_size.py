@@ -31,8 +31,8 @@ from uqbench import (
     plotting,
 )
 
-from ._images import accuracy_resampling, attack_draws, require_unit_range
-from .fgsm import ATTACKS
+from ._images import accuracy_resampling, require_unit_range
+from .fgsm import ATTACKS, aim
 
 _LARGEST_EPSILON = 1000
 
@@ -68,11 +68,8 @@ class AttackSize(Benchmark):
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
         config, test = self.config, task.test[: self.config.images]
-        towards = attacks.directions(
-            model.sample, attack_draws(model, config.draws), test.x, test.y
-        )
-        predictor, labels = model.sample(config.draws), test.y.cpu()
-        clean, rows, scores = classify(predictor, test.x), [], []
+        towards, predictor = aim(model, test, config.draws)
+        clean, labels, rows, scores = classify(predictor, test.x), test.y.cpu(), [], []
         for attack in ATTACKS:
             share = true_size(test.x, towards, config.epsilon, attack) / config.epsilon
             scores.append(Score("step_share", min(share, 1), {"attack": attack}))

@@ -16,7 +16,9 @@ from uqbench import (
     Evaluation,
     FittedMethod,
     Headline,
+    Predictor,
     Profile,
+    Rows,
     Score,
     Task,
     attacks,
@@ -32,6 +34,12 @@ ATTACKS = {
     "mixture": "sign of the mixture's gradient, clipped",
     "mean-sign": "mean of the draws' signs, unclipped",
 }
+
+
+def aim(model: FittedMethod, test: Rows, draws: int) -> tuple[attacks.Directions, Predictor]:
+    """The attacks' directions, and draws to score them on that the attacker did not see."""
+    towards = attacks.directions(model.sample, attack_draws(model, draws), test.x, test.y)
+    return towards, model.sample(draws)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +71,7 @@ class FGSM(Benchmark):
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
         test = task.test[: self.config.images]
-        draws = attack_draws(model, self.config.draws)
-        towards = attacks.directions(model.sample, draws, test.x, test.y)
-        predictor = model.sample(self.config.draws)  # not the draws that the attacker saw
+        towards, predictor = aim(model, test, self.config.draws)
         clean = classify(predictor, test.x)
         labels, rows, scores = test.y.cpu(), [], []
         for attack in ATTACKS:
