@@ -107,6 +107,11 @@ class WideDynamicBias(Discriminator):
 
     GAIN, SMALLEST_SIDE = 4, 25
 
+    @classmethod
+    def fits(cls, network: Network) -> bool:
+        """Whether the network's images are large enough for these unpadded convolutions."""
+        return min(network.input_shape[1:]) >= cls.SMALLEST_SIDE
+
     def __init__(self, network: Network, batch_statistics: bool) -> None:
         super().__init__(network, batch_statistics)
         self.stem = nn.Sequential(

@@ -52,7 +52,7 @@ class AdversarialHypernet(UncertaintyMethod):
         if config.source == "data" and self.classifies and config.output != "gumbel":
             raise Unsupported("source=data does not apply to classification, unless output=gumbel")
         side, wide = WideDynamicBias.SMALLEST_SIDE, config.discriminator == "paper-wide"
-        if wide and problem.images and min(problem.network.input_shape[1:]) < side:
+        if wide and problem.images and not WideDynamicBias.fits(problem.network):
             raise Unsupported(f"discriminator=paper-wide needs images of {side}x{side} or more")
         self.network = problem.network
         if config.output == "gaussian":

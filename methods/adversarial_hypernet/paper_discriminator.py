@@ -28,10 +28,7 @@ class PaperDiscriminator(AdversarialHypernet):
         if problem.kind == "regression":  # it has the paper's discriminator already
             return default
         config = replace(default, discriminator="paper", instance_noise=0.2)
-        if (
-            not problem.images
-            or min(problem.network.input_shape[1:]) < WideDynamicBias.SMALLEST_SIDE
-        ):
+        if not problem.images or not WideDynamicBias.fits(problem.network):
             return config
         config = replace(config, discriminator="paper-wide", batch_size=192)
         return replace(config, steps=20_000) if problem.budget == "full" else config
