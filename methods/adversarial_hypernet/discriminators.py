@@ -17,7 +17,7 @@ from uqbench import Network
 
 from .._shared.hypernetwork import mlp
 
-Design = Literal["paper", "paper-wide", "projection"]
+Design = Literal["paper", "paper-wide", "projection", "projection-deep"]
 
 
 def _leaky() -> nn.Module:
@@ -137,21 +137,48 @@ class Projection(Discriminator):
 
     def __init__(self, network: Network, batch_statistics: bool) -> None:
         super().__init__(network, batch_statistics)
+        stem, width = self.stem(network)
+        self.features = nn.Sequential(stem, nn.Linear(width, 128), _leaky())
+        self.project = nn.Linear(128, network.outputs, bias=False)
+        self.embed = nn.Linear(self.condition_size, 128)
+        self.head = nn.Sequential(_leaky(), nn.Linear(128, 1))
+
+    def stem(self, network: Network) -> tuple[nn.Module, int]:
+        """What reads x, and the number of its outputs."""
         shape = network.input_shape
         if len(shape) == 3:
             stem = nn.Sequential(_strided_convolutions(shape[0]), _leaky(), nn.Flatten())
         else:
             stem = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 128), _leaky())
-        self.features = nn.Sequential(stem, nn.Linear(_size_after(stem, shape), 128), _leaky())
-        self.project = nn.Linear(128, network.outputs, bias=False)
-        self.embed = nn.Linear(self.condition_size, 128)
-        self.head = nn.Sequential(_leaky(), nn.Linear(128, 1))
+        return stem, _size_after(stem, shape)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         h = self.features(_channels_last(x) if x.ndim == 4 else x)
         scores: Tensor = (y * self.project(h)).sum(-1)
         scores += self.head(h + self.embed(self.condition(y)))[..., 0]
         return scores
+
+
+class DeepProjection(Projection):
+    """Its h(x) starts with the main network's architecture, so it can learn what that could.
+
+    Real and generated pairs share their x, so that part needs no spectral norm.
+    """
+
+    def stem(self, network: Network) -> tuple[nn.Module, int]:
+        return _Features(body := network.body()), body.outputs
+
+
+class _Features(nn.Module):
+    def __init__(self, body: Network) -> None:
+        super().__init__()
+        self.body, self.weights = body, nn.Parameter(body.initial_weights(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weights.requires_grad:
+            return self.body(self.weights, x)[0]
+        # In G's turn too it must be a training pass, which takes weights that need a gradient.
+        return self.body(self.weights.detach().requires_grad_(), x)[0].detach()
 
 
 def _strided_convolutions(channels: int) -> nn.Module:
@@ -164,7 +191,8 @@ def build_discriminator(
     """The discriminator of that design for the network's inputs, spectrally normalised or not."""
     for_images = WideDynamicBias if design == "paper-wide" else DynamicBias
     papers = for_images if len(network.input_shape) == 3 else Concatenating
-    discriminator = (Projection if design == "projection" else papers)(network, batch_statistics)
+    projections = {"projection": Projection, "projection-deep": DeepProjection}
+    discriminator = projections.get(design, papers)(network, batch_statistics)
     if normalize:
         for layer in list(discriminator.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d):
