@@ -40,3 +40,11 @@ def corrupt(images: Tensor, corruption: str, strength: int) -> Tensor:
             case "posterize":
                 x = functional.posterize(x, int(amount))
     return x.clamp(0, 1).reshape(images.shape).to(images.device)
+
+
+def corrupt_in_turn(images: Tensor, strength: int) -> Tensor:
+    """Each image under one corruption, and the next image under the next."""
+    spoiled, count = images.clone(), len(STRENGTHS)
+    for first, corruption in enumerate(list(STRENGTHS)[: len(images)]):
+        spoiled[first::count] = corrupt(images[first::count], corruption, strength)
+    return spoiled

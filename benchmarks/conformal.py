@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -34,11 +34,18 @@ from uqbench import (
 )
 
 from ._conformal import Array, adaptive, rows_needed, thresholded
-from ._images import rotate
+from ._corruptions import corrupt_in_turn
+from ._images import require_unit_range, rotate
 
 Level = Annotated[float, Field(gt=0, lt=1)]
 Index = NDArray[np.intp]
-CLEAN, ROTATED, OUTER = "none", "rotation", "outer"
+CLEAN, OUTER = "none", "outer"
+SHIFTS = {
+    CLEAN: "clean rows",
+    "rotation": "turned images",
+    "corruption": "corrupted images",
+    OUTER: "the outer quarter of rows",
+}
 AXES = {
     "coverage": "coverage",
     "set_size": "classes in a set",
@@ -52,8 +59,10 @@ class Config(BenchmarkConfig):
     levels: Annotated[tuple[Level, ...], Field(min_length=1)] = (0.8, 0.9, 0.95)
     halvings: PositiveInt = 20
     """Scores are means over so many random halvings, which are the same for every method."""
+    shift: Literal["rotation", "corruption"] = "rotation"
+    """What images undergo. The corruptions are those of `corruption-shift`, at strength 3."""
     angle: int = 30
-    """By which images turn, in degrees, for their shift."""
+    """Of the rotation, in degrees."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Conformal(Benchmark):
     _gives_way = True
     kind = None
     display_order = 10
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     metric_records = MappingProxyType(
         {
             "coverage": Metric("neither", (0, 1), "fraction", ".1%"),
@@ -104,11 +113,16 @@ class Conformal(Benchmark):
             raise InputError(f"{self.name} needs 8 test rows, and {task.name} has {len(task.test)}")
         if self.config.eval_datasets:
             raise InputError(f"{self.name} shifts the test rows itself, and takes no eval_datasets")
+        if task.images and self.config.shift == "corruption":
+            require_unit_range(task, self.name)
         return {}
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
-        turned = {ROTATED: rotate(task.test.x, self.config.angle)} if task.images else {}
-        return {"test": task.test.x, **turned}
+        x, shift = task.test.x, self.config.shift
+        if not task.images:
+            return {"test": x}
+        shifted = rotate(x, self.config.angle) if shift == "rotation" else corrupt_in_turn(x, 3)
+        return {"test": x, shift: shifted}
 
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
         results, y = self.clean_predictions(model, task, others), task.test.y.cpu()
@@ -127,8 +141,8 @@ class Conformal(Benchmark):
                 ]
                 scored = [rest for _, rest in halves]
                 cases = {CLEAN: (clean, scored)}
-                if ROTATED in answers:
-                    cases[ROTATED] = answers[ROTATED][sets], scored
+                if task.images:
+                    cases[self.config.shift] = answers[self.config.shift][sets], scored
                 else:
                     cases[OUTER] = clean, _outer_quarters(task.test.x.cpu(), scored)
                 for shift, case in cases.items():
@@ -158,7 +172,6 @@ class Conformal(Benchmark):
         styles = dict(zip(kinds, ("-", "--"), strict=False))
         figure = Figure(figsize=(2.6 + 3.1 * len(shown), 6.2))
         grid = figure.subplots(len(shifts), len(shown), squeeze=False)
-        titles = {CLEAN: "clean rows", ROTATED: "turned images", OUTER: "the outer quarter of rows"}
         levels = sorted(set(rows["level"]))
         for shift, panels in zip(shifts, grid, strict=True):
             for (metric, label), panel in zip(shown.items(), panels, strict=True):
@@ -167,7 +180,7 @@ class Conformal(Benchmark):
                     plotting.lines(panel, data, part, "level", metric, linestyle=style, marker="o")
                 if "coverage" in metric:
                     panel.plot(levels, levels, "k:")
-                panel.set(title=titles[shift], xlabel="level", ylabel=label, xticks=levels)
+                panel.set(title=SHIFTS[shift], xlabel="level", ylabel=label, xticks=levels)
         plotting.legend(figure, data, (styles if len(styles) > 1 else {}) | {"promised": ":"})
         figure.suptitle(f"Split conformal prediction on {data.dataset} ({data.caption})")
         return figure
