@@ -9,7 +9,9 @@ import hashlib
 import io
 import tarfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -49,20 +51,28 @@ VOTES = RemoteFile(
 _PIXELS = 3 * 32 * 32
 
 
+@dataclass(frozen=True)
+class Config:
+    score_on: Literal["test", "validation"] = "test"
+    """With "validation", settings can be compared without a look at the test images."""
+
+
 class CIFAR10(Dataset):
     """Colour photographs: 45,000 to train on, with flips and shifts; 5,000 and 10,000 held out."""
 
     name = "cifar10"
     _gives_way = True
+    config: Config
 
     def load(self, folder: Path, split: int) -> Task:
-        *batches, test = _batches(folder, list(BATCHES))
-        rows = _rows(b"".join(batches), labels=1)
+        blind = self.config.score_on == "validation"
+        batches = _batches(folder, list(BATCHES)[: 5 if blind else 6])
+        rows = _rows(b"".join(batches[:5]), labels=1)
         kept = len(rows) * 9 // 10
         return Task(
             train=rows[:kept],
             validation=rows[kept:],
-            test=_rows(test, labels=1),
+            test=rows[kept:] if blind else _rows(batches[5], labels=1),
             classes=10,
             network="resnet-8",
             shift=2,

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from uqbench import Dataset, Task
+from torch.nn import functional
+
+from uqbench import Dataset, Rows, Task
 
 from ._idx import read_parts
 
@@ -41,3 +43,15 @@ class MNIST(Dataset):
         return Task(
             train=rows[:55_000], validation=rows[55_000:], test=test, classes=10, showcase=270
         )
+
+
+class PaddedMNIST(MNIST):
+    """MNIST's test digits in CIFAR's format: 32x32, with three equal channels. For scoring only."""
+
+    name = "mnist-32"
+    _gives_way = True
+
+    def load(self, folder: Path, split: int) -> Task:
+        test = super().load(folder, split).test
+        padded = functional.pad(test.x, [2] * 4).repeat(1, 3, 1, 1)
+        return Task(test=Rows(padded, test.y), classes=10)
