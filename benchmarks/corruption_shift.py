@@ -40,7 +40,7 @@ class CorruptionShift(Benchmark):
         Headline("accuracy, corrupted", "accuracy", "strength=3"),
         Headline("NLL, corrupted", "nll", "strength=3", record=Metric("lower", (0, None), "log")),
     )
-    profiles = ()
+    profiles = ("cifar",)
     config: Config
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:

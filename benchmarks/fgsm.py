@@ -56,6 +56,7 @@ class FGSM(Benchmark):
     name = "fgsm"
     revision = 1
     display_order = 5
+    profiles = ("quick", "paper", "extended")
     headlines = (Headline("FGSM 0.1", "accuracy", "attack=mixture;epsilon=0.1"),)
     # A broken attack would pass for a gain in accuracy.
     also_gated = (Headline("entropy", "normalized_entropy", "attack=mixture;epsilon=0.1"),)

@@ -48,7 +48,7 @@ class HumanLabels(Benchmark):
         Headline("distance from votes", "total_variation"),
         Headline("unsure with people", "entropy_correlation", optional=True),
     )
-    profiles = ()
+    profiles = ("cifar",)
 
     @classmethod
     def defaults(cls, profile: Profile) -> BenchmarkConfig:

@@ -48,6 +48,7 @@ class NotMNISTCDF(Benchmark):
     revision = 1
     draws_seed = name
     display_order = 2
+    profiles = ("quick", "paper", "extended")
     headlines = HEADLINES
     also_gated = (Headline("mutual information", "mutual_information"),)
     config: Config

@@ -53,7 +53,7 @@ class OODDetection(Benchmark):
     display_order = 3
     headlines = HEADLINES
     kind = None
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
 
     @classmethod

@@ -5,3 +5,35 @@ from uqbench import Profile
 QUICK = Profile("quick", "quick", digits="mnist-5k", letters="font-letters")
 PAPER = Profile("paper", "full", digits="mnist", letters="notmnist")
 EXTENDED = Profile("extended", "full", digits="mnist", letters="notmnist")
+
+# Eight epochs of 45,000 images in batches of 64, for each network that a method trains.
+_BUDGET = {"steps": 5600, "batch_size": 64, "learning_rate": 0.008}
+_DRAWS = {"draws": 20}
+CIFAR = Profile(
+    "cifar",
+    "full",
+    digits="cifar10",
+    letters="cifar100",
+    _settings={
+        "map": _BUDGET,
+        "laplace": _BUDGET,
+        "sngp": _BUDGET,
+        "swag": _BUDGET | {"steps": 4200, "sgd_steps": 1400},
+        "deep-ensemble": _BUDGET | {"members": 5, "epsilon": 0},
+        "mc-dropout": _BUDGET,
+        "bbb": _BUDGET,
+        "bbh": _BUDGET | {"learning_rate": 0.002},
+        "mnf": _BUDGET,
+        "ivon": _BUDGET | {"learning_rate": 0.3},
+        "adversarial-hypernet": {"steps": 5600},
+        "adversarial-hypernet-plus": {
+            **{"steps": 5600, "batch_size": 64, "teacher": "deep-ensemble"},
+            **{"latent": 5, "modes": 2, "rank": 1, "outliers": 0, "jitter": 0},
+        },
+        "calibration": _DRAWS,
+        "ood-detection": _DRAWS | {"eval_datasets": ["cifar100", "mnist-32"]},
+        "corruption-shift": _DRAWS,
+        "human-labels": _DRAWS,
+        "conformal": _DRAWS | {"shift": "corruption"},
+    },
+)

@@ -37,6 +37,7 @@ class ToyRegression(Benchmark):
     revision = 1
     draws_seed = name
     display_order = 7
+    profiles = ("quick", "paper", "extended")
     headlines = (
         Headline("RMSE inside", "rmse", "region=inside"),
         Headline("CRPS outside", "crps", "region=outside", against_cost=True),

@@ -43,6 +43,7 @@ class TurningMNIST(Benchmark):
     name = "turning-mnist"
     revision = 1
     display_order = 10
+    profiles = ("quick", "paper", "extended")
     headlines = ()
     also_gated = (Headline("entropy", "mean_entropy"),)
     config: Config

@@ -45,7 +45,7 @@ class IVON(WeightDistribution):
     _gives_way = True
     figure_color = "#117733"
     display_order = 14
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     mean: Tensor
     momentum: Tensor

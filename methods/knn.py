@@ -33,7 +33,7 @@ class NearestNeighbours(WeightDistribution):
     figure_color = "#6699CC"
     display_order = 18
     stochastic = False
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     weights: Tensor
     bank: Tensor

@@ -41,7 +41,7 @@ class Laplace(mode.MAP):
     figure_color = "#AA4499"
     display_order = 12
     stochastic = True
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     root: Tensor
     """The last layer's covariance is root @ root.T, or root² if it is a vector.

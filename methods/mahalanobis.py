@@ -32,7 +32,7 @@ class Mahalanobis(WeightDistribution):
     figure_color = "#EE3377"
     display_order = 17
     stochastic = False
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     weights: Tensor
     means: Tensor

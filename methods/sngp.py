@@ -94,7 +94,7 @@ class SNGP(UncertaintyMethod):
     figure_color = "#7744CC"
     display_order = 15
     stochastic = False
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     directions: Tensor
     """Power iteration's estimates of each matrix's first singular vector, end to end."""

@@ -30,7 +30,7 @@ class SWAG(SGDWalk):
     revision = 1
     figure_color = "#44AA99"
     display_order = 11
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
     config: Config
     mean: Tensor
     variance: Tensor

@@ -88,7 +88,7 @@ def compare(
     Args:
         methods: Names or labels. By default, those of the profile.
         benchmarks: Names. By default, those of the profile, or those that suit `data`.
-        profile: "quick" (the default), "paper" or "extended".
+        profile: "quick" (the default), "paper", "extended" or "cifar".
         seeds: Numbers, or text such as "0-4". By default, 0.
         settings: Values by full name, such as {"mc-dropout.rate": 0.3}.
         config: A TOML file with the same choices, which the arguments override.

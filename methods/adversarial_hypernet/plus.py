@@ -69,7 +69,7 @@ class AdversarialHypernetPlus(AdversarialHypernet):
     revision = 1
     figure_color = "#882255"
     display_order = 8
-    profiles = ("extended",)
+    profiles = ("extended", "cifar")
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:

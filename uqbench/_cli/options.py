@@ -23,7 +23,8 @@ CacheDir = Annotated[
     Option(metavar="DIR", help="Stored fits. [default: UQBENCH_CACHE, or the user's cache]"),
 ]
 ProfileName = Annotated[
-    str | None, Option(metavar="NAME", help="quick (offline, the default), paper or extended.")
+    str | None,
+    Option(metavar="NAME", help="quick (offline, the default), paper, extended or cifar."),
 ]
 Settings = Annotated[
     list[str] | None,

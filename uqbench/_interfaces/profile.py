@@ -1,6 +1,7 @@
-"""Profiles choose the data and the budget; methods and benchmarks choose their own settings."""
+"""Profiles choose the data and the budget, from which plug-ins choose their default settings."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -12,7 +13,15 @@ class Profile:
     """The data set that image benchmarks train on."""
     letters: str
     """Its out-of-distribution companion."""
+    _settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict, hash=False)
+    """By built-in plug-in, where it departs from its defaults. A method does so on `digits`."""
 
 
 OWN_DATA, OWN_OOD = "own-data", "own-ood"
 """The data sets that stand in for `digits` and `letters` under `--data`."""
+
+
+def preset(profile: Profile, cls: type) -> Mapping[str, object]:
+    """The profile's settings for a plug-in. A user's class of the same name gets none."""
+    is_built_in = cls.__module__.startswith("uqbench.")
+    return profile._settings.get(getattr(cls, "name", ""), {}) if is_built_in else {}

@@ -11,7 +11,7 @@ import pandas as pd
 from uqbench._errors import InputError, Unsupported, explain, unknown
 from uqbench._interfaces.benchmark import Benchmark
 from uqbench._interfaces.names import check_name
-from uqbench._interfaces.profile import OWN_DATA, OWN_OOD
+from uqbench._interfaces.profile import OWN_DATA, OWN_OOD, preset
 from uqbench._interfaces.settings import as_json, config_class, override, parse
 from uqbench._interfaces.task import Rows, Task
 from uqbench._plugins.registry import Registry
@@ -63,7 +63,7 @@ class Planner:
         self.request, self.registry, self.device = request, registry, device
         self.profile = registry.profile(request.profile)
         if request.data:
-            self.profile = replace(self.profile, digits=OWN_DATA, letters=OWN_OOD)
+            self.profile = replace(self.profile, digits=OWN_DATA, letters=OWN_OOD, _settings={})
         self.networks, settings = Networks(request.network, self.profile.budget), request.settings
         if self.networks.pretrained:  # it can use the detail that small networks cannot
             own = (OWN_DATA, OWN_OOD)
@@ -140,7 +140,7 @@ class Planner:
 
     def _benchmark(self, name: str) -> Benchmark:
         cls = self.registry.benchmarks[name].cls
-        config = cls.defaults(self.profile)
+        config = override(cls.defaults(self.profile), preset(self.profile, cls), name)
         if self.request.ood and name in self._asked_by("ood"):
             config = replace(
                 config, eval_datasets=(*dict.fromkeys([*config.eval_datasets, OWN_OOD]),)
@@ -217,14 +217,15 @@ class Planner:
         return _Arena(benchmark, posed, others, reference, clean)
 
     def recipe(self, label: str, changes: Settings, posed: Posed) -> Recipe:
-        """What to fit for a method or label. Later ones win: tuned, given, then `changes`."""
+        """What to fit for a method or label. Later ones win: preset, tuned, given, `changes`."""
         request, split = self.request, posed.split
 
         def lookup(name: str) -> tuple[Any, Settings]:
             method = request.labels.get(name, name)
             plugin = self.registry.methods[method]
             self.manifest.revisions[method] = plugin.revision
-            return plugin.cls, self._tuned.of(name, split) | request.given(name)
+            base = preset(self.profile, plugin.cls) if split.name == self.profile.digits else {}
+            return plugin.cls, {**base, **self._tuned.of(name, split), **request.given(name)}
 
         cls, given = lookup(label)
         return resolve(cls, {**given, **changes}, posed.problem, lookup, selecting=split.task)
