@@ -6,9 +6,11 @@ import pytest
 import torch
 from scipy import spatial, stats
 
-from uqbench import attacks
+from uqbench import Rows, Task, attacks
 from uqbench.benchmarks._corruptions import STRENGTHS, corrupt
 from uqbench.benchmarks.attack_size import epsilon_for
+from uqbench.benchmarks.conformal import Config as ConformalConfig
+from uqbench.benchmarks.conformal import Conformal
 from uqbench.benchmarks.human_labels import distances
 
 REAL = Path(os.environ.get("UQBENCH_DATA", "absent")).resolve()
@@ -59,3 +61,12 @@ def test_an_attack_is_stretched_to_the_true_size_asked_for():
     assert epsilon_for(0.1, x, towards, "mean-sign") == pytest.approx(0.4, abs=1e-5)
     assert epsilon_for(0.1, x, towards, "mixture") == pytest.approx(0.2, abs=1e-5)  # one is clipped
     assert epsilon_for(0.3, x, towards, "mixture") is None
+
+
+def test_conformals_images_take_the_corruptions_in_turn():
+    x = torch.rand(14, 3, 8, 8)
+    benchmark = Conformal(ConformalConfig(datasets=("any",), shift="corruption"))
+    inputs = benchmark.clean_inputs(Task(test=Rows(x, torch.zeros(14)), classes=2), {})
+    assert list(inputs) == ["test", "corruption"]
+    torch.testing.assert_close(inputs["corruption"][3::6], (2 * x[3::6]).clamp(max=1))  # brightness
+    assert (inputs["corruption"] != x).flatten(1).any(1).all()

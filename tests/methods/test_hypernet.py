@@ -6,7 +6,9 @@ from torch.testing import assert_close
 
 import uqbench
 from uqbench import Rows, TrainingData, Unsupported
+from uqbench._backends.choice import NetworkChoice
 from uqbench._training.model import build
+from uqbench._training.recipe import pose
 from uqbench.methods import fidelity_ensemble
 from uqbench.methods.adversarial_hypernet import method as module
 from uqbench.methods.adversarial_hypernet.algorithm import Game
@@ -156,3 +158,15 @@ def test_the_wide_discriminator_declines_only_images_that_are_too_small_for_it()
     assert fit(25).predict(torch.rand(1, 3, 25, 30)).mean.shape == (1, 2)
     with pytest.raises(uqbench.Unsupported, match="25x25"):
         fit(24)
+
+
+def test_the_deep_discriminator_scores_alike_in_both_players_turns():
+    task = uqbench.Task(train=Rows(x := torch.rand(8, 3, 8, 8), torch.arange(8) % 2), classes=2)
+    network = pose(task, NetworkChoice("resnet-8"), "quick").network
+    network.shared.reference.take_from(torch.rand(8, 3, 8, 8))
+    judge = build_discriminator("projection-deep", network, batch_statistics=True, normalize=False)
+    y = torch.rand(1, 8, 2, requires_grad=True)
+    with network.training_mode(True):
+        (own_turn := judge(x, y)).sum().backward()
+        assert judge.features[0].weights.grad.abs().sum() > 0
+        assert_close(judge.requires_grad_(False)(x, y), own_turn)

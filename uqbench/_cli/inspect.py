@@ -19,7 +19,8 @@ def list_plugins(
     from uqbench._backends.architectures import default_network, families
     from uqbench._backends.layered import LayeredNetwork
     from uqbench._interfaces.method import Problem
-    from uqbench._interfaces.settings import NoConfig, config_class
+    from uqbench._interfaces.profile import preset
+    from uqbench._interfaces.settings import NoConfig, config_class, override
     from uqbench._plugins.registry import Registry
 
     registry = Registry(plugins or [])
@@ -29,11 +30,12 @@ def list_plugins(
     digits = Problem("classification", on_images, 55_000, chosen.budget)
     toy = Problem("regression", on_features, 20, chosen.budget, 0.15)
     print("Methods")
-    for method in registry.methods.values():
-        _show(method.cls, {"images": method.cls.defaults(digits), "toy": method.cls.defaults(toy)})
+    for cls in (method.cls for method in registry.methods.values()):
+        on_digits = override(cls.defaults(digits), preset(chosen, cls), cls.name)
+        _show(cls, {"images": on_digits, "toy": cls.defaults(toy)})
     print("\nBenchmarks")
-    for benchmark in registry.benchmarks.values():
-        _show(benchmark.cls, {"settings": benchmark.cls.defaults(chosen)})
+    for kind in (benchmark.cls for benchmark in registry.benchmarks.values()):
+        _show(kind, {"settings": override(kind.defaults(chosen), preset(chosen, kind), kind.name)})
     print("\nData sets")
     for dataset in registry.datasets.values():
         _show(dataset.cls, {"settings": (config_class(dataset.cls) or NoConfig)()})

@@ -1,0 +1,127 @@
+"""A profile's settings for the built-in plug-ins, which `cifar` has."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from support import ROOT, houses
+
+import uqbench
+from uqbench._plugins.registry import Registry
+from uqbench._runner.plan import Planner
+from uqbench._runner.request import make_request
+from uqbench.datasets import cifar, mnist
+
+METHODS = (
+    "adversarial-hypernet adversarial-hypernet-plus bbb bbh deep-ensemble ivon knn laplace "
+    "mahalanobis map mc-dropout mnf sngp swag"
+)
+
+
+@pytest.fixture(autouse=True)
+def _tiny_sets(monkeypatch):
+    """Random records in the makers' format."""
+
+    def batches(folder, names):
+        random = torch.Generator().manual_seed(0)
+        records = torch.randint(256, (6, 20, 3073), dtype=torch.uint8, generator=random)
+        records[..., 0] %= 10
+        return [records[list(cifar.BATCHES).index(name)].numpy().tobytes() for name in names]
+
+    def scored(shape, y):
+        x = torch.randint(256, (20, *shape), dtype=torch.uint8)
+        return lambda *_: uqbench.Task(test=uqbench.Rows(x, y), classes=None if y.ndim > 1 else 10)
+
+    monkeypatch.setattr(cifar, "_batches", batches)
+    monkeypatch.setattr(cifar.CIFAR100, "load", scored((3, 32, 32), torch.arange(20) % 10))
+    monkeypatch.setattr(cifar.CIFAR10H, "load", scored((3, 32, 32), torch.rand(20, 10)))
+    monkeypatch.setattr(mnist.MNIST, "load", scored((1, 28, 28), torch.arange(20) % 10))
+
+
+def planned(settings=None, config=None, **options):
+    request = make_request(config, settings or {}, **{"profile": "cifar", **options})
+    return Planner(request, Registry(request.plugins), Path(), "cpu").plan().manifest
+
+
+def test_the_profile_gives_every_network_the_same_budget():
+    manifest = planned()
+    assert " ".join(sorted(manifest.methods)) == METHODS
+    assert not manifest.skips
+    assert " ".join(manifest.benchmarks) == (
+        "calibration conformal corruption-shift human-labels ood-detection"
+    )
+    for record in manifest.methods.values():
+        settings = record.settings["cifar10"]
+        settings = settings.get("requires map", {"settings": settings})["settings"]
+        if record.method != "adversarial-hypernet-plus":
+            assert (settings["steps"] + settings.get("sgd_steps", 0)) * settings[
+                "batch_size"
+            ] == 5600 * 64
+
+
+def test_plus_stores_less_than_its_teacher():
+    from uqbench._training.model import build
+    from uqbench._training.recipe import pose
+
+    task = cifar.CIFAR10(cifar.Config()).load(Path(), 0)
+    registry, sizes = Registry(), []
+    for name in ("adversarial-hypernet-plus", "deep-ensemble"):
+        settings = registry.profile("cifar")._settings[name]
+        method = build(registry.methods[name].cls, pose(task, None, "full"), settings)
+        sizes.append(sum(tensor.numel() for tensor in method.state_dict().values()))
+    assert sizes[0] < sizes[1]
+
+
+def test_the_users_settings_win_and_other_data_keep_the_defaults():
+    changes = {"map.batch_size": 8, "calibration.datasets": "cifar10,mnist-5k"}
+    settings = planned(changes, methods=["map"], benchmarks=["calibration"]).methods["map"].settings
+    assert (settings["cifar10"]["steps"], settings["cifar10"]["batch_size"]) == (5600, 8)
+    assert settings["mnist-5k"]["steps"] == 8000
+    houses().to_csv("houses.csv")
+    own = planned(methods=["map"], data="houses.csv", target="price")
+    assert own.methods["map"].settings["own-data"]["steps"] == 1000
+
+
+def test_a_users_class_that_takes_a_built_ins_name_gets_no_preset(cli):
+    assert cli("new-method", "mine").status == 0
+    Path("mine.py").write_text(Path("mine.py").read_text().replace('"mine"', '"ivon"'))
+    manifest = planned(methods=["ivon"], benchmarks=["calibration"], plugins=["mine.py"])
+    assert manifest.methods["ivon"].settings["cifar10"]["steps"] == 600
+
+
+def test_scoring_on_validation_rows_never_reads_the_test_images(monkeypatch):
+    real = cifar._batches
+    monkeypatch.setattr(
+        cifar, "_batches", lambda f, names: None if "test_batch.bin" in names else real(f, names)
+    )
+    task = cifar.CIFAR10(cifar.Config("validation")).load(Path(), 0)
+    assert (len(task.train), len(task.test)) == (90, 10)
+    assert torch.equal(task.test.x, task.validation.x)
+
+
+def test_padded_digits_are_the_digits_in_the_middle_of_three_channels():
+    digits, padded = (cls(None).load(Path(), 0).test.x for cls in (mnist.MNIST, mnist.PaddedMNIST))
+    assert torch.equal(padded[:, :, 2:30, 2:30], digits.expand(-1, 3, -1, -1))
+    assert padded.shape[2:] == (32, 32)
+    assert padded.sum() == 3 * digits.sum()
+
+
+@pytest.mark.parametrize("study", ["baselines", "game", "plus"])
+def test_the_studies_choose_on_validation_rows(study):
+    manifest = planned(config=ROOT / f"studies/cifar-{study}.toml")
+    assert manifest.datasets["cifar10"]["settings"] == {"score_on": "validation"}
+    assert list(manifest.datasets) == ["cifar10"]
+
+
+def test_the_long_config_runs_for_a_few_steps(monkeypatch):
+    monkeypatch.setattr("uqbench._backends.statistics.MOST_ROWS", 4)
+    manifest = planned(config=(config := ROOT / "studies/cifar-long.toml"))
+    assert manifest.benchmarks["calibration"].protocol.networks == {"cifar10": "resnet-20"}
+    assert manifest.methods["map"].settings["cifar10"]["steps"] * 128 >= 200 * 45_000
+    trained = set(METHODS.split()) - {"knn", "mahalanobis"}
+    short = {f"{name}.{key}": 2 for name in trained for key in ("steps", "batch_size")}
+    short |= {"swag.sgd_steps": 2, "calibration.draws": 2}
+    results = uqbench.compare(
+        None, ["calibration"], config=config, settings=short, seeds=[0], jobs=1
+    )
+    assert " ".join(sorted(set(results.metrics["method"]))) == METHODS
