@@ -38,12 +38,26 @@ class Directions:
 
 
 def directions(sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor) -> Directions:
-    """Input gradients through `draws` draws from `sample`, such as a fitted method's."""
+    """The directions of attack, from the gradients with respect to the inputs.
+
+    Args:
+        sample: A function from a number of draws to a predictor, such as `FittedMethod.sample`.
+        draws: The number of draws.
+        x: Inputs, [n, ...].
+        y: The inputs' classes, [n].
+    """
     return Directions(*_in_blocks(sample, draws, x, y, signs=True))
 
 
 def fgsm(x: Tensor, towards: Directions, epsilon: float, attack: str) -> Tensor:
-    """One step of size `epsilon`: `mixture` is clipped to 0..1, and `mean-sign` is not."""
+    """The inputs after one step of the fast gradient sign method.
+
+    Args:
+        x: Inputs, [n, ...].
+        towards: What `directions` returned.
+        epsilon: The most that a pixel may change.
+        attack: "mixture", which is clipped to 0..1, or "mean-sign", which is not.
+    """
     if attack == "mixture":
         _require_pixels(x)
         return (x + epsilon * towards.mixture.sign()).clamp(0, 1)
@@ -65,6 +79,15 @@ def pgd(
     """Projected gradient descent (Madry et al., 2018) within `epsilon` of `x` and within 0..1.
 
     Each step has size 2.5 epsilon / steps, and follows the mixture of `draws` fresh draws.
+
+    Args:
+        sample: A function from a number of draws to a predictor, such as `FittedMethod.sample`.
+        draws: The number of draws.
+        x: Inputs, [n, ...].
+        y: The inputs' classes, [n].
+        epsilon: The most that a pixel may change.
+        steps: The number of steps.
+        random_start: Whether to start at a random point within `epsilon`.
     """
     _require_pixels(x)
     low, high = (x - epsilon).clamp(min=0), (x + epsilon).clamp(max=1)

@@ -66,18 +66,33 @@ _Array = NDArray[np.float64]
 
 
 def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The share of examples whose most probable class, the first in a tie, is the label."""
+    """The share of examples whose most probable class, the first in a tie, is the label.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+    """
     p, y = _classified(probs, labels)
     return float(np.mean(p.argmax(1) == y))
 
 
 def nll(probs: ArrayLike, labels: ArrayLike) -> float:
-    """Minus the log-probability of the label. A zero counts as 1e-300, which is 690.8 nats."""
+    """Minus the log-probability of the label. A zero counts as 1e-300, which is 690.8 nats.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+    """
     return _scaling.nll(*_classified(probs, labels))
 
 
 def brier(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The squared distance to the one-hot label, summed over classes: between 0 and 2."""
+    """The squared distance to the one-hot label, summed over classes: between 0 and 2.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+    """
     p, y = _classified(probs, labels)
     return float(np.square(p - (np.arange(p.shape[1]) == y[:, None])).sum(1).mean())
 
@@ -85,7 +100,13 @@ def brier(probs: ArrayLike, labels: ArrayLike) -> float:
 def reliability(
     probs: ArrayLike, labels: ArrayLike, bins: int = 15
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], _Array, _Array]:
-    """For each occupied confidence bin (low, high]: index, count, mean confidence, accuracy."""
+    """For each occupied confidence bin (low, high]: index, count, mean confidence, accuracy.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+        bins: The number of bins.
+    """
     p, y = _classified(probs, labels)
     confidence, correct = p.max(1), p.argmax(1) == y
     index = np.searchsorted(np.arange(1, bins) / bins, confidence)
@@ -95,13 +116,24 @@ def reliability(
 
 
 def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
-    """Expected calibration error: the gap between confidence and accuracy in equal-width bins."""
+    """Expected calibration error: the gap between confidence and accuracy in equal-width bins.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+        bins: The number of bins.
+    """
     _, counts, confidence, correct = reliability(probs, labels, bins)
     return float(np.average(np.abs(confidence - correct), weights=counts))
 
 
 def risk_coverage(probs: ArrayLike, labels: ArrayLike) -> _Array:
-    """The error rate among the 1, 2, ... n most confident examples; ties share their errors."""
+    """The error rate among the 1, 2, ... n most confident examples; ties share their errors.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+    """
     p, y = _classified(probs, labels)
     _, group, counts = np.unique(-p.max(1), return_inverse=True, return_counts=True)
     errors = np.repeat(np.bincount(group, p.argmax(1) != y) / counts, counts)
@@ -109,12 +141,22 @@ def risk_coverage(probs: ArrayLike, labels: ArrayLike) -> _Array:
 
 
 def aurc(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The area under `risk_coverage`: the mean error rate when the least sure are left out."""
+    """The area under `risk_coverage`: the mean error rate when the least sure are left out.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+    """
     return float(risk_coverage(probs, labels).mean())
 
 
 def tempered(probs: ArrayLike, temperature: float) -> _Array:
-    """The probabilities to the power 1 / temperature, renormalised."""
+    """The probabilities to the power 1 / temperature, renormalised.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        temperature: Above 1 it flattens the probabilities.
+    """
     return _scaling.tempered(_finite(probs), temperature)
 
 
@@ -125,39 +167,69 @@ def fit_temperature(
 
     Without errors, the NLL falls with the temperature for ever, and the answer is 1. `warn` is told
     of that, and of the upper bound.
+
+    Args:
+        probs: Class probabilities, [n, classes].
+        labels: Class indices, [n].
+        warn: A function that takes a message.
     """
     return _scaling.fit_temperature(*_classified(probs, labels), warn)
 
 
 def conformal_threshold(scores: ArrayLike, level: float) -> float:
-    """The ceil((n + 1) level)-th smallest of n scores, or infinity if there are too few."""
+    """The ceil((n + 1) level)-th smallest of n scores, or infinity if there are too few.
+
+    Args:
+        scores: The true answers' scores of nonconformity on held-out rows, [n].
+        level: The coverage to promise, between 0 and 1.
+    """
     ranked = np.sort(_finite(scores))
     rank = math.ceil((len(ranked) + 1) * Fraction(str(level)))  # floats would miss whole numbers
     return float(ranked[rank - 1]) if rank <= len(ranked) else math.inf
 
 
 def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
-    """The chance that a novel input's score exceeds a familiar one's; a tie counts half."""
+    """The chance that a novel input's score exceeds a familiar one's; a tie counts half.
+
+    Args:
+        familiar: The scores of ordinary inputs, [n].
+        novel: The scores of unfamiliar inputs, [m], which should be higher.
+    """
     from sklearn.metrics import roc_auc_score  # late, since it takes a second
 
     return float(roc_auc_score(*_detection(familiar, novel)))
 
 
 def aupr(familiar: ArrayLike, novel: ArrayLike) -> float:
-    """The average precision of flagging inputs as novel, highest score first."""
+    """The average precision of flagging inputs as novel, highest score first.
+
+    Args:
+        familiar: The scores of ordinary inputs, [n].
+        novel: The scores of unfamiliar inputs, [m], which should be higher.
+    """
     from sklearn.metrics import average_precision_score
 
     return float(average_precision_score(*_detection(familiar, novel)))
 
 
 def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
-    """The share of familiar inputs flagged by the highest threshold that flags 95% of the novel."""
+    """The share of familiar inputs flagged by the highest threshold that flags 95% of the novel.
+
+    Args:
+        familiar: The scores of ordinary inputs, [n].
+        novel: The scores of unfamiliar inputs, [m], which should be higher.
+    """
     fpr, tpr = roc(familiar, novel)
     return float(fpr[np.argmax(tpr >= 0.95)])
 
 
 def roc(familiar: ArrayLike, novel: ArrayLike) -> tuple[_Array, _Array]:
-    """The shares of familiar and of novel inputs that each threshold flags, from the highest."""
+    """The shares of familiar and of novel inputs that each threshold flags, from the highest.
+
+    Args:
+        familiar: The scores of ordinary inputs, [n].
+        novel: The scores of unfamiliar inputs, [m], which should be higher.
+    """
     from sklearn.metrics import roc_curve
 
     fpr, tpr, _ = roc_curve(*_detection(familiar, novel), drop_intermediate=False)
@@ -165,19 +237,36 @@ def roc(familiar: ArrayLike, novel: ArrayLike) -> tuple[_Array, _Array]:
 
 
 def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
-    """The root mean squared error."""
+    """The root mean squared error.
+
+    Args:
+        mean: The predicted means, in the shape of `targets`.
+        targets: The true values.
+    """
     return float(np.sqrt(np.square(_errors(mean, targets)).mean()))
 
 
 def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
-    """Minus the log-density under N(mean, std²), per target. A zero `std` counts as 1e-12."""
+    """Minus the log-density under N(mean, std²), per target. A zero `std` counts as 1e-12.
+
+    Args:
+        mean: The predicted means, in the shape of `targets`.
+        std: The predicted standard deviations, which broadcast to `mean`.
+        targets: The true values.
+    """
     scale = np.maximum(_stds(std, mean), 1e-12)
     terms = 0.5 * np.square(_errors(mean, targets) / scale) + np.log(scale)
     return float(terms.mean() + 0.5 * math.log(2 * math.pi))
 
 
 def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
-    """The share of targets inside the central 95% interval of N(mean, std²)."""
+    """The share of targets inside the central 95% interval of N(mean, std²).
+
+    Args:
+        mean: The predicted means, in the shape of `targets`.
+        std: The predicted standard deviations, which broadcast to `mean`.
+        targets: The true values.
+    """
     reach = special.ndtri(0.975) * _stds(std, mean)
     return float(np.mean(np.abs(_errors(mean, targets)) <= reach))
 
@@ -185,13 +274,22 @@ def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
 def crps(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLike) -> float:
     """The exact CRPS, E|X - y| - E|X - X'| / 2, of an equal mixture of Gaussians or points.
 
-    `means` is [draws, *targets.shape], and `noise_std` broadcasts to it.
+    Args:
+        means: The draws' means, [draws, *targets.shape].
+        noise_std: Their noise, which broadcasts to `means`; None makes them points.
+        targets: The true values.
     """
     return float(crps_by_row(means, noise_std, targets).mean())
 
 
 def crps_by_row(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLike) -> _Array:
-    """The `crps` of each target, in the shape of `targets`."""
+    """The `crps` of each target, in the shape of `targets`.
+
+    Args:
+        means: The draws' means, [draws, *targets.shape].
+        noise_std: Their noise, which broadcasts to `means`; None makes them points.
+        targets: The true values.
+    """
     centres = _finite(means)
     stds = _stds(0.0 if noise_std is None else noise_std, centres)
     errors = np.stack([_errors(centre, targets) for centre in centres])

@@ -28,17 +28,28 @@ class Layer:
     output_shape: tuple[int, ...]
     """Before pooling."""
     last: bool = False
+    """Whether it is the output layer, which has no activation."""
 
     @property
     def convolutional(self) -> bool:
+        """Whether it is a convolution rather than a dense layer."""
         return len(self.weight_shape) == 4
 
     def columns(self, h: Tensor) -> Tensor:
-        """The layer's input, arranged for `multiply`."""
+        """The layer's input, arranged for `multiply`.
+
+        Args:
+            h: The previous layer's activations.
+        """
         return strips(h, _KERNEL) if self.convolutional else h.flatten(1, -2)
 
     def multiply(self, weight: Tensor, columns: Tensor) -> Tensor:
-        """Apply `weight` [draws or 1, *weight_shape], without a bias."""
+        """Apply the weights, without a bias.
+
+        Args:
+            weight: The layer's weights, [draws or 1, *weight_shape].
+            columns: What `columns` returned.
+        """
         if self.convolutional:
             return convolve(weight.view(-1, *self.weight_shape), columns)
         if len(columns) == 1:  # the draws share their input: one tall product serves them all
@@ -46,7 +57,11 @@ class Layer:
         return torch.bmm(weight.expand(len(columns), -1, -1), columns)
 
     def activate(self, h: Tensor) -> Tensor:
-        """Pool and rectify; pooling first gives the same result on a quarter of the numbers."""
+        """Pool and rectify; pooling first gives the same result on a quarter of the numbers.
+
+        Args:
+            h: The layer's outputs, with their bias.
+        """
         if self.last:
             return h
         return (max_pool(h) if self.convolutional else h).relu()
@@ -56,6 +71,13 @@ class LayeredNetwork(Network):
     """`lenet` (the paper's 21,840 weights), `lenet-wide`, or `mlp-` and hidden widths."""
 
     def __init__(self, name: str, input_shape: Sequence[int], outputs: int) -> None:
+        """Describe the architecture.
+
+        Args:
+            name: Such as "lenet" or "mlp-50-50".
+            input_shape: The shape of one input.
+            outputs: The number of outputs.
+        """
         self.name, self.input_shape, self.outputs = name, tuple(input_shape), outputs
         channels, widths = architecture(name)
         self.layers: list[Layer] = []
@@ -81,7 +103,11 @@ class LayeredNetwork(Network):
         return LayeredNetwork(self.name, self.input_shape, outputs)
 
     def initial_weights(self, draws: int) -> Tensor:
-        """Uniform within 1/sqrt(fan-in), as in `nn.Linear` and `nn.Conv2d`."""
+        """Uniform within 1/sqrt(fan-in), as in `nn.Linear` and `nn.Conv2d`.
+
+        Args:
+            draws: The number of draws.
+        """
         return (2 * torch.rand(draws, self.size) - 1) * self.fan_in().rsqrt()
 
     @property

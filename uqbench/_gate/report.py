@@ -68,10 +68,18 @@ class GateReport:
     def __init__(
         self, findings: Sequence[Finding], notes: Sequence[str], command: str = ""
     ) -> None:
+        """Hold a verdict. `gate` and `check` do this for you.
+
+        Args:
+            findings: The verdict on each metric.
+            notes: Remarks on how the run differs from the baseline.
+            command: The command that repeats the check.
+        """
         self._findings, self._notes, self._command = findings, notes, command
 
     @property
     def passed(self) -> bool:
+        """Whether nothing has regressed, changed or gone missing."""
         return not any(finding.fails for finding in self._findings)
 
     def __bool__(self) -> bool:
@@ -86,6 +94,7 @@ class GateReport:
     __repr__ = __str__  # so that a failed `assert report` shows why
 
     def to_markdown(self) -> str:
+        """The report as Markdown, such as for a pull request."""
         lines = [f"## uqbench: {escape(self._verdict())}", ""]
         if rows := self._rows():
             lines.append(table(self._headings, ([*map(escape, row)] for row in rows)))
@@ -95,6 +104,7 @@ class GateReport:
         return "\n".join([*lines, ""])
 
     def to_junit(self) -> str:
+        """The report as JUnit XML, with a test case for each metric."""
         statuses, repeats = Counter(one.status for one in self._findings), self._repeats()
         root = ElementTree.Element("testsuites")
         suite = ElementTree.SubElement(

@@ -47,7 +47,7 @@ def gate(
         exact: Whether any changed digit fails.
         judge: Patterns `[[benchmark:]method:]metric`, to judge beside the headline metrics.
         tolerances: By such a pattern, the distance from the baseline to allow.
-        options: The arguments of `compare`. Checking needs none but `plugins`.
+        **options: The arguments of `compare`. Checking needs none but `plugins`.
     """
     return start(Path(baseline), record, exact, judge, tolerances or {}, options).run()
 

@@ -31,6 +31,7 @@ class BenchmarkConfig:
     eval_datasets: tuple[str, ...] = ()
     """Further sets to score on."""
     draws: PositiveInt = 100
+    """How many draws to take from each method."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Resampling:
     """How a score follows from the test rows, so that the runner can bootstrap it."""
 
     function: Callable[..., float]
+    """From the arrays to the score."""
     arrays: Sequence[Any]
     """The function's arguments, each with one entry for each row."""
     aligned: bool = True
@@ -49,11 +51,15 @@ class Score:
     """One row of `metrics.csv`."""
 
     metric: str
+    """The metric's name."""
     value: float
+    """Its value."""
     condition: Mapping[str, str | float] = field(default_factory=dict)
+    """What sets it apart from other scores of that metric, as a size of attack does."""
     eval_dataset: str | None = None
     """None for the set that the method was trained on."""
     resampling: Resampling | None = field(default=None, compare=False, repr=False)
+    """How to recompute it on other rows, for its interval."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ class Evaluation:
     rows: pd.DataFrame
     """The tidy rows behind the figure. An `eval_dataset` column is optional."""
     scores: Sequence[Score]
+    """Its rows of `metrics.csv`."""
     draws: int
     """How many draws the predictions really had."""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
@@ -95,17 +102,28 @@ class Benchmark(ABC):
     """The profiles that run the benchmark without being asked to; None for all of them."""
     one_figure: ClassVar[bool] = False
     """Whether `plot` gets all the training sets at once, rather than each in turn."""
+    _further_figures: ClassVar[Mapping[str, bool]] = {}
+    """For each, drawn by `_plot_<its name>`, whether the report shows it."""
     config: BenchmarkConfig
     reference: "FittedMethod"
     """In `evaluate`, the fitted method that `requires` asked for."""
     _stored_predictions: Mapping[str, Probabilities | Regression] | None = None
 
     def __init__(self, config: Any) -> None:
+        """Keep the settings.
+
+        Args:
+            config: Its settings.
+        """
         self.config = config
 
     @classmethod
     def defaults(cls, profile: Profile) -> BenchmarkConfig:
-        """The settings under `profile` that the user has not chosen."""
+        """The settings under `profile` that the user has not chosen.
+
+        Args:
+            profile: The run's profile.
+        """
         config: BenchmarkConfig = (config_class(cls) or BenchmarkConfig)(datasets=(profile.digits,))
         return config
 
@@ -117,11 +135,19 @@ class Benchmark(ABC):
         """Before any training, refuse an unsuitable task with `InputError`.
 
         Returns the tables that the figure needs and no method changes, by name.
+
+        Args:
+            task: The split that the method was trained on.
         """
         return {}
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
-        """The inputs, by names of your choice, whose predictions the runner is to store."""
+        """The inputs, by names of your choice, whose predictions the runner is to store.
+
+        Args:
+            task: The split that the method was trained on.
+            others: The sets of `config.eval_datasets`, by name.
+        """
         return {}
 
     def clean_predictions(
@@ -130,6 +156,11 @@ class Benchmark(ABC):
         """`Probabilities` or a `Regression` for each of `clean_inputs`, from one set of draws.
 
         In a run they come from the cache, and cost no forward pass.
+
+        Args:
+            model: The fitted method.
+            task: The split that the method was trained on.
+            others: The sets of `config.eval_datasets`, by name.
         """
         if self._stored_predictions is not None:
             return self._stored_predictions
@@ -141,16 +172,29 @@ class Benchmark(ABC):
         """Measure `model` on `task`, and on `config.eval_datasets` in `others`.
 
         The tasks come without their training rows.
+
+        Args:
+            model: The fitted method.
+            task: The split that the method was trained on.
+            others: The sets of `config.eval_datasets`, by name.
         """
 
     @classmethod
     def plot(cls, data: "PlotData") -> "Figure | None":
-        """The figure, from the CSV files alone. Its docstring is the caption in the report."""
+        """The figure, from the CSV files alone. Its docstring is the caption in the report.
+
+        Args:
+            data: The benchmark's results on one training set.
+        """
         return None
 
     @classmethod
     def footnote(cls, data: "PlotData") -> str:
-        """What a reader of its columns should know, to stand below the leaderboard."""
+        """What a reader of its columns should know, to stand below the leaderboard.
+
+        Args:
+            data: The benchmark's results on one training set.
+        """
         return ""
 
     @classmethod
@@ -160,5 +204,9 @@ class Benchmark(ABC):
         """A paper's claims about this benchmark, from a run's tables and its manifest's `methods`.
 
         It is asked about every run, so `tables` may hold no more than an empty "metrics".
+
+        Args:
+            tables: The run's tables, by file name without `.csv`.
+            methods: For each label, its `method` and its `settings` by data set.
         """
         return ()

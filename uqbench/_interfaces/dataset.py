@@ -23,11 +23,21 @@ class Dataset(ABC):
     config: Any
 
     def __init__(self, config: Any) -> None:
+        """Keep the settings.
+
+        Args:
+            config: Its settings.
+        """
         self.config = config
 
     @abstractmethod
     def load(self, folder: Path, split: int) -> Task:
-        """The rows of one split. `folder` is the user's data folder, and may be read-only."""
+        """The rows of one split.
+
+        Args:
+            folder: The user's data folder, which may be read-only.
+            split: Its number, from 0.
+        """
 
 
 @dataclass(frozen=True)
@@ -35,14 +45,20 @@ class RemoteFile:
     """A file with a known checksum, kept at `path` under the data folder."""
 
     path: str
+    """Its place under the data folder."""
     urls: tuple[str, ...]
     """Mirrors, tried in order."""
     sha256: str
+    """The checksum of the file as it is downloaded."""
     unpacked_sha256: str | None = None
     """For a `.gz` file: lets its unpacked form, as torchvision leaves it, serve in its place."""
 
     def read(self, folder: Path) -> bytes:
-        """The verified content, gunzipped if need be, and downloaded if it is absent."""
+        """The verified content, gunzipped if need be, and downloaded if it is absent.
+
+        Args:
+            folder: The user's data folder, which may be read-only.
+        """
         packed = folder / self.path
         unpacked = packed.with_suffix("")
         if self.unpacked_sha256 and not packed.exists() and unpacked.is_file():

@@ -17,11 +17,20 @@ class Journal(nn.Module):
         self.register_buffer("_text", torch.zeros(0, dtype=torch.uint8))
 
     def record(self, step: int, **values: float) -> None:
-        """Add one point to each of the named curves."""
+        """Add one point to each of the named curves.
+
+        Args:
+            step: The training step.
+            **values: Each curve's value, under its name.
+        """
         self._add({"step": step, "values": values})
 
     def warn(self, message: str) -> None:
-        """Tell whoever reads the results that the fit went wrong, without failing it."""
+        """Tell whoever reads the results that the fit went wrong, without failing it.
+
+        Args:
+            message: What went wrong.
+        """
         self._add({"warning": message})
 
     @property
@@ -32,6 +41,7 @@ class Journal(nn.Module):
 
     @property
     def warnings(self) -> list[str]:
+        """Every message that `warn` was given."""
         return [entry["warning"] for entry in self._entries() if "warning" in entry]
 
     def _add(self, entry: object) -> None:

@@ -15,6 +15,13 @@ class Likelihood(nn.Module):
     log_noise: Tensor
 
     def __init__(self, kind: Kind, outputs: int, noise_std: float | None = None) -> None:
+        """Choose the model.
+
+        Args:
+            kind: "classification" or "regression".
+            outputs: The number of outputs.
+            noise_std: The standard deviation of the noise, where it is known.
+        """
         super().__init__()
         self.kind = kind
         if kind == "regression" and noise_std is None:
@@ -23,7 +30,12 @@ class Likelihood(nn.Module):
             self.register_buffer("log_noise", torch.full([outputs], math.log(noise_std)))
 
     def nll(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """The negative log-likelihood of `y` under `outputs` [draws, n, outputs], as [draws, n]."""
+        """The negative log-likelihood of each row under each draw, [draws, n].
+
+        Args:
+            outputs: The network's outputs, [draws, n, outputs].
+            y: Class indices [n], or targets [n, outputs].
+        """
         if self.kind == "classification":
             labels = y.expand(outputs.shape[:-1])[..., None]
             return -outputs.log_softmax(-1).gather(-1, labels)[..., 0]
@@ -31,7 +43,11 @@ class Likelihood(nn.Module):
         return (0.5 * error.square() + self.log_noise + 0.5 * math.log(2 * math.pi)).sum(-1)
 
     def predict(self, outputs: Tensor) -> Prediction:
-        """The prediction that the network's `outputs` stand for."""
+        """The prediction that the network's `outputs` stand for.
+
+        Args:
+            outputs: The network's outputs, [draws, n, outputs].
+        """
         if self.kind == "classification":
             return Classification(outputs)
         return Regression(outputs, self.log_noise.detach().exp())

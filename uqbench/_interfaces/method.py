@@ -24,15 +24,19 @@ class Problem:
     """What a method may know before it sees data."""
 
     kind: Kind
+    """Either "classification" or "regression"."""
     network: Network
+    """The main network."""
     rows: int
     """N, the number of training rows."""
     budget: Budget = "full"
+    """Either "quick" or "full": how long defaults should train."""
     noise_std: float | None = None
     """The observation noise in standardised units, where it is known."""
 
     @property
     def images(self) -> bool:
+        """Whether the inputs are images."""
         return len(self.network.input_shape) == 3
 
     def likelihood(self) -> Likelihood:
@@ -45,10 +49,13 @@ class TrainingData:
     """Standardised rows to learn from. `validation` may be empty."""
 
     train: Rows
+    """The rows to learn from."""
     validation: Rows
+    """Held-out rows, for the method's own choices."""
     teacher: "UncertaintyMethod | None" = None
     """The fitted method that `UncertaintyMethod.requires` asked for."""
     journal: Journal = field(default_factory=Journal)
+    """Where to record training curves and warnings."""
 
 
 class UncertaintyMethod(nn.Module, ABC):
@@ -61,6 +68,8 @@ class UncertaintyMethod(nn.Module, ABC):
     name: ClassVar[str]
     revision: ClassVar[int]
     """Raise it when the results change. A class that sets none has its source hash."""
+    display_name: ClassVar[str]
+    """What figures call it. A class that sets none is called by its `name`."""
     figure_color: ClassVar[str]
     """Its colour in every figure. A class that sets none gets a spare one."""
     display_order: ClassVar[float] = 100
@@ -74,18 +83,31 @@ class UncertaintyMethod(nn.Module, ABC):
     config: Any
 
     def __init__(self, problem: Problem, config: Any) -> None:
-        """Build modules, or raise `Unsupported` with the reason to decline the problem."""
+        """Build modules, or raise `Unsupported` with the reason to decline the problem.
+
+        Args:
+            problem: The task's kind, size and budget, and the main network.
+            config: Its settings.
+        """
         super().__init__()
         self.problem, self.config = problem, config
 
     @classmethod
     def defaults(cls, problem: Problem) -> Any:
-        """The settings for `problem` that the user has not chosen."""
+        """The settings for `problem` that the user has not chosen.
+
+        Args:
+            problem: The task's kind, size and budget, and the main network.
+        """
         return (config_class(cls) or NoConfig)()
 
     @classmethod
     def label_note(cls, settings: Mapping[str, object]) -> str:
-        """A few words that figures and tables put after its name, where a reader needs them."""
+        """A few words that figures and tables put after its name, where a reader needs them.
+
+        Args:
+            settings: The settings that the results were made with.
+        """
         return ""
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
@@ -105,11 +127,19 @@ class UncertaintyMethod(nn.Module, ABC):
 
     @abstractmethod
     def fit(self, data: TrainingData) -> None:
-        """Learn from `data`. The caller has seeded torch."""
+        """Learn from the data. The caller has seeded torch.
+
+        Args:
+            data: The rows, any teacher, and the journal.
+        """
 
     @abstractmethod
     def sample(self, draws: int) -> Predictor:
-        """Draw fixed, differentiable functions. A finite ensemble returns all its members."""
+        """Draw fixed, differentiable functions. A finite ensemble returns all its members.
+
+        Args:
+            draws: The number of draws.
+        """
 
 
 class WeightDistribution(UncertaintyMethod):
@@ -122,10 +152,19 @@ class WeightDistribution(UncertaintyMethod):
 
     @abstractmethod
     def sample_weights(self, draws: int) -> Tensor:
-        """Weight vectors, [draws, K]."""
+        """Weight vectors, [draws, K].
+
+        Args:
+            draws: The number of draws.
+        """
 
     def nll(self, weights: Tensor, rows: Rows) -> Tensor:
-        """The mean negative log-likelihood of `rows` under `weights` [draws, K]."""
+        """The mean negative log-likelihood over draws and rows.
+
+        Args:
+            weights: Flat weight vectors, [draws, K].
+            rows: Inputs with their targets, such as a batch.
+        """
         return self.likelihood.nll(self.network(weights, rows.x), rows.y).mean()
 
     def sample(self, draws: int) -> Predictor:

@@ -27,7 +27,11 @@ class Head:
     """Whether the network's outputs are just this layer applied to the features."""
 
     def of(self, weights: Tensor) -> Tensor:
-        """Its part of `weights` [draws, K], in the shape of `positions` and 0 at each -1."""
+        """Its part of `weights` [draws, K], in the shape of `positions` and 0 at each -1.
+
+        Args:
+            weights: Flat weight vectors, [draws, K].
+        """
         positions = self.positions.to(weights.device)
         return weights[:, positions] * (positions >= 0)
 
@@ -65,7 +69,11 @@ class Network(ABC):
         return torch.cat(parts)
 
     def unflatten(self, weights: Tensor) -> list[Tensor]:
-        """Views of `weights` [..., K] as the network's tensors, [..., *shape] each."""
+        """Views of flat weights as the network's tensors, [..., *shape] each.
+
+        Args:
+            weights: Flat weight vectors, [..., K].
+        """
         parts = weights.split([math.prod(shape) for shape in self.shapes], -1)
         return [
             part.view((*part.shape[:-1], *shape))
@@ -73,24 +81,41 @@ class Network(ABC):
         ]
 
     def __call__(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        """Outputs [draws, n, outputs] for `weights` [draws, K] on the same inputs `x` [n, ...].
+        """The outputs of each draw on the same inputs, [draws, n, outputs].
 
-        `masks` multiply the hidden activations: one non-negative tensor [draws, n or 1, *shape]
-        for each of `hidden_shapes`. With masks, `weights` may be [1, K].
+        Args:
+            weights: Flat weight vectors, [draws, K].
+            x: Inputs, [n, ...].
+            masks: For each of `hidden_shapes`, non-negative factors [draws, n or 1, *shape] on that
+                activation. With masks, `weights` may be [1, K].
         """
         return self.paired(weights, x[None], masks)
 
     @abstractmethod
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        """As calling the network, with inputs of its own for each draw: `x` is [draws, n, ...]."""
+        """As calling the network, with inputs of its own for each draw.
+
+        Args:
+            weights: Flat weight vectors, [draws, K].
+            x: Inputs, [draws, n, ...].
+            masks: As in calling the network.
+        """
 
     @abstractmethod
     def initial_weights(self, draws: int) -> Tensor:
-        """Independent initialisations, [draws, K]."""
+        """Independent initialisations, [draws, K].
+
+        Args:
+            draws: The number of draws.
+        """
 
     @abstractmethod
     def with_outputs(self, outputs: int) -> "Network":
-        """The same architecture with another number of outputs, as for a variance head."""
+        """The same architecture with another number of outputs, as for a variance head.
+
+        Args:
+            outputs: The number of outputs.
+        """
 
     def fixed_start(self) -> Tensor:
         """[K]: the weights that every initialisation shares, as BatchNorm's scales, and else 0."""
@@ -101,15 +126,24 @@ class Network(ABC):
         """It is on during `fit`. A pass whose weights need a gradient is then a training pass.
 
         Only such a pass uses the statistics of its batch, and the network's own dropout.
+
+        Args:
+            on: Whether it is on within the block.
         """
         yield
 
     @property
     def head(self) -> Head:
+        """Its last layer. It raises `Unsupported` unless that is linear or convolutional."""
         raise Unsupported("it needs a network that ends in a linear or convolutional layer")
 
     def features(self, weights: Tensor, x: Tensor) -> Tensor:
-        """What the head reads, [draws, n, head.width], for `weights` [draws, K]."""
+        """What the head reads, [draws, n, head.width].
+
+        Args:
+            weights: Flat weight vectors, [draws, K].
+            x: Inputs, [n, ...].
+        """
         return self._paired_features(weights, x[None], ())
 
     def body(self) -> "Network":

@@ -31,6 +31,7 @@ class Classification:
 
     @property
     def draws(self) -> int:
+        """The number of draws."""
         return len(self.logits)
 
 
@@ -49,10 +50,12 @@ class Regression:
 
     @property
     def draws(self) -> int:
+        """The number of draws."""
         return len(self.means)
 
     @property
     def mean(self) -> Tensor:
+        """The mean of the mixture."""
         return self.means.mean(0)
 
     @property
@@ -86,11 +89,19 @@ class Regression:
         return self.total_std.log() - self.noise_std.expand_as(self.means).log().mean(0)
 
     def log_density(self, y: Tensor) -> Tensor:
-        """At `y` [n, outputs], under its `distribution` or else the moment-matched Gaussian."""
+        """Under its `distribution`, or else under the moment-matched Gaussian.
+
+        Args:
+            y: Targets, [n, outputs].
+        """
         return mixture_log_density(self.distribution or self._gaussian(), y.to(self.means))
 
     def quantiles(self, levels: Sequence[float] | Tensor) -> Tensor:
-        """[levels, n, outputs], of the same distribution as `log_density`."""
+        """[levels, n, outputs], of the same distribution as `log_density`.
+
+        Args:
+            levels: Probabilities between 0 and 1.
+        """
         at = torch.as_tensor(levels, dtype=self.means.dtype, device=self.means.device)
         draws = self.draws if self.distribution else 1
         return mixture_quantiles(self.distribution or self._gaussian(), draws, at)
@@ -119,7 +130,9 @@ class Regression:
 
 
 Prediction = Classification | Regression
+"""What a set of draws says about some inputs."""
 Predictor = Callable[[Tensor], Prediction]
+"""A set of draws, as a function of the inputs."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +148,7 @@ class Probabilities:
     mutual_information: Tensor
     """`entropy` less the draws' mean entropy, [n]."""
     draws: int
+    """The number of draws in the mixture."""
     scores: Mapping[str, Tensor] = field(default_factory=dict)
     """The method's own, [n] each."""
 
@@ -161,7 +175,12 @@ class _Joined:
 
 
 def classify(predictor: Predictor, x: Tensor) -> Probabilities:
-    """Mix a classifier's draws on `x`, holding only a block of them in memory at a time."""
+    """Mix a classifier's draws on `x`, holding only a block of them in memory at a time.
+
+    Args:
+        predictor: What a method's `sample` returned.
+        x: Inputs, [n, ...].
+    """
     parts, scores = _Joined(len(x)), _Joined(len(x))
     for prediction in _blocks(predictor, x):
         if not isinstance(prediction, Classification):
@@ -183,7 +202,12 @@ def classify(predictor: Predictor, x: Tensor) -> Probabilities:
 
 
 def regress(predictor: Predictor, x: Tensor) -> Regression:
-    """A regressor's draws on `x`, in float64 on the CPU."""
+    """A regressor's draws on `x`, in float64 on the CPU.
+
+    Args:
+        predictor: What a method's `sample` returned.
+        x: Inputs, [n, ...].
+    """
     parts, scores, distributions = _Joined(len(x), dim=1), _Joined(len(x)), []
     for prediction in _blocks(predictor, x):
         if not isinstance(prediction, Regression):

@@ -8,7 +8,9 @@ from typing import Literal
 @dataclass(frozen=True)
 class Profile:
     name: str
+    """As `--profile` takes it."""
     budget: Literal["quick", "full"]
+    """Either "quick" or "full": how long methods train."""
     digits: str
     """The data set that image benchmarks train on."""
     letters: str

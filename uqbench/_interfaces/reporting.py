@@ -27,6 +27,11 @@ class Metric:
     """Whether it is a share of the test rows, and so moves in steps."""
 
     def allows(self, value: float) -> bool:
+        """Whether a value lies within its range.
+
+        Args:
+            value: The value.
+        """
         low, high = self.range
         return (low is None or value >= low) and (high is None or value <= high)
 
@@ -36,7 +41,9 @@ class Headline:
     """A score that stands for its benchmark as a column of the leaderboard."""
 
     heading: str
+    """The column's."""
     metric: str
+    """The metric's name."""
     condition: str = ""
     """As `metrics.csv` writes it, such as "attack=pgd;epsilon=0.1"."""
     against_cost: bool = False
@@ -50,6 +57,9 @@ class Headline:
         """Itself or, if its condition ends in `*`, one for each of `conditions` that starts so.
 
         What the `*` stands for takes the place of a `*` in the heading.
+
+        Args:
+            conditions: The conditions that a run has scored.
         """
         if not self.condition.endswith("*"):
             yield self
@@ -65,8 +75,11 @@ class Claim:
     """A paper's statement, read as the rule that a measure is at least some value."""
 
     claim: str
+    """The statement, in a few words."""
     measure: str
+    """What the values are."""
     at_least: float
+    """The least value that bears the claim out."""
     values: "pd.Series[float]"
     """One for each seed; empty where the run lacks them."""
     against: "pd.Series[float] | None" = None
@@ -74,5 +87,6 @@ class Claim:
     ratio: bool = False
     """Whether the means are geometric."""
     format: str = ".2f"
+    """How tables show the values."""
     record: Metric = Metric()
     """The range and scale of `values`, for the interval of a claim without `against`."""

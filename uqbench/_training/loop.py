@@ -21,7 +21,9 @@ class TrainingConfig:
     """The settings of `minimize`. Subclass it to add a method's own."""
 
     steps: PositiveInt = 2000
+    """The number of batches to train on."""
     batch_size: PositiveInt = 64
+    """The rows in each."""
     learning_rate: PositiveFloat = 0.01
     """The peak of the schedule."""
 
@@ -31,6 +33,7 @@ class Batch(Rows):
     """The rows of one training step."""
 
     step: int
+    """Its number, from 0."""
     progress: float
     """The share of the steps already taken."""
 
@@ -51,12 +54,18 @@ def batches(
     schedule: Callable[[float], float] = one_cycle,
     members: int | None = None,
 ) -> Iterator[Batch]:
-    """Yield `steps` shuffled batches, with a progress bar and checkpoints under the runner.
+    """Yield shuffled batches, with a progress bar and checkpoints under the runner.
 
-    `state` lists every module and optimiser that the loop's body changes; a resumed fit restores
-    these and nothing else. `schedule` maps progress to a factor on the optimisers' learning rates.
-    With `members`, each has a shuffle of its own and a batch is [members, batch_size, ...].
     Images come with the shifts and flips that the task asks for.
+
+    Args:
+        rows: The training rows.
+        steps: The number of batches.
+        batch_size: The rows in each, or all of them if there are fewer.
+        state: Every module and optimiser that the loop's body changes. A resumed fit restores these
+            and nothing else.
+        schedule: From the progress to a factor on the optimisers' learning rates.
+        members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
     """
     size = min(batch_size, len(rows))
     per_epoch, seed = len(rows) // size, int(torch.randint(2**62, (), device="cpu"))
@@ -87,7 +96,15 @@ def minimize(
     *,
     members: int | None = None,
 ) -> None:
-    """Minimise `loss` over the parameters of `module`, with Adam on a one-cycle schedule."""
+    """Minimise `loss` over the parameters of `module`, with Adam on a one-cycle schedule.
+
+    Args:
+        module: It holds the parameters.
+        loss: From a batch to a scalar.
+        rows: The training rows.
+        config: The steps, the batch size and the learning rate.
+        members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
+    """
     optimizer = torch.optim.Adam(
         module.parameters(), config.learning_rate, betas=(0.9, 0.99), fused=True
     )

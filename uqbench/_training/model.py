@@ -60,12 +60,23 @@ class FittedMethod:
         journal: Journal,
         noise_factor: float | None = None,
     ) -> None:
-        """`noise_factor` multiplies the method's noise or, where it has none, is the noise."""
+        """Wrap a trained method. `fit` and `load` do this for you.
+
+        Args:
+            method: The trained method.
+            scales: The standardisation of "x" and of "y", where there is one.
+            journal: What the fit recorded.
+            noise_factor: It multiplies the method's noise or, where it has none, is the noise.
+        """
         self.method, self.journal = method.eval(), journal
         self._scales, self._noise_factor = scales, noise_factor
 
     def sample(self, draws: int) -> Predictor:
-        """Draw fixed, differentiable functions, using torch's global random numbers."""
+        """Draw fixed, differentiable functions, using torch's global random numbers.
+
+        Args:
+            draws: The number of draws.
+        """
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}")
         device, network = self._device(), self.method.problem.network
@@ -96,7 +107,12 @@ class FittedMethod:
 
     @plain_torch()
     def predict(self, x: Tensor | ArrayLike, draws: int = 100) -> Probabilities | Regression:
-        """The predictive `mean`, `entropy` and `mutual_information` of `x`, from fresh draws."""
+        """The predictive `mean`, `entropy` and `mutual_information` of `x`, from fresh draws.
+
+        Args:
+            x: Inputs, [n, ...].
+            draws: The number of draws.
+        """
         problem, given = self.method.problem, as_inputs(x)
         exact = "x" in self._scales and self._scales["x"].is_exact
         inputs = given.cpu().double() if exact else Rows(given).to(self._device()).x
@@ -107,7 +123,11 @@ class FittedMethod:
         return mix(self.sample(draws), inputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a safetensors file that `uqbench.load` opens. It replaces only a saved model."""
+        """Write a safetensors file that `uqbench.load` opens. It replaces only a saved model.
+
+        Args:
+            path: The file to write.
+        """
         require_model_or_free(Path(path))
         write_atomically({Path(path): to_bytes(self)})
 
