@@ -31,6 +31,7 @@ class BayesByBackprop(WeightDistribution):
 
     name = "bbb"
     revision = 1
+    display_name = "BbB"
     figure_color = "#CC79A7"
     display_order = 4
     config: Config

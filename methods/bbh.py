@@ -43,6 +43,7 @@ class BayesByHypernet(WeightDistribution):
 
     name = "bbh"
     revision = 1
+    display_name = "BbH"
     figure_color = "#56B4E9"
     display_order = 5
     config: Config

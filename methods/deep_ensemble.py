@@ -46,6 +46,7 @@ class DeepEnsemble(UncertaintyMethod):
 
     name = "deep-ensemble"
     revision = 1
+    display_name = "Deep Ensemble"
     figure_color = "#0072B2"
     display_order = 1.0
     config: Config

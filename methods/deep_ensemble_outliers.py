@@ -24,7 +24,8 @@ class OutlierEnsemble(deep_ensemble.DeepEnsemble):
 
     name = "deep-ensemble-outliers"
     revision = 1
-    figure_color = "#332288"
+    display_name = "Outlier Ensemble"
+    figure_color = "#223344"
     display_order = 9
     profiles = ("extended",)
     config: Config

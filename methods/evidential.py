@@ -89,7 +89,8 @@ class Evidential(UncertaintyMethod):
     name = "evidential"
     revision = 1
     _gives_way = True
-    figure_color = "#661100"
+    display_name = "Evidential"
+    figure_color = "#BB2200"
     display_order = 16
     stochastic = False
     profiles = ("extended",)

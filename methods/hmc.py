@@ -48,6 +48,7 @@ class HMC(WeightDistribution):
 
     name = "hmc"
     revision = 1
+    display_name = "HMC"
     figure_color = "#000000"
     display_order = 13
     profiles = ("extended",)

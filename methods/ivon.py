@@ -43,7 +43,8 @@ class IVON(WeightDistribution):
     name = "ivon"
     revision = 1
     _gives_way = True
-    figure_color = "#117733"
+    display_name = "IVON"
+    figure_color = "#774477"
     display_order = 14
     profiles = ("extended", "cifar")
     config: Config

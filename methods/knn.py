@@ -30,7 +30,8 @@ class NearestNeighbours(WeightDistribution):
     name = "knn"
     revision = 1
     _gives_way = True
-    figure_color = "#6699CC"
+    display_name = "kNN"
+    figure_color = "#88AA66"
     display_order = 18
     stochastic = False
     profiles = ("extended", "cifar")

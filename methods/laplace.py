@@ -38,7 +38,8 @@ class Laplace(mode.MAP):
 
     name = "laplace"
     revision = 1
-    figure_color = "#AA4499"
+    display_name = "Laplace"
+    figure_color = "#AA5533"
     display_order = 12
     stochastic = True
     profiles = ("extended", "cifar")

@@ -29,7 +29,8 @@ class Mahalanobis(WeightDistribution):
     name = "mahalanobis"
     revision = 1
     _gives_way = True
-    figure_color = "#EE3377"
+    display_name = "Mahalanobis"
+    figure_color = "#FF8844"
     display_order = 17
     stochastic = False
     profiles = ("extended", "cifar")

@@ -24,6 +24,7 @@ class MAP(WeightDistribution):
 
     name = "map"
     revision = 1
+    display_name = "MAP"
     figure_color = "#555555"
     display_order = 7
     stochastic = False

@@ -44,6 +44,7 @@ class MCDropout(UncertaintyMethod):
 
     name = "mc-dropout"
     revision = 1
+    display_name = "MC Dropout"
     figure_color = "#E69F00"
     display_order = 2
     config: Config

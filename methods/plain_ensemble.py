@@ -13,7 +13,8 @@ class PlainEnsemble(DeepEnsemble):
     name = "plain-ensemble"
     revision = 1
     _gives_way = True
-    figure_color = "#8C6D31"
+    display_name = "Plain Ensemble"
+    figure_color = "#4422AA"
     display_order = 1.5
     profiles = ("paper", "extended")
     config: Config

@@ -37,7 +37,8 @@ class SGLD(SGDWalk):
 
     name = "sgld"
     revision = 1
-    figure_color = "#999933"
+    display_name = "SGLD"
+    figure_color = "#88CC66"
     display_order = 10
     profiles = ("extended",)
     config: Config

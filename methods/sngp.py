@@ -91,7 +91,8 @@ class SNGP(UncertaintyMethod):
     name = "sngp"
     revision = 1
     _gives_way = True
-    figure_color = "#7744CC"
+    display_name = "SNGP"
+    figure_color = "#6655CC"
     display_order = 15
     stochastic = False
     profiles = ("extended", "cifar")

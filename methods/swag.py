@@ -28,7 +28,8 @@ class SWAG(SGDWalk):
 
     name = "swag"
     revision = 1
-    figure_color = "#44AA99"
+    display_name = "SWAG"
+    figure_color = "#9977FF"
     display_order = 11
     profiles = ("extended", "cifar")
     config: Config

@@ -37,6 +37,7 @@ class AdversarialHypernet(UncertaintyMethod):
 
     name = "adversarial-hypernet"
     revision = 1
+    display_name = "Adversarial Hypernetwork"
     figure_color = "#D55E00"
     display_order = 6.0
     config: Config

@@ -18,7 +18,8 @@ class PaperDiscriminator(AdversarialHypernet):
     name = "paper-discriminator"
     revision = 1
     _gives_way = True
-    figure_color = "#7A3000"
+    display_name = "Hypernetwork (paper's discriminator)"
+    figure_color = "#662200"
     display_order = 6.5
     profiles = ()
 

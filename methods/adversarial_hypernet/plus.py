@@ -67,7 +67,8 @@ class AdversarialHypernetPlus(AdversarialHypernet):
 
     name = "adversarial-hypernet-plus"
     revision = 1
-    figure_color = "#882255"
+    display_name = "Hypernetwork Plus"
+    figure_color = "#550066"
     display_order = 8
     profiles = ("extended", "cifar")
 

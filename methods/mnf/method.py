@@ -27,6 +27,7 @@ class MNF(WeightDistribution):
 
     name = "mnf"
     revision = 1
+    display_name = "MNF"
     figure_color = "#009E73"
     display_order = 3
     config: Config

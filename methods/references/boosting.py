@@ -34,7 +34,7 @@ class Boosting(Reference):
     revision = 1
     _gives_way = True
     _reference = "plain"
-    figure_color = "#AA4499"
+    figure_color = "#333322"
     display_order = 201
     side = 8
     config: Config

@@ -56,7 +56,7 @@ class Linear(Reference):
     revision = 1
     _gives_way = True
     _reference = "plain"
-    figure_color = "#999933"
+    figure_color = "#9999FF"
     display_order = 202
     config: LinearConfig
     weight: Tensor

@@ -11,12 +11,14 @@ from uqbench._plugins.sources import PLUGIN_FOLDERS, Source, read_core
 
 _CHANGE_NO_NUMBER = (
     "figure_color",
+    "display_name",
     "display_order",
     "label_note",
     "headlines",
     "also_gated",
     "search_space",
     "_gives_way",
+    "_further_figures",
 )
 _DRAWING = ("plot", "claims", "footnote")
 
