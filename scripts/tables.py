@@ -13,8 +13,8 @@ import pandas as pd
 from uqbench import _markdown
 from uqbench._plugins.registry import Registry
 from uqbench._report.claims import check_claims
+from uqbench._report.contents import footnotes
 from uqbench._report.costs import per_fit
-from uqbench._report.derive import footnotes
 from uqbench._report.figures import benchmark_views
 from uqbench._report.headlines import headlines
 from uqbench._report.labels import method_names

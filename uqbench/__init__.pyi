@@ -43,6 +43,8 @@ from ._interfaces.reporting import Metric as Metric
 from ._interfaces.settings import Range as Range
 from ._interfaces.task import Rows as Rows
 from ._interfaces.task import Task as Task
+from ._presentation import plot as plot
+from ._presentation import table as table
 from ._training.loop import Batch as Batch
 from ._training.loop import TrainingConfig as TrainingConfig
 from ._training.loop import batches as batches

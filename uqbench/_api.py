@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -25,6 +25,7 @@ from uqbench._plugins.networks import find_network, name_of
 from uqbench._plugins.registry import Registry
 from uqbench._readers.formats import declared_categories, frame_text, require_cells
 from uqbench._results.manifest import Outcome
+from uqbench._results.merge import Run
 from uqbench._results.tables import typed
 from uqbench._runner.datasets import check_task
 from uqbench._runner.machine import available_devices, choose_device
@@ -48,11 +49,17 @@ class Results:
     """A comparison's results, with the columns of the CSV files."""
 
     metrics: pd.DataFrame
+    """One row for each score."""
     costs: pd.DataFrame
+    """The time, memory and size of each fit."""
     tables: Mapping[str, pd.DataFrame]
     """The tidy rows behind the figures, by file name without `.csv`."""
     skips: pd.DataFrame
+    """What a method declined, and why."""
     failures: pd.DataFrame
+    """What went wrong, and why."""
+    _run: Run | None = field(default=None, repr=False, compare=False)
+    _plugins: Sequence[Path] = field(default=(), repr=False, compare=False)
 
 
 def compare(
@@ -150,7 +157,8 @@ def compare(
         )
         for outcomes in (results.manifest.skips, results.manifest.failures)
     )
-    return Results(tables.pop("metrics"), tables.pop("costs"), tables, skips, failures)
+    metrics, costs = tables.pop("metrics"), tables.pop("costs")
+    return Results(metrics, costs, tables, skips, failures, results, request.plugins)
 
 
 @plain_torch()
@@ -257,6 +265,13 @@ def load(
     """Open what `FittedMethod.save` or `uqbench export` wrote.
 
     The file holds no code, so pass again a `method` class, plug-in or `network` of your own.
+
+    Args:
+        path: The saved model.
+        method: Your own class, if the model is of one.
+        network: Your own function, or its name as in `compare`, if the model has one.
+        device: "auto", "cpu", "cuda" or "mps".
+        plugins: Python files that define further methods.
     """
     data = read_bytes(Path(path))
     name = read_header(data, str(path))["method"]

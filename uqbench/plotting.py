@@ -1,6 +1,7 @@
 """What benchmarks need to draw their figures in one style."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +9,15 @@ from typing import Any
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 
 __all__ = ["PlotData", "legend", "lines", "panels"]
+
+_MARKERS = "osD^vP*X<>hpd"
+_MARKS_ON_A_LINE = 5
+_LEGEND_INCHES, _LEGEND_ROW_INCHES = 2.2, 0.2  # the width that figures leave free; a row's height
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class PlotData:
     """One benchmark's results on one training set, as read from the CSV files."""
 
     dataset: str
+    """The training set, or with `Benchmark.one_figure` all of them."""
     rows: pd.DataFrame
     """From `<benchmark>.csv`."""
     metrics: pd.DataFrame
@@ -29,13 +36,44 @@ class PlotData:
     """The methods present, in order, each with the colour that it has in every figure."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What `name` returns."""
+    highlighted: tuple[str, ...] = ()
+    """The methods that the user wants to stand out."""
+    _places: Mapping[str, int] = field(default_factory=dict)
+    """Among all of the folder's methods, so that a marker is the same in every figure."""
 
     def name(self, method: str) -> str:
-        """The method's name as a figure should show it, with any note that it declares."""
-        return self.names.get(method, method)
+        """The method's name as a figure should show it, with any note that it declares.
+
+        Args:
+            method: A method's name or label.
+        """
+        return self.names.get(method, method).replace("$", r"\$")  # or it would start a formula
+
+    def title(self, method: str) -> str:
+        """Its name, broken into lines that fit above a panel.
+
+        Args:
+            method: A method's name or label.
+        """
+        name = self.name(method)
+        parts = name.replace(" (", "\n(").splitlines() if len(name) > 30 else [name]
+        return "\n".join(textwrap.fill(part, 30) for part in parts)
+
+    def mark(self, method: str) -> dict[str, Any]:
+        """Matplotlib's keywords for its colour and marker, which tell it apart in grey too.
+
+        Args:
+            method: A method's name or label.
+        """
+        color, place = self.colors[method], self._places.get(method, [*self.colors].index(method))
+        hollow, shape = divmod(place, len(_MARKERS))
+        size = (7 if method in self.highlighted else 5) + 2 * (_MARKERS[shape] == "*")
+        face = "white" if hollow % 2 else color
+        return {"color": color, "marker": _MARKERS[shape], "ms": size, "mfc": face, "mec": color}
 
     @property
     def seeds(self) -> list[int]:
+        """Those that any method has, in order."""
         return sorted({*self.rows["seed"], *self.metrics["seed"]})
 
     @property
@@ -55,23 +93,42 @@ class PlotData:
 def panels(
     data: PlotData, *, columns: int = 4, also: Iterable[str] = (), **sharing: Any
 ) -> tuple[Figure, dict[str, Axes]]:
-    """A titled panel for each method and each of `also`; `sharing` goes to `Figure.subplots`."""
+    """A figure with a titled panel for each method.
+
+    Args:
+        data: What `Benchmark.plot` received.
+        columns: The most panels in a row.
+        also: The titles of further panels.
+        **sharing: Passed to `Figure.subplots`, as `sharex=True` is.
+    """
     titles = [*data.colors, *also]
-    columns = min(columns, len(titles))
     rows = math.ceil(len(titles) / columns)
-    figure = Figure(figsize=(max(3.0 * columns, 7), 2.7 * rows + 0.9))
+    columns = math.ceil(len(titles) / rows)
+    figure = Figure(figsize=(max(3.0 * columns, 7), 2.8 * rows + 0.9))
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in grid[len(titles) :]:
         spare.remove()
     axes = dict(zip(titles, grid, strict=False))
     for method, panel in axes.items():
-        panel.set_title(data.name(method))
+        panel.set_title(data.title(method))
         panel.tick_params(labelbottom=True)
+        if method in data.highlighted:
+            panel.spines[:].set(color=data.colors[method], linewidth=2.5)
     return figure, axes
 
 
 def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:
-    """A line for each method: the mean over seeds, in a band from the least to the greatest."""
+    """Draw a line for each method: the mean over seeds, in a band from the least to the greatest.
+
+    Args:
+        axes: Where to draw.
+        data: What `Benchmark.plot` received.
+        rows: A table with the columns `method`, `x` and `y`.
+        x: The column along the horizontal axis.
+        y: The column along the vertical axis.
+        **style: Passed to seaborn's `lineplot`. Without a `marker`, each method has its own.
+    """
+    earlier = len(axes.lines)
     sns.lineplot(
         rows,
         x=x,
@@ -80,15 +137,43 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         hue_order=list(data.colors),
         palette=data.colors,
         errorbar=("pi", 100) if data.repeats else None,
-        err_kws={"alpha": 0.15, "linewidth": 0},
+        err_kws={"alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)), "linewidth": 0},
         legend=False,
         ax=axes,
         **style,
     )
+    present = set(rows["method"])
+    methods = {to_hex(color): method for method, color in data.colors.items() if method in present}
+    for line in axes.lines[earlier:]:
+        if (method := methods.get(to_hex(line.get_color()))) is None:
+            continue
+        if "marker" not in style:  # staggered, so that lines that coincide show all their markers
+            gap = max(len(line.get_xydata()) // _MARKS_ON_A_LINE, 1)  # type: ignore[arg-type]
+            first = gap * [*data.colors].index(method) // len(data.colors)
+            line.set(**data.mark(method), markeredgewidth=0.8, markevery=(first, gap))
+        if method in data.highlighted:
+            line.set(linewidth=3, zorder=3)
+        elif data.highlighted:
+            line.set(linewidth=1, alpha=0.7)
 
 
 def legend(figure: FigureBase, data: PlotData, styles: Mapping[str, str] | None = None) -> None:
-    """Name the methods' colours, and the line styles in `styles`, beside the figure."""
-    handles = [Line2D([], [], color=c, lw=2.5, label=data.name(m)) for m, c in data.colors.items()]
+    """Name the methods beside the figure, which grows if they need the room.
+
+    Args:
+        figure: The figure.
+        data: What `Benchmark.plot` received.
+        styles: Further entries, each a label and its line style.
+    """
+    handles = [
+        Line2D([], [], lw=3 if m in data.highlighted else 1.5, label=data.name(m), **data.mark(m))
+        for m in data.colors
+    ]
     handles += [Line2D([], [], color="0.1", ls=ls, label=n) for n, ls in (styles or {}).items()]
-    figure.legend(handles=handles, loc="outside right center", frameon=False)
+    made = figure.legend(handles=handles, loc="outside right center", frameon=False)
+    for method, text in zip(data.colors, made.get_texts(), strict=False):
+        text.set_fontweight("bold" if method in data.highlighted else "normal")
+    if isinstance(figure, Figure):
+        width, height = figure.get_size_inches()
+        wider = max(made.get_window_extent().width / figure.dpi - _LEGEND_INCHES, 0)
+        figure.set_size_inches(width + wider, max(height, _LEGEND_ROW_INCHES * len(handles) + 0.8))

@@ -1,15 +1,24 @@
-"""`uqbench merge` and `uqbench plot`, which need neither data nor training."""
+"""`uqbench merge`, `uqbench plot` and `uqbench table`, which need neither data nor training."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from uqbench._cli.options import Plugins, ResultsFolder, default_out
+from uqbench._cli.options import Plugins, ResultsFolder, default_out, names
+
+Shown = Annotated[str | None, Option(metavar="A,B", help="Only these methods, in this order.")]
+Names = Annotated[
+    list[str] | None,
+    Option("--name", metavar="LABEL=TEXT", help="What to call a method instead. Repeatable."),
+]
 
 
 def merge(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="The --out folders of runs.")],
+    folders: Annotated[
+        list[Path],
+        Argument(metavar="DIR...", help="The --out folders of runs, or published:paper."),
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the joined results.")],
     overwrite: Annotated[
         bool, Option("--overwrite", help="Discard the earlier results in --out.")
@@ -20,8 +29,9 @@ def merge(
     from uqbench._cli import summary
     from uqbench._plugins.registry import Registry
     from uqbench._report.output import merge_folders
+    from uqbench._results.folder import locate
 
-    paths = [folder.expanduser() for folder in folders]
+    paths = [locate(folder) for folder in folders]
     written = merge_folders(paths, out.expanduser(), Registry(plugins or []), overwrite)
     print(summary.of_folder(written))
     if written.failures:
@@ -34,18 +44,69 @@ def plot(
         Path | None,
         Option(metavar="OTHER", help="Write there, and leave DIR alone. [default: DIR itself]"),
     ] = None,
+    methods: Shown = None,
+    renamed: Names = None,
+    highlight: Annotated[
+        str | None, Option(metavar="A,B", help="Make these methods stand out.")
+    ] = None,
     plugins: Plugins = None,
 ) -> None:
     """Redraw a run's figures and report from its CSV files alone."""
     from uqbench._plugins.registry import Registry
+    from uqbench._report.labels import Style
     from uqbench._report.output import redraw
-    from uqbench._results.folder import is_published
+    from uqbench._results.folder import is_published, locate
 
-    folder = folder.expanduser()
+    folder, style = locate(folder), Style(names(methods), _pairs(renamed), names(highlight) or ())
     if out is None and is_published(folder):
         out = default_out("redrawn", folder.resolve().name)
         print(f"The published results are left as they are; drawing into {out}.")
-    written = redraw(folder, (out or folder).expanduser(), Registry(plugins or []))
+    written = redraw(folder, (out or folder).expanduser(), Registry(plugins or []), style)
     print(*written.paths, *(f"Failed: {failure}" for failure in written.failures), sep="\n")
     if written.failures:
         raise Exit(1)
+
+
+def table(
+    folder: ResultsFolder,
+    columns: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Headings of the leaderboard, or BENCHMARK:METRIC:CONDITION."),
+    ] = None,
+    methods: Shown = None,
+    renamed: Names = None,
+    dataset: Annotated[
+        str | None, Option(metavar="NAME", help="The training set, where several would do.")
+    ] = None,
+    form: Annotated[
+        str, Option("--format", metavar="NAME", help="markdown or latex.")
+    ] = "markdown",
+    intervals: Annotated[bool, Option(help="Whether each mean has its 95% interval.")] = True,
+    plugins: Plugins = None,
+) -> None:
+    """Print a table for a paper, as Markdown or LaTeX."""
+    from uqbench import _presentation
+
+    text = _presentation.table(
+        folder,
+        columns=names(columns),
+        methods=names(methods),
+        names=_pairs(renamed),
+        dataset=dataset,
+        format=form,
+        intervals=intervals,
+        plugins=plugins or (),
+    )
+    print(text, end="")
+
+
+def _pairs(assignments: list[str] | None) -> dict[str, str]:
+    from uqbench._errors import InputError
+
+    pairs = {}
+    for assignment in assignments or ():
+        label, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--name {assignment!r} must be LABEL=TEXT, as in mnf=Flows")
+        pairs[label.strip()] = text
+    return pairs

@@ -18,7 +18,7 @@ from uqbench._gate.judge import Judge, Scope, matching
 from uqbench._gate.limits import most_seeds
 from uqbench._gate.report import Finding, GateReport, Recording
 from uqbench._plugins.registry import Registry
-from uqbench._results.folder import Folder
+from uqbench._results.folder import Folder, locate
 
 
 def check(
@@ -30,12 +30,19 @@ def check(
     tolerances: Mapping[str, float] | None = None,
     judge: Sequence[str] = (),
 ) -> GateReport:
-    """`uqbench check`. Raises `InputError` if the run and the baseline are not comparable.
+    """Judge a finished run against a baseline, as `uqbench check` does.
 
-    `tolerances` maps `[[benchmark:]method:]metric` to the distance allowed from the baseline, and
-    `judge` lists such patterns to judge beside the headline metrics.
+    It raises `InputError` if the two are not comparable.
+
+    Args:
+        results: The `out` folder of a run.
+        baseline: The file that `gate` or `uqbench baseline` recorded.
+        methods: Judge only these. By default, all of the baseline's.
+        benchmarks: Judge only these. By default, all of the baseline's.
+        tolerances: By `[[benchmark:]method:]metric`, the distance allowed from the baseline.
+        judge: Such patterns, to judge beside the headline metrics.
     """
-    recorded, evidence = read_baseline(Path(baseline)), Evidence.read(Folder(Path(results)))
+    recorded, evidence = read_baseline(Path(baseline)), Evidence.read(Folder(locate(results)))
     scope = Scope(methods, benchmarks, judge, tolerances or {})
     scope.require_known(
         [*(m.key for m in recorded.metrics), *evidence.values, *evidence.manifest.cells()]
@@ -51,7 +58,7 @@ def check(
 
 def record_folder(folder: Path, out: Path, judge: Sequence[str]) -> Recording:
     require_baseline_or_free(out)
-    return save(record(Evidence.read(Folder(folder)), Registry()), out, Scope(judge=judge))
+    return save(record(Evidence.read(Folder(locate(folder))), Registry()), out, Scope(judge=judge))
 
 
 def save(baseline: Baseline, path: Path, scope: Scope) -> Recording:

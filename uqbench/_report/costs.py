@@ -1,15 +1,15 @@
 """What each method costs, and the figure of quality against cost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
+from uqbench import plotting
 from uqbench._plugins.registry import Registry
 from uqbench._report.headlines import Column, in_display_order
-from uqbench._report.labels import method_colors, method_names
 from uqbench._results.manifest import Cell, Manifest
 
 AXES = {
@@ -21,7 +21,6 @@ CAPTION = (
     "Each dot is a method, with quality upwards and cost to the right, so the top left is best. "
     "Training time includes any teacher's."
 )
-_MARKERS = "osD^v<>PX*hp8"
 
 
 def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Registry) -> pd.DataFrame:
@@ -47,7 +46,7 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Registry) -> pd.D
 
 
 def quality_against_cost(
-    columns: Sequence[Column], costs: pd.DataFrame, manifest: Manifest, registry: Registry
+    columns: Sequence[Column], costs: pd.DataFrame, manifest: Manifest, looks: plotting.PlotData
 ) -> Figure | None:
     """A row of panels for each main measure of quality. Times are those of one kind of machine."""
     chosen = {  # of a measure on several unfamiliar sets, the last
@@ -57,8 +56,6 @@ def quality_against_cost(
     }
     if not chosen or costs.empty:  # predictions that were made elsewhere have no costs
         return None
-    colors, names = method_colors(manifest, registry), method_names(manifest, registry)
-    markers = {method: _MARKERS[index % len(_MARKERS)] for index, method in enumerate(colors)}
     figure = Figure(figsize=(11, max(0.8 + 2.1 * len(chosen), 3.6)))
     grid = figure.subplots(len(chosen), len(AXES), squeeze=False, sharey="row")
     machine = costs["machine"].value_counts().idxmax()
@@ -68,7 +65,7 @@ def quality_against_cost(
         for (cost, label), panel in zip(AXES.items(), panels, strict=True):
             rows = means.merge(timed if cost.endswith("_seconds") else costs)
             for method, x, y in zip(rows["method"], rows[cost], rows["value"], strict=True):
-                panel.plot(max(x, 0.01), y, markers[method], color=colors[method], ms=6.5)
+                panel.plot(max(x, 0.01), y, **looks.mark(method))
             decades = np.log10(rows[cost].clip(lower=0.01)) if len(rows) else np.zeros(1)
             limits = 10.0 ** (np.floor(decades.min()) - 0.1), 10.0 ** (np.ceil(decades.max()) + 0.1)
             panel.set(xscale="log", xlabel=label, xlim=limits)
@@ -76,12 +73,10 @@ def quality_against_cost(
         panels[0].set_ylabel(f"{dataset}\n{column.heading}".replace(" (", "\n("))
         if manifest.metric(metric).direction == "lower":
             panels[0].invert_yaxis()
-    handles = [
-        Line2D([], [], ls="", marker=markers[method], color=color, label=names[method])
-        for method, color in colors.items()
-        if method in set(costs["method"])
-    ]
-    figure.legend(handles=handles, loc="outside right center", frameon=False)
+    costed = {
+        method: color for method, color in looks.colors.items() if method in {*costs["method"]}
+    }
+    plotting.legend(figure, replace(looks, colors=costed))
     only = f"\nTimes are shown only for fits on {machine}" if len(timed) < len(costs) else ""
     figure.suptitle(f"Quality against cost (better is up and to the left){only}")
     return figure

@@ -2,20 +2,19 @@
 
 import base64
 import logging
-from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
 from uqbench._plugins.registry import Registry
-from uqbench._report import costs, figures
+from uqbench._report import figures
 from uqbench._report.claims import CLAIM_COLUMNS, check_claims
-from uqbench._report.headlines import headlines, unscored_headlines
-from uqbench._report.labels import method_names
+from uqbench._report.contents import COST_FIGURE, Contents, footnotes
+from uqbench._report.headlines import unscored_headlines
+from uqbench._report.labels import PLAIN, Style, display_names, method_names
 from uqbench._report.problems import problems
-from uqbench._report.statistics import analyse
 from uqbench._report.tables import claims_table, cost_tables, leaderboards, tuning_tables
 from uqbench._report.verdict import data_warnings, verdict
 from uqbench._results.manifest import Manifest
@@ -24,39 +23,39 @@ from uqbench._results.provenance import provenance_notes
 from uqbench._results.tables import METRIC_COLUMNS, to_csv, typed
 
 logger = logging.getLogger("uqbench")
-_COST_FIGURE = "quality-vs-cost"
 
 
-def derive(run: Run, registry: Registry) -> tuple[dict[str, bytes], list[str]]:
-    """The files by name, and a reason for each figure or claim that could not be made."""
-    manifest, tables = run.manifest, {name: typed(table) for name, table in run.tables.items()}
-    columns = list(headlines(tables["metrics"], manifest, registry))
-    for warning in unscored_headlines(tables["metrics"], manifest, registry):
+def derive(
+    run: Run, registry: Registry, style: Style = PLAIN
+) -> tuple[dict[str, bytes], list[str]]:
+    """The files by name, and a reason for each figure or claim that could not be made.
+
+    The CSV files and the claims cover every method, whichever `style` shows.
+    """
+    manifest, whole = run.manifest, Contents(run, registry)
+    shown = whole if style == PLAIN else Contents(run, registry, style)
+    for warning in unscored_headlines(whole.tables["metrics"], manifest, registry):
         logger.warning("%s", warning)
-    leaders, comparisons = analyse(columns, manifest, tables)
-    claims, failures = check_claims(manifest, tables, registry)
-    per_fit = costs.per_fit(tables["costs"], manifest, registry)
-    names = method_names(manifest, registry)
-    views = list(figures.benchmark_views(manifest, tables, registry))
-    draw_costs = partial(costs.quality_against_cost, columns, per_fit, manifest, registry)
-    pictures = [
-        *(figures.benchmark_picture(*view) for view in views),
-        figures.render(_COST_FIGURE, costs.CAPTION, draw_costs),
-    ]
-    notes, unwritten = footnotes(views)
+    leaders, comparisons = whole.analyse(whole.columns)
+    claims, failures = check_claims(manifest, whole.tables, registry)
+    names, in_figures = (of(manifest, registry, style) for of in (method_names, display_names))
+    pictures = [figures.render(drawing) for drawing in shown.drawings()]
+    notes, unwritten = footnotes(shown.views)
     failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
+    ranked = shown.analyse(shown.columns)[0] if style.methods else leaders
     sections = {
-        "leaderboards": list(leaderboards(leaders, manifest, names, notes)),
+        "leaderboards": list(leaderboards(ranked, manifest, names, notes, style.methods)),
         "claims": [claims_table(claims)] if len(claims) else [],
-        "costs": list(cost_tables(per_fit, names)),
-        "tuning": list(tuning_tables(manifest, names)) if len(per_fit) else [],
+        "costs": list(cost_tables(shown.costs, names)),
+        "tuning": list(tuning_tables(manifest, names)) if len(shown.costs) else [],
     }
 
     derived = {"leaderboard": leaders, "comparisons": comparisons}
     derived |= {"claims": claims[CLAIM_COLUMNS]} if len(claims) else {}
     files = {f"{name}.csv": to_csv(table).encode() for name, table in derived.items()}
     for picture in pictures:
-        files |= {f"figures/{picture.name}.{kind}": data for kind, data in picture.files.items()}
+        stem = f"figures/{picture.drawing.name}"
+        files |= {f"{stem}.{kind}": data for kind, data in picture.files.items()}
     for table in (table for section in sections.values() for table in section):
         files[f"tables/{table.name}.md"] = table.markdown().encode()
         files[f"tables/{table.name}.tex"] = table.latex().encode()
@@ -69,7 +68,14 @@ def derive(run: Run, registry: Registry) -> tuple[dict[str, bytes], list[str]]:
             networks={
                 k: v for b in manifest.benchmarks.values() for k, v in b.protocol.networks.items()
             },
-            pictures=[picture for picture in pictures if picture.files],
+            pictures=[
+                picture for picture in pictures if picture.files and picture.drawing.in_report
+            ],
+            renamed={
+                label: name
+                for label, name in in_figures.items()
+                if style.shows(label) and name != names[label]
+            },
             problems=[*problems(manifest), *(f"Failed: {failure}" for failure in failures)],
             notes=list(provenance_notes(manifest)),
             **sections,
@@ -79,29 +85,15 @@ def derive(run: Run, registry: Registry) -> tuple[dict[str, bytes], list[str]]:
     return files, failures
 
 
-def footnotes(views: Iterable[figures.View]) -> tuple[dict[str, list[str]], list[str]]:
-    """What the benchmarks add below each data set's leaderboard, and why any could not."""
-    notes: dict[str, list[str]] = {}
-    failures = []
-    for name, cls, data in views:
-        try:
-            note = cls.footnote(data)
-        except Exception as error:
-            failures.append(f"the footnote of {name}: {type(error).__name__}: {error}")
-            continue
-        for dataset in data.dataset.split(", ") if note else ():
-            notes.setdefault(dataset, []).append(note)
-    return notes, failures
-
-
 def possible_files(manifest: Manifest, registry: Registry) -> set[str]:
     """The names that `derive` may return, known before there are results."""
     names = {"leaderboard.csv", "comparisons.csv", "report.html"}
-    names |= figures.figure_files(_COST_FIGURE, [])
+    names |= figures.figure_files(COST_FIGURE, [])
     exported = ["tuning"]
     for name, record in manifest.benchmarks.items():
         datasets = list(record.protocol.networks)
-        names |= figures.figure_files(name, datasets)
+        plugin = registry.benchmarks.get(name)
+        names |= figures.figure_files(name, datasets, plugin.cls._further_figures if plugin else ())
         exported += [f"{kind}-{on}" for kind in ("leaderboard", "costs") for on in datasets]
     no_results = {"metrics": typed(pd.DataFrame(columns=METRIC_COLUMNS))}
     if len(check_claims(manifest, no_results, registry)[0]):

@@ -1,11 +1,11 @@
 """Draws every benchmark's figure from a folder's tables."""
 
-import inspect
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 
 import matplotlib
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from uqbench._interfaces.benchmark import Benchmark
 from uqbench._plugins.registry import Registry
-from uqbench._report.labels import method_colors, method_names
+from uqbench._report.labels import PLAIN, Style, display_names, method_colors
 from uqbench._results.manifest import Manifest
 from uqbench._results.tables import meaningful
 from uqbench.plotting import PlotData
@@ -28,24 +28,46 @@ _STYLE = {"pdf.fonttype": 42, "figure.constrained_layout.use": True, "grid.color
 
 
 @dataclass(frozen=True)
-class Picture:
+class Drawing:
     name: str
     caption: str
-    files: dict[str, bytes] = field(default_factory=dict)
+    draw: Callable[[], Figure | None]
+    in_report: bool = True
+
+
+@dataclass(frozen=True)
+class Picture:
+    drawing: Drawing
+    files: dict[str, bytes]
     """By format; empty if there is nothing to show."""
     failure: str | None = None
 
 
-def figure_files(name: str, datasets: list[str]) -> set[str]:
+def figure_files(name: str, datasets: list[str], further: Iterable[str] = ()) -> set[str]:
     """Where the figures of a benchmark on these training sets may lie."""
     stems = [name, *(f"{name}-{dataset}" for dataset in datasets if len(datasets) > 1)]
+    stems += [f"{stem}-{suffix}" for suffix in further for stem in stems]
     return {f"figures/{stem}.{suffix}" for stem in stems for suffix in FORMATS}
 
 
+def styled(manifest: Manifest, registry: Registry, style: Style) -> PlotData:
+    """The methods' looks, without any results yet."""
+    return PlotData(
+        dataset="",
+        rows=pd.DataFrame(),
+        metrics=pd.DataFrame(),
+        tables={},
+        colors=method_colors(manifest, registry, style),
+        names=display_names(manifest, registry, style),
+        highlighted=tuple(style.highlight),
+        _places={label: place for place, label in enumerate(method_colors(manifest, registry))},
+    )
+
+
 def benchmark_views(
-    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Registry
+    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Registry, style: Style = PLAIN
 ) -> Iterator[View]:
-    colors, names = method_colors(manifest, registry), method_names(manifest, registry)
+    looks = styled(manifest, registry, style)
     for name, record in manifest.benchmarks.items():
         if name not in registry.benchmarks:
             logger.warning(
@@ -61,35 +83,51 @@ def benchmark_views(
             }
             metrics = shown["metrics"][shown["metrics"]["benchmark"] == name]
             present = {*shown[name]["method"], *metrics["method"]}
-            data = PlotData(
+            data = replace(
+                looks,
                 dataset=", ".join(group),
                 rows=shown[name],
                 metrics=meaningful(metrics),
                 tables={table.removeprefix(f"{name}-"): shown[table] for table in record.tables},
-                colors={label: color for label, color in colors.items() if label in present},
-                names=names,
+                colors={label: color for label, color in looks.colors.items() if label in present},
             )
-            if present:
+            if data.colors:
                 yield name if len(groups) == 1 else f"{name}-{group[0]}", cls, data
 
 
-def benchmark_picture(name: str, cls: type[Benchmark], data: PlotData) -> Picture:
-    caption = " ".join(inspect.cleandoc(cls.plot.__doc__ or cls.__doc__ or "").split())
-    return render(name, caption, partial(cls.plot, data))
+def benchmark_drawings(views: Iterable[View]) -> Iterator[Drawing]:
+    for name, cls, data in views:
+        yield Drawing(name, _caption(cls.plot.__doc__ or cls.__doc__), partial(cls.plot, data))
+        for suffix, in_report in cls._further_figures.items():
+            plot = getattr(cls, f"_plot_{suffix.replace('-', '_')}")
+            yield Drawing(
+                f"{name}-{suffix}", _caption(plot.__doc__), partial(plot, data), in_report
+            )
 
 
-def render(name: str, caption: str, draw: Callable[[], Figure | None]) -> Picture:
+def _caption(docstring: str | None) -> str:
+    return " ".join((docstring or "").split())
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
     style = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1), **_STYLE}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in a user's name for a class
+        yield
+
+
+def render(drawing: Drawing) -> Picture:
     files = {}
     try:
-        with matplotlib.rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # in a user's name for a class
-            figure = draw()
+        with house_style():
+            figure = drawing.draw()
             for suffix in FORMATS if figure else ():
                 assert figure is not None
                 stream, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
                 figure.savefig(stream, format=suffix, dpi=150, metadata=undated)
                 files[suffix] = stream.getvalue()
     except Exception as error:
-        return Picture(name, caption, {}, f"the figure of {name}: {type(error).__name__}: {error}")
-    return Picture(name, caption, files)
+        reason = f"the figure of {drawing.name}: {type(error).__name__}: {error}"
+        return Picture(drawing, {}, reason)
+    return Picture(drawing, files)

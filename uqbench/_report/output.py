@@ -9,6 +9,7 @@ from uqbench._errors import InputError
 from uqbench._plugins.registry import Registry
 from uqbench._report.derive import derive, possible_files
 from uqbench._report.figures import figure_files
+from uqbench._report.labels import PLAIN, Style
 from uqbench._results.folder import FigureManifest, Folder
 from uqbench._results.identity import conflicts, describe
 from uqbench._results.manifest import Cell, Manifest
@@ -90,10 +91,11 @@ def merge_folders(paths: Sequence[Path], out: Path, registry: Registry, overwrit
     return written
 
 
-def redraw(path: Path, out: Path, registry: Registry) -> Written:
+def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> Written:
     """Write the figures and the report of `path` into `out`, which may be `path` itself."""
     source, in_place = Folder(path), path.resolve() == out.resolve()
     run = source.run
+    style.require_known(run.manifest)
     for name in source.changed_tables():
         logger.warning("%s has changed since uqbench wrote it; drawing it as it is", path / name)
     with locked(out):
@@ -102,7 +104,7 @@ def redraw(path: Path, out: Path, registry: Registry) -> Written:
             run = folder.run
         elif folder.manifest:
             raise InputError(f"{out} holds results of its own; use another --out")
-        files, failures = derive(run, registry)
+        files, failures = derive(run, registry, style)
         if not in_place:
             return Written(run, folder.write(FigureManifest(), files), failures, registry)
         keep = [*folder.table_files, *_undrawable(folder, run, registry)]

@@ -9,16 +9,11 @@ import pandas as pd
 
 from uqbench import _markdown
 from uqbench._interfaces.reporting import Metric
+from uqbench._report import latex
 from uqbench._report.statistics import ROWS_ALONE
 from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import Manifest
 
-_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": "$<$", ">": "$>$", "±": r"$\pm$", "°": r"$^\circ$", "ε": r"$\varepsilon$"},
-    **{"≥": r"$\geq$", "†": r"$^\dagger$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"},
-    "\N{EN DASH}": "--",
-}
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
 
 
@@ -61,12 +56,12 @@ class Table:
 
     def latex(self) -> str:
         def line(entries: list[Shown]) -> str:
-            cells = ((e.full.translate(str.maketrans(_LATEX)), e.standing) for e in entries)
+            cells = ((latex.escape(e.full), e.standing) for e in entries)
             return " & ".join(rf"\textbf{{{t}}}" if s == "best" else t for t, s in cells) + r" \\"
 
         columns = "".join("r" if self.numeric(i) else "l" for i in range(len(self.headings)))
         lines = [
-            rf"% {self.title}. Needs \usepackage{{booktabs}}. {self.note}".rstrip(),
+            " ".join(rf"% {self.title}. Needs \usepackage{{booktabs}}. {self.note}".split()),
             *(rf"\begin{{tabular}}{{{columns}}}", r"\toprule"),
             *(line([Shown(heading) for heading in self.headings]), r"\midrule"),
             *(*map(line, self.rows), r"\bottomrule", r"\end{tabular}"),
@@ -79,10 +74,12 @@ def leaderboards(
     manifest: Manifest,
     names: Mapping[str, str],
     footnotes: Mapping[str, Sequence[str]],
+    order: Sequence[str] | None = None,
 ) -> Iterator[Table]:
     """One table for each training set. `footnotes` are by data set."""
     for dataset, rows in leaders.groupby("dataset"):
-        methods, headings, columns = sorted(set(rows["method"])), ["method"], []
+        present, headings, columns = set(rows["method"]), ["method"], []
+        methods = [m for m in dict.fromkeys(order or sorted(present)) if m in present]
         for heading, column in rows.groupby("heading", sort=False):
             metric = manifest.metric(column["metric"].iloc[0])
             headings.append(f"{heading}{_ARROWS.get(metric.direction, '')}")

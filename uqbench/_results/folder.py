@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pydantic
 
-from uqbench._errors import InputError
+from uqbench._errors import InputError, unknown
 from uqbench._files import check_format, parse_json
 from uqbench._results import migration, transaction
 from uqbench._results.manifest import FORMAT, FORMAT_VERSION, FileName, Manifest, to_json, validated
@@ -19,6 +19,7 @@ from uqbench._results.merge import Run
 from uqbench._results.tables import parse_table, required_columns
 
 MANIFEST = "manifest.json"
+_SHIPPED = "_published"
 _REBUILD = "restore it, or repeat the manifest's commands in a new --out, which reuses the cache"
 
 _IGNORES_CASE = sys.platform in ("darwin", "win32")
@@ -159,10 +160,23 @@ class Folder:
         return _checksum(self.files[name]) != self._checksums[name]
 
 
+def locate(folder: str | os.PathLike[str]) -> Path:
+    """The folder to read, where `published:paper` is the published run that comes with uqbench."""
+    prefix, colon, name = os.fspath(folder).partition(":")
+    if prefix != "published" or not colon or Path(folder).exists():
+        return Path(folder).expanduser()
+    package = Path(__file__).resolve().parent.parent
+    shipped = package / _SHIPPED
+    runs = shipped if shipped.is_dir() else package.parent / "results" / "published"  # a checkout
+    if name not in (known := [path.parent.name for path in runs.glob(f"*/{MANIFEST}")]):
+        raise unknown("published run", name, known)
+    return runs / name
+
+
 def is_published(path: Path) -> bool:
-    """Whether `path` lies among a checkout's committed runs."""
-    full = path.resolve()
-    return any(one.parts[-2:] == ("results", "published") for one in (full, *full.parents))
+    """Whether `path` lies among a checkout's committed runs, or those of an installed copy."""
+    full, places = path.resolve(), (("results", "published"), ("uqbench", _SHIPPED))
+    return any(one.parts[-2:] in places for one in (full, *full.parents))
 
 
 def _checksum(data: bytes) -> str:

@@ -1,0 +1,64 @@
+"""What the figures and tables of some results show, before any of it is drawn or written."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+
+import pandas as pd
+
+from uqbench._plugins.registry import Registry
+from uqbench._report import costs, figures
+from uqbench._report.headlines import Column, headlines
+from uqbench._report.labels import PLAIN, Style
+from uqbench._report.statistics import analyse
+from uqbench._results.merge import Run
+from uqbench._results.tables import typed
+
+COST_FIGURE = "quality-vs-cost"
+
+
+class Contents:
+    """Of the methods that the style shows."""
+
+    def __init__(self, run: Run, registry: Registry, style: Style = PLAIN) -> None:
+        self.manifest, self.registry, self.style = run.manifest, registry, style
+        self.tables = {name: self._shown(typed(table)) for name, table in run.tables.items()}
+
+    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        methods = self.style.methods
+        return table[table["method"].isin(methods)] if methods and "method" in table else table
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(headlines(self.tables["metrics"], self.manifest, self.registry))
+
+    @cached_property
+    def views(self) -> list[figures.View]:
+        return list(figures.benchmark_views(self.manifest, self.tables, self.registry, self.style))
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        return costs.per_fit(self.tables["costs"], self.manifest, self.registry)
+
+    def analyse(self, columns: Sequence[Column]) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return analyse(list(columns), self.manifest, self.tables)
+
+    def drawings(self) -> list[figures.Drawing]:
+        looks = figures.styled(self.manifest, self.registry, self.style)
+        draw = partial(costs.quality_against_cost, self.columns, self.costs, self.manifest, looks)
+        of_costs = figures.Drawing(COST_FIGURE, costs.CAPTION, draw)
+        return [*figures.benchmark_drawings(self.views), of_costs]
+
+
+def footnotes(views: Iterable[figures.View]) -> tuple[dict[str, list[str]], list[str]]:
+    """What the benchmarks add below each data set's leaderboard, and why any could not."""
+    notes: dict[str, list[str]] = {}
+    failures = []
+    for name, cls, data in views:
+        try:
+            note = cls.footnote(data)
+        except Exception as error:
+            failures.append(f"the footnote of {name}: {type(error).__name__}: {error}")
+            continue
+        for dataset in data.dataset.split(", ") if note else ():
+            notes.setdefault(dataset, []).append(note)
+    return notes, failures
