@@ -92,7 +92,7 @@ class AttackSize(Benchmark):
         figure = Figure(figsize=(11, 4.2))
         for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
             rows = data.rows[data.rows["attack"] == attack]
-            plotting.lines(panel, data, rows, "size", "accuracy", marker="o")
+            plotting.lines(panel, data, rows, "size", "accuracy")
             panel.set(title=f"{attack}: {meaning}", xlabel="mean absolute change of a pixel")
             panel.set(ylabel="accuracy", ylim=(0, 1.02))
         plotting.legend(figure, data)

@@ -32,7 +32,6 @@ from ._chosen import chosen_settings
 from ._paper import Methods, PaperRun, Tables
 
 COVERAGES = np.arange(1, 201) / 200
-SELECTIVE = "selective prediction"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +53,7 @@ class Calibration(Benchmark):
         Headline("ECE", "ece"),
         Headline("AURC", "aurc"),
     )
+    _further_figures = MappingProxyType({"risk": True})
     config: Config
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
@@ -151,17 +151,8 @@ class Calibration(Benchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Points on the diagonal mean that confidence can be taken at face value; above it, a
-        method is underconfident. The last panel shows the error rate if only the most confident
-        share of the predictions is used: lower is better."""
-        figure, axes = plotting.panels(data, also=[SELECTIVE] if "risk" in data.tables else [])
-        if selective := axes.pop(SELECTIVE, None):
-            risk = data.tables["risk"]
-            plotting.lines(selective, data, risk, "coverage", "risk", lw=1)
-            # Accurate methods err only on the last few percent, so the view starts near those.
-            worst = risk.groupby(["method", "coverage"])["risk"].mean().groupby("coverage").max()
-            start = np.clip(worst.index[worst >= 0.05 * worst.max()].min(), 0.5, 0.9)
-            selective.set(xlabel="share answered", ylabel="error rate", xlim=(start, 1))
-            selective.set_ylim(bottom=0)
+        method is underconfident."""
+        figure, axes = plotting.panels(data)
         plain = data.metrics[data.metrics["condition"] == ""]
         means = plain.groupby(["method", "metric"])["value"].mean()
         for method, panel in axes.items():
@@ -178,7 +169,7 @@ class Calibration(Benchmark):
             panel.plot(x, right / bins["count"], "o", color=color, ms=4)
             panel.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
             accuracy, ece = means[method, "accuracy"], means[method, "ece"]
-            panel.set_title(f"{data.name(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
+            panel.set_title(f"{data.title(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
             chance = f"ECE if calibrated:\n{ece_by_chance(rows).mean():.4f}"
             panel.text(
                 0.97, 0.03, chance, ha="right", color="0.3", size=7.5, transform=panel.transAxes
@@ -188,6 +179,27 @@ class Calibration(Benchmark):
             f"Reliability on {data.dataset}, with 95% binomial intervals ({seeds})\n"
             "Above the diagonal a method is underconfident"
         )
+        return figure
+
+    @classmethod
+    def _plot_risk(cls, data: plotting.PlotData) -> Figure | None:
+        """The error rate if a method answers only where it is most confident: lower is better.
+        The axis is logarithmic, since the methods differ most where they rarely err."""
+        if (risk := data.tables.get("risk")) is None or risk.empty:
+            return None
+        means = risk.groupby(["method", "coverage"], as_index=False)["risk"].mean()
+        # From a few errors on; below that the curve is noise, and no errors has no logarithm.
+        rows = data.rows.groupby(["method", "seed"])["count"].sum().min()
+        floor = min(2 / rows, max(means["risk"].max(), 1 / rows) / 10)
+        onsets = means[means["risk"] >= floor].groupby("method")["coverage"].min()
+        start = float(np.clip(onsets.median() - 0.1, 0, 0.9)) if len(onsets) else 0.0
+        figure = Figure(figsize=(8.5, 4.8))
+        panel, shown = figure.subplots(), risk[risk["coverage"] >= start]
+        plotting.lines(panel, data, shown, "coverage", "risk")
+        panel.set_ylim(floor, 1.3 * max(means["risk"].max(), 2 * floor))
+        panel.set(xlabel="share answered", ylabel="error rate", yscale="log", xlim=(start, 1))
+        panel.set_title(f"Selective prediction on {data.dataset}\n({data.caption})")
+        plotting.legend(figure, data)
         return figure
 
 

@@ -177,7 +177,7 @@ class Conformal(Benchmark):
             for (metric, label), panel in zip(shown.items(), panels, strict=True):
                 for sets, style in styles.items():
                     part = rows[(rows["shift"] == shift) & (rows["sets"] == sets)]
-                    plotting.lines(panel, data, part, "level", metric, linestyle=style, marker="o")
+                    plotting.lines(panel, data, part, "level", metric, linestyle=style)
                 if "coverage" in metric:
                     panel.plot(levels, levels, "k:")
                 panel.set(title=SHIFTS[shift], xlabel="level", ylabel=label, xticks=levels)

@@ -37,8 +37,8 @@ class CorruptionShift(Benchmark):
     _gives_way = True
     display_order = 4.5
     headlines = (
-        Headline("accuracy, corrupted", "accuracy", "strength=3"),
-        Headline("NLL, corrupted", "nll", "strength=3", record=Metric("lower", (0, None), "log")),
+        Headline("corrupted accuracy", "accuracy", "strength=3"),
+        Headline("corrupted NLL", "nll", "strength=3", record=Metric("lower", (0, None), "log")),
     )
     profiles = ("cifar",)
     config: Config

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Annotated
 
 import pandas as pd
@@ -34,6 +35,7 @@ ATTACKS = {
     "mixture": "sign of the mixture's gradient, clipped",
     "mean-sign": "mean of the draws' signs, unclipped",
 }
+AXES = {"accuracy": "accuracy", "normalized_entropy": "normalised entropy"}
 
 
 def aim(model: FittedMethod, test: Rows, draws: int) -> tuple[attacks.Directions, Predictor]:
@@ -60,6 +62,7 @@ class FGSM(Benchmark):
     headlines = (Headline("FGSM 0.1", "accuracy", "attack=mixture;epsilon=0.1"),)
     # A broken attack would pass for a gain in accuracy.
     also_gated = (Headline("entropy", "normalized_entropy", "attack=mixture;epsilon=0.1"),)
+    _further_figures = MappingProxyType({"figure-4b": False})
     config: Config
 
     @classmethod
@@ -104,16 +107,29 @@ class FGSM(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Solid lines are accuracy as the attack grows, and dashed lines uncertainty. A method
-        does well if its accuracy holds, or if its uncertainty rises when it does not."""
-        figure = Figure(figsize=(11, 4.2))
-        for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
+        """A method does well if its accuracy holds as the attack grows, or if its uncertainty
+        rises when it does not."""
+        figure = Figure(figsize=(11, 7))
+        grid = figure.subplots(len(AXES), len(ATTACKS), sharex=True, sharey=True)
+        for column, (attack, meaning) in zip(grid.T, ATTACKS.items(), strict=True):
             rows = data.rows[data.rows["attack"] == attack]
-            plotting.lines(panel, data, rows, "epsilon", "accuracy")
-            plotting.lines(panel, data, rows, "epsilon", "normalized_entropy", linestyle="--")
-            panel.set(title=f"{attack}: {meaning}", xlabel="attack size ε", ylim=(0, 1.02))
-            panel.set(ylabel="accuracy or normalised entropy")
-            panel.margins(x=0)
-        plotting.legend(figure, data, {"accuracy": "-", "normalised entropy": "--"})
+            column[0].set_title(f"{attack}: {meaning}")
+            for panel, (metric, label) in zip(column, AXES.items(), strict=True):
+                plotting.lines(panel, data, rows, "epsilon", metric)
+                panel.set(xlabel="attack size ε", ylabel=label, ylim=(0, 1.02))
+                panel.label_outer()
+        plotting.legend(figure, data)
         figure.suptitle(f"FGSM on {data.dataset} ({data.caption})")
+        return figure
+
+    @classmethod
+    def _plot_figure_4b(cls, data: plotting.PlotData) -> Figure:
+        """As in the paper: accuracy and entropy in one panel, under the reference attack."""
+        figure, rows = Figure(figsize=(8, 4.8)), data.rows[data.rows["attack"] == "mean-sign"]
+        panel, styles = figure.subplots(), dict(zip(AXES.values(), ("-", "--"), strict=True))
+        for metric, label in AXES.items():
+            plotting.lines(panel, data, rows, "epsilon", metric, linestyle=styles[label])
+        panel.set(xlabel="attack size ε", ylabel=" or ".join(styles), ylim=(0, 1.02))
+        panel.set_title(f"FGSM (mean-sign) on {data.dataset}\n({data.caption})")
+        plotting.legend(figure, data, styles)
         return figure

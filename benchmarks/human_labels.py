@@ -97,7 +97,7 @@ class HumanLabels(Benchmark):
             figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
         ):
             rows = data.rows[data.rows["eval_dataset"] == name]
-            plotting.lines(panel, data, rows, "people", "model", marker="o")
+            plotting.lines(panel, data, rows, "people", "model")
             panel.axline((0, 0), slope=1, color="k", linestyle=":")
             panel.set(title=name, xlabel="entropy of the votes (nats)")
             panel.set(ylabel="entropy of the model (nats)")

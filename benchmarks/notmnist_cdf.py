@@ -105,7 +105,7 @@ class NotMNISTCDF(Benchmark):
         """A curve that stays low means high uncertainty. That is wanted on the unfamiliar images
         and not on the test set: a method unsure of everything looks good on the first alone."""
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
-        figure = Figure(figsize=(3.7 * len(names) + 4.8, 4.4))
+        figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + 0.24 * len(data.colors))))
         *panels, ranking = figure.subplots(1, len(names) + 1)
         grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
         for panel, name in zip(panels, names, strict=True):
@@ -123,6 +123,7 @@ class NotMNISTCDF(Benchmark):
 
         marks = plot_ranking(ranking, data, data.metrics)
         ranking.set_title("Telling them apart")
-        figure.legend(handles=marks, loc="outside lower right", ncols=len(marks))
+        figure.legend(handles=marks, loc="outside lower center", ncols=min(len(marks), 5))
+        plotting.legend(figure, data)
         figure.suptitle(f"Entropy of methods trained on {data.dataset} ({data.caption})")
         return figure

@@ -108,10 +108,10 @@ class PGD(Benchmark):
             rows = data.rows[data.rows["method"] == method]
             for attack, style in STYLES.items():
                 own = rows[rows["attack"] == attack]
-                plotting.lines(panel, data, own, "epsilon", "accuracy", linestyle=style, marker="o")
+                plotting.lines(panel, data, own, "epsilon", "accuracy", linestyle=style)
             panel.set(xlabel="attack size ε", ylim=(-0.02, 1.02))
             if rows["beats_pgd"].any():
-                panel.set_title(f"{data.name(method)}\n(signs of gradient masking)")
+                panel.set_title(f"{data.title(method)}\n(signs of gradient masking)")
         plotting.legend(figure, data, STYLES)
         figure.suptitle(f"Accuracy under attack on {data.dataset} ({data.caption})")
         return figure

@@ -97,7 +97,7 @@ class PosteriorFidelity(Benchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Left and middle: the distance from the true posterior's predictions. The dotted floor is
         that between the reference's own chains. Right: under 1, a method is too certain."""
-        figure = Figure(figsize=(11.5, 4.4))
+        figure = Figure(figsize=(11.5, max(4.4, 1.4 + 0.22 * len(data.colors))))
         *ranks, spreads = figure.subplots(1, 3, width_ratios=[1, 1, 1.6])
         for panel, region in zip(ranks, ("inside", "outside"), strict=True):
             own = data.metrics[data.metrics["condition"] == f"region={region}"]
@@ -105,7 +105,7 @@ class PosteriorFidelity(Benchmark):
             for place, (method, color) in enumerate(data.colors.items()):
                 mean, low, high = values.loc["wasserstein"].loc[method]
                 panel.plot([low, high], [place, place], color=color, lw=2)
-                panel.plot(mean, place, "o", color=color)
+                panel.plot(mean, place, **data.mark(method))
             panel.axvline(values.loc["reference_floor"]["mean"].mean(), color="k", ls=":")
             panel.set(title=f"{region} the data", xscale="log", xlabel="Wasserstein distance")
             panel.set_yticks(range(len(data.colors)), map(data.name, data.colors))

@@ -79,11 +79,11 @@ class RegressionScores(Benchmark):
 def _plot_panel(panel: Axes, data: plotting.PlotData, dataset: str, metric: str) -> None:
     rows = data.metrics[(data.metrics["dataset"] == dataset) & (data.metrics["metric"] == metric)]
     published = data.tables.get("published", pd.DataFrame(columns=["dataset", "method"]))
-    for place, (method, color) in enumerate(data.colors.items()):
+    for place, method in enumerate(data.colors):
         unit = "split" if rows["split"].nunique() > 1 else "seed"
         values = rows[rows["method"] == method].groupby(unit)["value"].mean()
         error = 2 * values.std() / len(values) ** 0.5 if len(values) > 1 else 0
-        panel.errorbar(values.mean(), place, xerr=error, fmt="o", color=color, ms=4)
+        panel.errorbar(values.mean(), place, xerr=error, **data.mark(method))
         theirs = published[(published["dataset"] == dataset) & (published["method"] == method)]
         if metric in theirs:
             panel.plot(theirs[metric], [place] * len(theirs), "kx", ms=6)

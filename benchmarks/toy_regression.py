@@ -107,26 +107,26 @@ class ToyRegression(Benchmark):
         points and widen beyond them, enough to reach the dashed true curve."""
         figure, axes = plotting.panels(data, sharex=True, sharey=True)
         points, truth = data.tables["points"], data.tables["truth"]
+        limit = 1.1 * max(truth["y"].abs().max(), points["y"].abs().max())
         for method, panel in axes.items():
             rows, color = data.rows[data.rows["method"] == method], data.colors[method]
             curve = rows.groupby("x")[["mean", "spread_std", "total_std"]].mean()
             if not curve["spread_std"].any() and curve["total_std"].nunique() > 1:
                 curve["spread_std"] = curve["total_std"]  # one draw, which states its own doubt
-                panel.set_title(f"{data.name(method)} (one draw; with its noise)")
+                panel.set_title(f"{data.title(method)}\n(one draw, with its noise)")
             for width in (1, 2, 3):
                 low, high = (curve["mean"] + s * width * curve["spread_std"] for s in (-1, 1))
                 panel.fill_between(curve.index, low, high, color=color, alpha=0.2, lw=0)
             sns.lineplot(rows, x="x", y="mean", units="seed", estimator=None, color=color, ax=panel)
             panel.plot(truth["x"], truth["y"], "k--", lw=0.9, label="true curve")
             panel.plot(points["x"], points["y"], "k.", ms=5, label="training points")
-            limit = 50 * np.ceil(1.5 * points["y"].abs().max() / 50)
             panel.set(
                 xlabel="x", ylabel="y", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit)
             )
         figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
         seeds = "a line for each seed" if len(data.seeds) > 1 else data.caption
         figure.suptitle(
-            f"{data.dataset}: mean ± 1, 2 and 3 standard deviations of the draws ({seeds})"
+            f"{data.dataset}: mean ± 1, 2 and 3 standard deviations of the draws\n({seeds})"
         )
         return figure
 

@@ -29,6 +29,7 @@ from ._images import require_images, rotate
 from ._paper import Methods, PaperRun, Tables
 
 FAR = 50  # degrees
+NUMERALS = 4  # as many as fit side by side at one angle
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,29 +122,34 @@ class TurningMNIST(Benchmark):
             # Pooling seeds would show an ensemble of them, less sure than any one fit.
             own = data.rows[data.rows["method"] == method]
             _plot_classes(panel, own[own["seed"] == own["seed"].min()], colors)
-            panel.set_title(data.name(method), loc="left", color=data.colors[method], weight="bold")
+            panel.set_title(data.name(method), loc="left", weight="bold")
+            if method in data.highlighted:
+                panel.spines[:].set(color=data.colors[method], linewidth=2.5)
             panel.set(ylabel="probability", ylim=(-0.1, 1.1), yticks=[0, 0.5, 1])
         panels[-1].set_xticks(range(len(angles)), [f"{angle}°" for angle in angles])
         panels[-1].set(xlabel="rotation, counter-clockwise", xlim=(-0.5, len(angles) - 0.5))
         seeds = f"the first of {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
             f"Class probabilities on {data.dataset}: mean ± standard deviation over draws\n"
-            f"Numerals mark the classes above 5% ({seeds})"
+            f"Numerals mark up to {NUMERALS} classes above 5% ({seeds})"
         )
         return figure
 
 
 def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
-    """Each class is drawn as its own numeral, and as a dot where it is below 5%."""
-    for (label, own), color in zip(rows.groupby("class"), colors, strict=True):
-        mean, variance = own.sort_values("angle")[["mean", "variance"]].to_numpy().T
-        std = np.sqrt(variance)
-        x = np.arange(len(mean)) + 0.7 * ((int(str(label)) + 0.5) / len(colors) - 0.5)
-        low, high, likely = (mean - std).clip(0, 1), (mean + std).clip(0, 1), mean >= 0.05
-        panel.vlines(x, low, high, color=color, lw=1.2, alpha=0.6)
-        panel.plot(x[~likely], mean[~likely], ".", color=color, ms=2)
-        panel.plot(x[likely], mean[likely], "o", color="white", ms=8)
-        panel.plot(x[likely], mean[likely], ls="", marker=f"${label}$", color=color, ms=7, mew=0.4)
+    """At each angle, the likeliest classes as numerals, each in a place of its own."""
+    classes, angles = sorted(set(rows["class"])), sorted(set(rows["angle"]))
+    likely = rows[rows["mean"] >= 0.05].sort_values("mean", ascending=False, kind="stable")
+    likely = likely.groupby("angle").head(NUMERALS).sort_values(["angle", "class"])
+    by_angle = likely.groupby("angle")["class"]
+    offsets = (by_angle.cumcount() - (by_angle.transform("size") - 1) / 2) / (NUMERALS + 0.2)
+    likely = likely.assign(x=likely["angle"].map(angles.index) + offsets)
+    for label, own in likely.groupby("class"):
+        x, mean, variance = own[["x", "mean", "variance"]].to_numpy(float).T
+        color, std = colors[classes.index(label)], np.sqrt(variance)
+        panel.vlines(x, (mean - std).clip(0, 1), (mean + std).clip(0, 1), color=color, alpha=0.6)
+        panel.plot(x, mean, "o", color="white", ms=8)
+        panel.plot(x, mean, ls="", marker=f"${label}$", color=color, ms=7, mew=0.4, zorder=3)
     panel.grid(axis="x", visible=False)
-    for boundary in range(len(mean) - 1):
-        panel.axvline(boundary + 0.5, color="0.92", lw=0.8, zorder=0)
+    for boundary in range(len(angles) - 1):
+        panel.axvline(boundary + 0.5, color="0.85", lw=0.8, zorder=0)
