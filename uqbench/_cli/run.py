@@ -86,6 +86,7 @@ def run(
     )
 
     from uqbench._cli import summary
+    from uqbench._gate import reproduction
     from uqbench._runner import run as runner
 
     folder = f"own-{request.data.resolve().stem}" if request.data else request.profile
@@ -109,6 +110,9 @@ def run(
     assert written is not None
     counts = f"Jobs: {finished.computed} run, {finished.cached} reused from the cache. "
     print(summary.of_folder(written, counts))
+    if request.profile == reproduction.PROFILE and not request.data:
+        for line in reproduction.verdict(finished.run, reproduction.published(), written.registry):
+            print(line)
     failed = {failure.cell for failure in written.run.manifest.failures}
     if failed & finished.run.manifest.cells() or written.failures:
         raise Exit(1)
