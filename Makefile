@@ -21,7 +21,7 @@ BASELINE := results/baselines/quick.json
 RELEASE := 475aac4
 
 .PHONY: results test test-stopping test-device test-gpu test-lowest test-newest
-.PHONY: lint gate baseline measure-gate measure-own-data studies speed speed-peers tables pins
+.PHONY: docs lint gate baseline measure-gate measure-own-data studies speed speed-peers tables pins
 
 results: $(READY)
 	$(BIN)/python run_all.py $(ARGS)
@@ -56,6 +56,9 @@ lint: $(READY)
 	@if git cat-file -e $(RELEASE) 2>/dev/null; then \
 		set -x; $(BIN)/griffe check uqbench --against $(RELEASE); \
 	else echo "This clone lacks commit $(RELEASE), so only the tests check the public API."; fi
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 gate: $(READY)
 	$(BIN)/uqbench gate --baseline $(BASELINE) --out results/gate --overwrite \

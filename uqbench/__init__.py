@@ -8,7 +8,7 @@ from pathlib import Path
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # In a checkout, the folders of the built-in plug-ins lie beside this package rather than in it.
