@@ -8,6 +8,7 @@ EXTENDED = Profile("extended", "full", digits="mnist", letters="notmnist")
 
 # Eight epochs of 45,000 images in batches of 64, for each network that a method trains.
 _BUDGET = {"steps": 5600, "batch_size": 64, "learning_rate": 0.008}
+_PLAIN = _BUDGET | {"learning_rate": 0.02}
 _DRAWS = {"draws": 20}
 CIFAR = Profile(
     "cifar",
@@ -15,17 +16,21 @@ CIFAR = Profile(
     digits="cifar10",
     letters="cifar100",
     _settings={
-        "map": _BUDGET,
-        "laplace": _BUDGET,
+        "map": _PLAIN,
+        "laplace": _PLAIN,
         "sngp": _BUDGET,
         "swag": _BUDGET | {"steps": 4200, "sgd_steps": 1400},
-        "deep-ensemble": _BUDGET | {"members": 5, "epsilon": 0},
+        "deep-ensemble": _PLAIN | {"members": 5, "epsilon": 0},
         "mc-dropout": _BUDGET,
-        "bbb": _BUDGET,
-        "bbh": _BUDGET | {"learning_rate": 0.002},
-        "mnf": _BUDGET,
+        "bbb": _BUDGET | {"kl_weight": 0.1},
+        "bbh": _BUDGET | {"learning_rate": 0.002, "kl_weight": 0.01},
+        "mnf": _BUDGET | {"kl_weight": 0.1},
         "ivon": _BUDGET | {"learning_rate": 0.3},
-        "adversarial-hypernet": {"steps": 5600},
+        "adversarial-hypernet": {
+            **{"steps": 5600, "source": "data", "output": "gumbel", "gumbel_temperature": 2},
+            **{"discriminator": "projection-deep", "discriminator_learning_rate": 0.003},
+            **{"spectral_norm": False, "batch_statistics": False},
+        },
         "adversarial-hypernet-plus": {
             **{"steps": 5600, "batch_size": 64, "teacher": "deep-ensemble"},
             **{"latent": 5, "modes": 2, "rank": 1, "outliers": 0, "jitter": 0},
