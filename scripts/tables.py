@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import uqbench
 from uqbench import _markdown
 from uqbench._plugins.registry import Registry
 from uqbench._report.claims import check_claims
@@ -52,6 +53,35 @@ def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
     views = benchmark_views(manifest, tables, REGISTRY)
     notes, _ = footnotes(view for view in views if view[1].name in set(rows["benchmark"]))
     return next(leaderboards(leaders, manifest, names(folder), notes)).markdown()
+
+
+def headline() -> str:
+    methods = ["deep-ensemble", "mc-dropout", "mnf", "bbb", "bbh", "map"]
+    return uqbench.table(
+        RESULTS / "paper",
+        columns=["accuracy", "NLL", "AUROC entropy", "FGSM 0.1"],
+        methods=["paper-discriminator", "adversarial-hypernet", *methods],
+        names={"AUROC entropy": "AUROC", "adversarial-hypernet": "Hypernetwork (our default)"},
+        intervals=False,
+    )
+
+
+def paper_figures() -> str:
+    """The time of each of the paper's figures, from each method's fastest published seed."""
+    costs = read("paper")[1]["costs"]
+    costs = costs[costs["method"].isin(REGISTRY.methods.run_by("paper"))]
+    fastest = costs.groupby(["benchmark", "method"])[["training_seconds", "prediction_seconds"]]
+    minutes, rows = fastest.min().groupby("benchmark").sum() / 60, []
+    for figure, benchmark in {
+        "2, regression on a cubic": "toy-regression",
+        "3, a turning digit": "turning-mnist",
+        "4a, entropy on letters": "notmnist-cdf",
+        "4b, an adversarial attack": "fgsm",
+    }.items():
+        times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in minutes.loc[benchmark])
+        rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
+    table = _markdown.table(["Figure", "Command", "Training", "Scoring"], rows)
+    return f"{table}\nThe times are for one core of an AMD EPYC. A run uses all of your cores.\n"
 
 
 def claims(folder: str) -> str:

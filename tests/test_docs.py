@@ -178,3 +178,21 @@ def test_the_planted_faults_still_apply_to_the_source():
     assert [
         f.name for f in faults if f.old not in (ROOT / f.file).read_text(encoding="utf-8")
     ] == []
+
+
+def test_the_page_on_figures(cli, unrendered):
+    for line in "".join(blocks("figures.md", "sh")).splitlines():
+        result = cli(*shlex.split(line.partition(" > ")[0])[1:])
+        assert result.status == 0, result
+    assert r"method & accuracy $\uparrow$ & Brier $\downarrow$" in result.out
+    assert "Bayes by Backprop" in Path("results/figures/tables/leaderboard-mnist.md").read_text()
+    exec("\n".join(blocks("figures.md", "python")), names := {})
+    assert len(names["figure"].axes[0].lines) == 4
+
+
+def test_the_page_on_running(cli, unrendered):
+    for line in "".join(blocks("running.md", "sh")).splitlines():
+        words = shlex.split(line, comments=True)[1:]
+        short = ["--set=map.steps=5", "--set=bbb.steps=5"] * (words[0] == "run")
+        assert cli(*words, *short).status == 0
+    assert len(pd.read_csv("results/toy/costs.csv")) == 6

@@ -122,6 +122,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_outside_the_checkout():
     shutil.copytree(
         ROOT, "source", ignore=lambda at, names: {*names} - {*wanted} if Path(at) == ROOT else ()
     )
+    shutil.copytree(ROOT / "results/published/paper", "source/results/published/paper")
     build = "from setuptools.build_meta import build_wheel; build_wheel('../wheel')"
     subprocess.run([sys.executable, "-c", build], cwd="source", capture_output=True, check=True)
     shutil.unpack_archive(next(Path("wheel").glob("*.whl")), "site", "zip")
@@ -132,6 +133,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_outside_the_checkout():
     script = (
         "import sys; sys.path.insert(0, 'site'); "
         "import uqbench.methods.map as m; print(m.__file__);"
+        "import uqbench; print(uqbench.table('published:paper', columns=['NLL']));"
         "from uqbench._cli import main;"
         "main('run --methods map --benchmarks toy-regression --jobs 1 --set map.steps=5'.split())"
     )
@@ -139,6 +141,7 @@ def test_the_wheel_has_one_top_level_name_and_runs_outside_the_checkout():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "site" in Path(done.stdout.splitlines()[0]).parts
+    assert "| MNF |" in done.stdout
     assert Path("results/quick/figures/toy-regression.pdf").is_file()
 
 

@@ -1,0 +1,75 @@
+"""Every command and code block of the README runs, with shorter training where it trains."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import ROOT, edit
+
+TEXT = (ROOT / "README.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", TEXT, re.MULTILINE | re.DOTALL)
+needs_digits = pytest.mark.skipif(
+    not Path(os.environ.get("UQBENCH_DATA", "absent"), "notMNIST").is_dir(),
+    reason="needs MNIST and notMNIST in UQBENCH_DATA",
+)
+
+
+def commands(block):
+    lines = (shlex.split(line.removeprefix("  run:"), comments=True) for line in block.splitlines())
+    return [words[1:] for words in lines if words[0] in ("uqbench", "make")]
+
+
+@pytest.fixture
+def blocks(monkeypatch):
+    """They are unpacked here, so that a new one fails until it has a test."""
+    monkeypatch.setattr("uqbench._runner.run._default_jobs", lambda: 1)
+    make, method, compare, record, check = (code for _, code in BLOCKS)
+    Path("noisy.py").write_text(method)
+    return {"make": commands(make), "compare": commands(compare), "gate": commands(record + check)}
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_the_first_two_commands(blocks):
+    """They cannot run within a test. CI runs `make test`, and gates what `make results` runs."""
+    results, test = (
+        subprocess.check_output(["make", "--dry-run", "-C", ROOT, *words], text=True)
+        for words in blocks["make"]
+    )
+    assert "python run_all.py" in results
+    assert "python -m pytest" in test
+
+
+@needs_digits
+def test_the_papers_figures(cli, blocks, unrendered):
+    whole, *singles = re.findall(r"`uqbench (run --profile paper[^`]*)`", TEXT)
+    assert len(singles) == 4
+    for line in (*singles, whole):
+        result = cli(*line.split(), "--methods=map", "--set=map.steps=5", "--set=fgsm.images=50")
+        assert result.status == 0, result
+        assert "published" in result.out.splitlines()[-1]
+    names = {"toy-regression", "turning-mnist", "notmnist-cdf", "fgsm-figure-4b"}
+    assert names <= {path.stem for path in Path("results/paper/figures").iterdir()}
+
+
+@needs_digits
+def test_a_method_joins_the_published_ones(cli, blocks, unrendered):
+    short = ["--set=noisy.steps=5", "--benchmarks=toy-regression,turning-mnist"]
+    for words in blocks["compare"]:
+        result = cli(*words, *short * (words[0] == "run"))
+        assert result.status == 0, result
+    leaders = pd.read_csv("results/joined/leaderboard.csv").query("heading == 'RMSE inside'")
+    assert {"noisy", "mnf", "paper-discriminator"} <= set(leaders["method"])
+
+
+def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, unrendered):
+    record, check = blocks["gate"]
+    assert cli(*record, "--set=noisy.steps=30", "--seeds=0-7").status == 0
+    assert cli(*check).status == 0
+    edit("noisy.py", "0.02", "0.00002")
+    assert cli(*check).status == 1
+    assert "spread" in Path("gate.md").read_text()
