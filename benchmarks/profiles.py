@@ -32,7 +32,8 @@ CIFAR = Profile(
             **{"spectral_norm": False, "batch_statistics": False},
         },
         "adversarial-hypernet-plus": {
-            **{"steps": 5600, "batch_size": 64, "teacher": "deep-ensemble"},
+            **{"teacher": "deep-ensemble", "teacher_temperature": 0.85},
+            **{"steps": 2800, "batch_size": 64},
             **{"latent": 5, "modes": 2, "rank": 1, "outliers": 0, "jitter": 0},
         },
         "calibration": _DRAWS,
