@@ -14,6 +14,7 @@ from uqbench._report.statistics import ROWS_ALONE
 from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import Manifest
 
+_BOLD = "The best entry is bold."
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
 
 
@@ -106,10 +107,10 @@ def _entries(rows: pd.DataFrame, metric: Metric) -> Iterator[Shown]:
 def _how_to_read(rows: pd.DataFrame) -> str:
     least, most = rows["n"].min(), rows["n"].max()
     if not any(rows["covers"]):
-        return "One seed, so there are no intervals, and differences may be noise. Bold is best."
+        return f"There is one seed and so no interval, and differences may be noise. {_BOLD}"
     count = str(most) if least == most else f"{least} to {most}"
-    words = [f"Mean of {count} {rows['over'].iloc[0]}" if most > 1 else "One seed"]
-    words[0] += ", with a 95% interval."
+    behind = f"is the mean of {count} {rows['over'].iloc[0]}" if most > 1 else "has one seed"
+    words = [f"Each entry {behind}, with a 95% interval."]
     if most > 1:
         resampled = rows["covers"].str.contains(ROWS_ALONE).groupby(rows["heading"]).any()
         if resampled.all():
@@ -119,12 +120,15 @@ def _how_to_read(rows: pd.DataFrame) -> str:
             words.append(f"For {which}, it allows for the choice of test rows too.")
     if (rows["covers"] == ROWS_ALONE).any():
         words.append(
-            "With one seed, intervals and marks allow only for the choice of test rows: "
+            "With one seed, the intervals and marks allow only for the choice of test rows, so "
             "another seed may fall outside them."
         )
     if most > 1 and not all(rows["covers"]):
         words.append("An entry without an interval has one seed, and is compared with no other.")
-    words.append("Bold is the best mean; † is not separable from it, which does not mean equal.")
+    words += [
+        _BOLD,
+        "A † marks one that the test cannot tell apart from the best, though it may be worse.",
+    ]
     return " ".join(words)
 
 
