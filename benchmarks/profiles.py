@@ -18,10 +18,10 @@ CIFAR = Profile(
     _settings={
         "map": _PLAIN,
         "laplace": _PLAIN,
-        "sngp": _BUDGET,
-        "swag": _BUDGET | {"steps": 4200, "sgd_steps": 1400},
+        "sngp": _BUDGET | {"length_scale": 0.5},
+        "swag": _BUDGET | {"steps": 4200, "sgd_steps": 1400, "step_size": 0.03},
         "deep-ensemble": _PLAIN | {"members": 5, "epsilon": 0},
-        "mc-dropout": _BUDGET,
+        "mc-dropout": _BUDGET | {"rate": 0.02},
         "bbb": _BUDGET | {"kl_weight": 0.1},
         "bbh": _BUDGET | {"learning_rate": 0.002, "kl_weight": 0.01},
         "mnf": _BUDGET | {"kl_weight": 0.1},
