@@ -12,6 +12,8 @@ import pandas as pd
 
 import uqbench
 from uqbench import _markdown
+from uqbench._gate import reproduction
+from uqbench._gate.evidence import Evidence, values_of
 from uqbench._plugins.registry import Registry
 from uqbench._report.claims import check_claims
 from uqbench._report.contents import footnotes
@@ -23,6 +25,7 @@ from uqbench._report.statistics import analyse
 from uqbench._report.tables import claims_table, cost_tables, leaderboards
 from uqbench._results.folder import Folder
 from uqbench._results.manifest import Cell, Manifest
+from uqbench._results.merge import only
 from uqbench._results.tables import typed
 from uqbench._runner.estimate import COSTS, fit_key
 
@@ -84,6 +87,18 @@ def paper_figures() -> str:
     return f"{table}\nThe times are for one core of an AMD EPYC. A run uses all of your cores.\n"
 
 
+def held_out_seeds() -> str:
+    """The verdict on each published seed, if only the other seeds were published."""
+    whole, rows = Folder(RESULTS / "paper").run, []
+    cells = whole.manifest.completed_cells()
+    for seed in whole.manifest.seeds:
+        own = {cell for cell in cells if cell.seed == seed}
+        rest = only(whole, cells - own)
+        reference = Evidence.of(rest.manifest, values_of(rest.tables["metrics"], ""))
+        rows.append([str(seed), reproduction.verdict(only(whole, own), reference, REGISTRY)[0]])
+    return _markdown.table(["seed", "verdict against the other seeds"], rows)
+
+
 def claims(folder: str) -> str:
     rows, _ = check_claims(*read(folder), REGISTRY)
     return claims_table(rows).markdown()
@@ -111,6 +126,10 @@ def attack_size() -> str:
             accuracy = means[f"attack={attack};size={size}"]
             columns[f"{attack}: accuracy at {size}"] = accuracy.map("{:.1%}".format)
     return markdown(pd.DataFrame(columns).rename(names(folder)).reset_index())
+
+
+def accuracy_and_nll(folder: str) -> str:
+    return uqbench.table(RESULTS / folder, columns=["accuracy", "NLL"], intervals=False)
 
 
 def temperature(folder: str) -> str:

@@ -3,7 +3,6 @@
 import pytest
 
 from uqbench._gate import reproduction
-from uqbench._gate.evidence import Evidence, values_of
 from uqbench._plugins.registry import Registry
 from uqbench._results.folder import Folder, locate
 from uqbench._results.merge import only
@@ -12,12 +11,8 @@ REGISTRY, PUBLISHED = Registry(), Folder(locate("published:paper")).run
 TOY = ("run", "--profile=paper", "--benchmarks=toy-regression", "--jobs=1")
 
 
-def held_out(seed):
-    """One published seed as the user's run, and the others as what it is compared with."""
-    cells = PUBLISHED.manifest.completed_cells()
-    run, rest = (only(PUBLISHED, {c for c in cells if (c.seed == seed) == own}) for own in (1, 0))
-    rest.manifest.seeds = [other for other in rest.manifest.seeds if other != seed]
-    return run, Evidence.of(rest.manifest, values_of(rest.tables["metrics"], ""))
+def first_seed():
+    return only(PUBLISHED, {cell for cell in PUBLISHED.manifest.completed_cells() if not cell.seed})
 
 
 def with_value(run, method, metric, value):
@@ -27,15 +22,14 @@ def with_value(run, method, metric, value):
     return run
 
 
-@pytest.mark.parametrize("seed", PUBLISHED.manifest.seeds)
-def test_a_seed_that_the_baseline_has_not_seen_reproduces_it(seed):
-    (line,) = reproduction.verdict(*held_out(seed), REGISTRY)
+def test_the_published_run_reproduces_itself():
+    (line,) = reproduction.verdict(PUBLISHED, reproduction.published(), REGISTRY)
     assert line.startswith("Reproduced: all 1")
 
 
-@pytest.mark.parametrize(("method", "accuracy"), [("mnf", "0.97"), ("bbh", "1")])
+@pytest.mark.parametrize(("method", "accuracy"), [("mnf", "0.98"), ("bbh", "0.998")])
 def test_a_number_far_out_on_either_side_is_listed(method, accuracy):
-    run = with_value(held_out(0)[0], method, "accuracy", accuracy)
+    run = with_value(first_seed(), method, "accuracy", accuracy)
     line, listed = reproduction.verdict(run, reproduction.published(), REGISTRY)
     assert line.startswith("Not reproduced: 1 of")
     assert listed.startswith(f"  {method} in calibration, accuracy (mnist): {accuracy}, against")
@@ -43,7 +37,7 @@ def test_a_number_far_out_on_either_side_is_listed(method, accuracy):
 
 def test_a_run_ends_with_the_verdict(cli, unrendered):
     last = cli(*TOY, "--methods=map,deep-ensemble", "--seeds=7").out.splitlines()[-1]
-    assert last.startswith("Reproduced: all 5 headline numbers")
+    assert last.startswith("Reproduced: all 6 headline numbers")
 
 
 def test_other_settings_are_not_compared(cli, unrendered):

@@ -1,6 +1,5 @@
 """The baseline format: reading it, migrating it, and recording one from a run."""
 
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +33,6 @@ from uqbench._results.migration import without_source_hashes
 from uqbench._results.tables import is_disagreement
 
 FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
-logger = logging.getLogger("uqbench")
 
 
 class Expected(pydantic.BaseModel):
@@ -119,8 +117,6 @@ def record(evidence: Evidence, registry: Registry) -> Baseline:
         if gaps := [seed for seed in seeds if not math.isfinite(by_seed.get(seed, math.nan))]:
             raise InputError(f"{key.benchmark}: {key.method} lacks {key.metric} for seed {gaps[0]}")
         metrics.append(_expected(key, [by_seed[seed] for seed in seeds], manifest, registry))
-    if len(seeds) < 10:
-        logger.warning("%d seeds give wide limits; twenty catch much more", len(seeds))
     return Baseline(
         profile=manifest.profile,
         seeds=seeds,

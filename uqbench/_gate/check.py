@@ -1,5 +1,6 @@
 """`baseline` and `check`, which work from results folders and train nothing."""
 
+import logging
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,8 @@ from uqbench._gate.limits import most_seeds
 from uqbench._gate.report import Finding, GateReport, Recording
 from uqbench._plugins.registry import Registry
 from uqbench._results.folder import Folder, locate
+
+logger = logging.getLogger("uqbench")
 
 
 def check(
@@ -63,6 +66,8 @@ def record_folder(folder: Path, out: Path, judge: Sequence[str]) -> Recording:
 
 def save(baseline: Baseline, path: Path, scope: Scope) -> Recording:
     """Write the baseline with the scope's choice of metrics, and say what it can show."""
+    if (seeds := len(baseline.seeds)) < 10:
+        logger.warning("%d seeds give wide limits; twenty catch much more", seeds)
     metrics = {one.key: one for one in baseline.metrics}
     for key in (key for pattern in scope.judge for key in matching(pattern, metrics)):
         metrics[key].judged = True

@@ -1,10 +1,20 @@
-"""Whether a run of the `paper` profile agrees with the published seeds that come with uqbench."""
+"""Whether a run of the `paper` profile agrees with the published seeds that come with uqbench.
 
+The mean of m new seeds may differ from that of n published ones by FAR s sqrt(1/n + 1/m), on the
+metric's scale. Five seeds tell too little of s for the gate's t test, whose limits would take in
+most of a metric's range. So s is here no less than the median s of all methods on that score.
+"""
+
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Set
+from statistics import median
 
-from uqbench._gate.baseline import Baseline, record
-from uqbench._gate.evidence import Evidence, values_of
+from uqbench._gate.baseline import record
+from uqbench._gate.evidence import Evidence, Key, Values, values_of
 from uqbench._gate.judge import Judge, Scope
+from uqbench._gate.limits import FAR
+from uqbench._gate.measure import Measure
 from uqbench._gate.report import Finding
 from uqbench._plugins.registry import Registry
 from uqbench._results.folder import Folder, locate
@@ -19,40 +29,42 @@ def published() -> Evidence:
     return Evidence.read(Folder(locate(f"published:{PROFILE}")))
 
 
-def two_sided(evidence: Evidence, registry: Registry) -> Baseline:
-    """The results that have every seed. A better number fails to reproduce as a worse one does."""
-    seeds = len(evidence.manifest.seeds)
-    whole = {key: values for key, values in evidence.values.items() if len(values) == seeds}
-    baseline = record(Evidence(evidence.manifest, whole), registry)
-    for expected in baseline.metrics:
-        expected.direction = "neither"
-    return baseline
-
-
 def verdict(run: Run, reference: Evidence, registry: Registry) -> list[str]:
     """One line, and one more for each number outside the noise. Empty for other methods' runs."""
-    manifest, baseline = run.manifest, two_sided(reference, registry)
-    known = {one.key.place for one in baseline.metrics}
+    measures, manifest = list(_measures(reference, registry)), run.manifest
+    known = {measure.key.place for measure in measures}
     cells = {cell for cell in manifest.completed_cells() if cell[:4] in known}
     places = set(_comparable(manifest, cells, reference.manifest))
-    values = values_of(run.tables["metrics"], "the run")
-    evidence = Evidence.of(manifest, values)
-    findings = [
-        measure.judge(measure.observed(evidence), more_to_come=False)
-        for measure in Judge(baseline, Scope()).measures
-        if all(one.key.place in places and one.key in values for one in measure.splits)
+    evidence = Evidence.of(manifest, values_of(run.tables["metrics"], "the run"))
+    deviations: dict[Key, list[float]] = defaultdict(list)
+    for measure in measures:
+        deviations[measure.key._replace(method="")].append(float(measure.noise.deviation))
+    compared = [m for m in measures if m.key.place in places and m.key in evidence.values]
+    outside = [
+        line
+        for measure in compared
+        for line in _outside(measure, evidence, median(deviations[measure.key._replace(method="")]))
     ]
     changed = sorted({cell.method for cell in cells if cell[:4] not in places})
     left_out = f"{', '.join(changed)} ran with other settings, data or code than were published"
-    if not findings:
+    if not compared:
         return [f"Not compared with the published results: {left_out}."] if changed else []
-    outside = [finding for finding in findings if finding.fails]
-    numbers = f"{len(findings)} headline numbers"
-    noise = f"the noise of the {len(baseline.seeds)} published seeds"
+    numbers, noise = f"{len(compared)} headline numbers", "the noise of the published seeds"
     line = f"Reproduced: all {numbers} lie within {noise}"
     if outside:
         line = f"Not reproduced: {len(outside)} of {numbers} lie outside {noise}"
-    return [line + f" (left out: {left_out})" * bool(changed) + ".", *map(_described, outside)]
+    return [line + f" (left out: {left_out})" * bool(changed) + ".", *outside]
+
+
+def _measures(reference: Evidence, registry: Registry) -> Iterator[Measure]:
+    """Those that the gate would judge. Methods may differ in their seeds."""
+    by_seeds: dict[tuple[int, ...], Values] = defaultdict(dict)
+    for key, values in reference.values.items():
+        by_seeds[tuple(sorted(values))][key] = values
+    for seeds, part in by_seeds.items():
+        if len(seeds) >= 3:
+            manifest = reference.manifest.model_copy(update={"seeds": list(seeds)})
+            yield from Judge(record(Evidence(manifest, part), registry), Scope()).measures
 
 
 def _comparable(
@@ -63,7 +75,14 @@ def _comparable(
             yield cell[:4]
 
 
-def _described(finding: Finding) -> str:
-    expected, observed, limit = finding.numbers
-    place = f"{finding.key.method} in {finding.key.benchmark}, {finding.metric}"
-    return f"  {place}: {observed}, against a published {expected} and a limit of {limit}"
+def _outside(measure: Measure, evidence: Evidence, least_deviation: float) -> Iterator[str]:
+    """A better number fails to reproduce as a worse one does."""
+    values, noise, key = measure.observed(evidence), measure.noise, measure.key
+    deviation, centre = max(float(noise.deviation), least_deviation), float(noise.centre)
+    width = FAR * deviation * math.sqrt(1 / len(measure.past) + 1 / len(values))
+    if abs(float(measure.scale.forward(values).mean()) - centre) > width:
+        low, high = (measure.scale.backward(centre + side * width) for side in (-1, 1))
+        yield (
+            f"  {key.method} in {key.benchmark}, {Finding(key, 'changed').metric}: "
+            f"{values.mean():.4g}, against a published {measure.mean:.4g} ({low:.4g} to {high:.4g})"
+        )
