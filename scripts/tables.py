@@ -128,10 +128,6 @@ def attack_size() -> str:
     return markdown(pd.DataFrame(columns).rename(names(folder)).reset_index())
 
 
-def accuracy_and_nll(folder: str) -> str:
-    return uqbench.table(RESULTS / folder, columns=["accuracy", "NLL"], intervals=False)
-
-
 def temperature(folder: str) -> str:
     rows = read(folder)[1]["metrics"].query("benchmark == 'calibration'")
     means = rows.pivot_table("value", "method", ["condition", "metric"])
