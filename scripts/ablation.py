@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from uqbench._plugins.registry import Registry
 from uqbench._report.costs import per_fit
-from uqbench._report.figures import render
+from uqbench._report.figures import Drawing, render
 from uqbench._results.folder import Folder
 from uqbench._results.tables import to_csv, typed
 
@@ -48,7 +48,7 @@ if __name__ == "__main__":
     costs = per_fit(typed(run.tables["costs"]), run.manifest, Registry()).set_index("method")
     table = means.join(costs[["training_seconds", "stored_parameters"]].round().astype(int))
     (folder / "ablation.csv").write_text(to_csv(table.reset_index()))
-    picture = render("ablation", "", lambda: draw(table))
+    picture = render(Drawing("ablation", "", lambda: draw(table)))
     if picture.failure:
         sys.exit(picture.failure)
     for suffix, data in picture.files.items():

@@ -81,7 +81,8 @@ def paper_figures() -> str:
         "4a, entropy on letters": "notmnist-cdf",
         "4b, an adversarial attack": "fgsm",
     }.items():
-        times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in minutes.loc[benchmark])
+        own = minutes.loc[benchmark].to_numpy()
+        times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in own)
         rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
     table = _markdown.table(["Figure", "Command", "Training", "Scoring"], rows)
     return f"{table}\nThe times are for one core of an AMD EPYC. A run uses all of your cores.\n"

@@ -42,7 +42,7 @@ def selection(
 
 def _dataset(contents: Contents, columns: Sequence[str], given: str | None) -> str:
     """By default, the one that has most of the columns asked for, and then most columns."""
-    datasets = sorted(set(contents.tables["metrics"]["dataset"]))
+    datasets: list[str] = sorted(set(contents.tables["metrics"]["dataset"]))
     if given is not None and given not in datasets:
         raise unknown("training set in these results", given, datasets)
     if given is not None or not datasets:
