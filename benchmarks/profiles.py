@@ -9,7 +9,7 @@ EXTENDED = Profile("extended", "full", digits="mnist", letters="notmnist")
 # Eight epochs of 45,000 images in batches of 64, for each network that a method trains.
 _BUDGET = {"steps": 5600, "batch_size": 64, "learning_rate": 0.008}
 _PLAIN = _BUDGET | {"learning_rate": 0.02}
-_DRAWS = {"draws": 20}
+_DRAWS = {"draws": 10}
 CIFAR = Profile(
     "cifar",
     "full",
