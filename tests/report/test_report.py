@@ -13,6 +13,7 @@ from uqbench._plugins.registry import Registry
 from uqbench._report import figures
 from uqbench._report.costs import per_fit, quality_against_cost
 from uqbench._report.headlines import headlines
+from uqbench._report.labels import PLAIN
 from uqbench._report.tables import Shown, Table
 from uqbench._results.folder import Folder
 from uqbench._results.manifest import Manifest
@@ -79,7 +80,7 @@ def test_exports_escape_their_text():
     row = [Shown("a_b|<i>&"), Shown("99%", 0.99, "best", "98\N{EN DASH}100")]
     table = Table("name", "title", ["method", "accuracy ↑"], [row])
     assert table.markdown().splitlines()[2] == "| a\\_b\\|\\<i\\>\\& | **99% (98\N{EN DASH}100)** |"
-    assert r"a\_b|$<$i$>$\& & \textbf{99\% (98--100)} \\" in table.latex()
+    assert r"a\_b$|$$<$i$>$\& & \textbf{99\% (98--100)} \\" in table.latex()
     assert table.latex().isascii()
 
 
@@ -97,7 +98,8 @@ def test_times_are_the_fastest_seeds_within_each_kind_of_machine(out):
     assert times.to_dict() == {here.machine: 2, "abacus": 30}
 
     columns = list(headlines(typed(run.tables["metrics"]), manifest, Registry()))
-    figure = quality_against_cost(columns, fits, manifest, Registry())
+    looks = figures.styled(manifest, Registry(), PLAIN)
+    figure = quality_against_cost(columns, fits, manifest, looks)
     assert [line.get_xdata()[0] for line in figure.axes[0].lines] == [2, 2, 2]
     assert here.machine in figure.get_suptitle()
 
@@ -116,9 +118,10 @@ def test_cost_is_set_against_the_plain_nll_not_that_under_shift():
 def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks(cli, monkeypatch):
     texts = {}
 
-    def render(name, caption, draw):
-        texts[name] = " ".join(text.get_text() for text in draw().findobj(Text)).replace("\n", " ")
-        return figures.Picture(name, caption)
+    def render(drawing):
+        words = " ".join(text.get_text() for text in drawing.draw().findobj(Text))
+        texts[drawing.name] = words.replace("\n", " ")
+        return figures.Picture(drawing, {})
 
     monkeypatch.setattr(figures, "render", render)
     methods = ["deep-ensemble", "plain-ensemble", "map"]
@@ -127,10 +130,13 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
     settings += ["--set=fgsm.images=50", "--set=fgsm.epsilons=0.1", "--set=notmnist-cdf.images=50"]
     result = cli("run", f"--methods={','.join(methods)}", *settings, "--out=out", "--jobs=1")
     tables = [path.read_text() for path in Path("out/tables").glob("*.md")]
-    assert (len(texts), len(tables)) == (6, 5)
-    for text in (result.out, *texts.values(), *tables):
+    assert (len(texts), len(tables)) == (8, 5)
+    for text in (result.out, *tables):
         assert "deep-ensemble (trained on attacks)" in text
         assert "plain-ensemble (trained" not in text
+    for text in texts.values():
+        assert "Deep Ensemble (trained on attacks)" in text
+        assert "Plain Ensemble (trained" not in text
 
     leaders = pd.read_csv("out/leaderboard.csv").query("dataset == 'mnist-5k'")
     assert set(leaders["covers"]) == {"test rows"}
