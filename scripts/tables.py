@@ -69,6 +69,11 @@ def headline() -> str:
     )
 
 
+def columns(folder: str, *words: str) -> str:
+    """The leaderboard's columns with these headings, which commas separate."""
+    return uqbench.table(RESULTS / folder, columns=" ".join(words).split(", "), intervals=False)
+
+
 def paper_figures() -> str:
     """The time of each of the paper's figures, from each method's fastest published seed."""
     costs = read("paper")[1]["costs"]
