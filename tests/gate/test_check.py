@@ -216,6 +216,16 @@ def test_other_metrics_need_only_be_finite_unless_asked_for(cli):
     assert cli(*CHECK).status == 1
 
 
+def test_a_baseline_takes_the_seeds_that_every_method_has(cli, unrendered):
+    for method, seeds in (("map", "0-3"), ("bbb", "0-1")):
+        options = [f"--methods={method}", f"--set={method}.steps=3", "--out=uneven", "--jobs=1"]
+        assert cli("run", "--benchmarks=toy-regression", *options, f"--seeds={seeds}").status == 0
+    assert cli("baseline", "uneven", "--out=uneven.json").refused("bbb lacks", "seed 2")
+    assert cli("run", "--benchmarks=toy-regression", *options, "--seeds=3").status == 0
+    assert "some results lack: 2" in cli("baseline", "uneven", "--out=uneven.json").err
+    assert read_baseline(Path("uneven.json")).seeds == [0, 1, 3]
+
+
 @pytest.mark.parametrize("seeds", [[0], [0, 1, 2]], ids=["one seed", "three seeds"])
 def test_three_points_of_accuracy_fail_against_the_published_three_seeds(cli, seeds):
     cli("baseline", PAPER, "--out=paper.json")

@@ -1,5 +1,6 @@
 """The baseline format: reading it, migrating it, and recording one from a run."""
 
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,6 +34,8 @@ from uqbench._results.migration import without_source_hashes
 from uqbench._results.tables import is_disagreement
 
 FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
+_LEAST_SEEDS = 3
+logger = logging.getLogger("uqbench")
 
 
 class Expected(pydantic.BaseModel):
@@ -102,13 +105,26 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def require_enough_seeds(seeds: Sequence[int]) -> None:
-    if len(seeds) < 3:
-        raise InputError(f"a baseline needs at least 3 seeds, not {len(seeds)}; use --seeds")
+    if len(seeds) < _LEAST_SEEDS:
+        raise InputError(
+            f"a baseline needs at least {_LEAST_SEEDS} seeds, not {len(seeds)}; use --seeds"
+        )
+
+
+def _shared_seeds(evidence: Evidence) -> list[int]:
+    """In a folder that was added to, some methods may have more seeds than others."""
+    seeds = evidence.manifest.seeds
+    require_enough_seeds(seeds)
+    shared = [seed for seed in seeds if all(seed in own for own in evidence.attempts.values())]
+    if len(shared) < _LEAST_SEEDS:
+        return seeds  # `record` then names a method that lacks one
+    if left_out := ", ".join(str(seed) for seed in seeds if seed not in shared):
+        logger.warning("the baseline leaves out the seeds that some results lack: %s", left_out)
+    return shared
 
 
 def record(evidence: Evidence, registry: Registry) -> Baseline:
-    manifest, seeds, metrics = evidence.manifest, evidence.manifest.seeds, []
-    require_enough_seeds(seeds)
+    manifest, seeds, metrics = evidence.manifest, _shared_seeds(evidence), []
     for failure in manifest.failures:
         raise InputError(f"the run has a failure ({failure.cell}): {failure.reason}")
     if not evidence.values or not manifest.completed:
