@@ -133,9 +133,12 @@ def test_the_turning_figure_does_not_show_seeds_as_draws(out):
     images = {"images": pd.read_csv(out / "turning-mnist-images.csv")}
     colors = dict.fromkeys(first["method"], "black")
     data = uqbench.plotting.PlotData("mnist-5k", both, both.assign(split=0), images, colors)
-    bars = np.array(turning_mnist.TurningMNIST.plot(data).axes[1].collections[3].get_segments())
-    mean, variance = first[first["class"] == 3][["mean", "variance"]].to_numpy().T
-    assert bars[:, 1, 1] == approx((mean + variance**0.5).clip(0, 1))
+    classes = turning_mnist.TurningMNIST.plot(data).axes[1].collections
+    tops = [bar[1, 1] for one in classes for bar in one.get_segments()]
+    ranks = first.groupby("angle")["mean"].rank(method="first", ascending=False)
+    shown = first[(ranks <= turning_mnist.NUMERALS) & (first["mean"] >= 0.05)]
+    assert len(shown) >= 19
+    assert sorted(tops) == approx(sorted((shown["mean"] + shown["variance"] ** 0.5).clip(0, 1)))
 
 
 def test_plot_redraws_the_same_figures_from_the_tables_alone(cli, out):

@@ -41,7 +41,7 @@ def test_cifar10_reads_the_makers_files_or_their_archive(batches, packed, monkey
         checksum = write(cifar.ARCHIVE_10.path, stream.getvalue())
         monkeypatch.setattr(cifar, "ARCHIVE_10", replace(cifar.ARCHIVE_10, sha256=checksum))
         Path("cifar-10-batches-bin").rename("elsewhere")
-    task = cifar.CIFAR10(None).load(Path(), 0)
+    task = cifar.CIFAR10(cifar.Config()).load(Path(), 0)
     parts = task.train, task.validation, task.test
     assert [part.y.tolist() for part in parts] == [list(range(9)), [9], [0, 1]]
     assert np.array_equal(torch.cat([part.x for part in parts]), IMAGES)
@@ -50,7 +50,7 @@ def test_cifar10_reads_the_makers_files_or_their_archive(batches, packed, monkey
 def test_an_altered_batch_is_named(batches):
     write("cifar-10-batches-bin/data_batch_2.bin", records([0]))
     with pytest.raises(InputError, match=r"data_batch_2\.bin is truncated or altered"):
-        cifar.CIFAR10(None).load(Path(), 0)
+        cifar.CIFAR10(cifar.Config()).load(Path(), 0)
 
 
 def test_votes_become_shares(batches, monkeypatch):

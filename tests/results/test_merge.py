@@ -156,17 +156,16 @@ def test_a_new_method_from_another_instruction_set_joins_the_papers_figures(cli,
 
     drawn, published = {}, snapshot(PAPER)
 
-    def render(name, caption, draw):
-        figure = draw()
-        drawn[name] = {text.get_text() for text in figure.findobj(Text)}
-        return figures.Picture(name, caption)
+    def render(drawing):
+        drawn[drawing.name] = {text.get_text() for text in drawing.draw().findobj(Text)}
+        return figures.Picture(drawing, {})
 
     monkeypatch.setattr(figures, "render", render)
     result = cli("merge", PAPER, "results/paper", "--out=joined")
     assert (result.status, snapshot(PAPER)) == (0, published)
     assert "DEFAULT" in result.out or "NO AVX" in result.out  # its name in torch 2.6
     for name in ("toy-regression", "turning-mnist", "notmnist-cdf", "fgsm"):
-        assert {"newcomer", "adversarial-hypernet", "mnf"} <= drawn[name]
+        assert {"newcomer", "Adversarial Hypernetwork", "MNF"} <= drawn[name]
     for name in ("metrics", "fgsm", "notmnist-cdf", "turning-mnist-images"):
         lines = Path(f"joined/{name}.csv").read_text().splitlines()
         old = [line for line in lines if ",newcomer," not in line]

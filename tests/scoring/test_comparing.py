@@ -59,7 +59,8 @@ def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli):
     error = stats.sem(good - poor * good.mean() / poor.mean())  # NLLs are compared by their ratio
     assert pair["high"] - pair["low"] == approx(2 * 1.96 * error, rel=0.2)
     assert pair["verdict"].startswith("good is better")  # unpaired, it would be lost in the noise
-    assert [path.name for path in Path("out/figures").iterdir()] == ["calibration.png"]
+    drawn = {path.name for path in Path("out/figures").iterdir()}
+    assert drawn == {"calibration.png", "calibration-risk.png"}
     assert pd.read_csv("out/costs.csv").empty
     assert "training, s" not in Path("out/report.html").read_text(encoding="utf-8")
     before = snapshot("out")
