@@ -74,6 +74,13 @@ def columns(folder: str, *words: str) -> str:
     return uqbench.table(RESULTS / folder, columns=" ".join(words).split(", "), intervals=False)
 
 
+def gap_recovered() -> str:
+    rows = read("cifar")[1]["metrics"].query("benchmark == 'calibration' and condition == ''")
+    nll = rows.query("metric == 'nll'").groupby("method")["value"].mean()
+    share = (nll["map"] - nll["adversarial-hypernet-plus"]) / (nll["map"] - nll["deep-ensemble"])
+    return f"Plus recovers {share:.0%} of the gap in NLL between MAP and the ensemble.\n"
+
+
 def paper_figures() -> str:
     """The time of each of the paper's figures, from each method's fastest published seed."""
     costs = read("paper")[1]["costs"]
