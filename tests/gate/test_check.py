@@ -220,7 +220,7 @@ def test_a_baseline_takes_the_seeds_that_every_method_has(cli, unrendered):
     for method, seeds in (("map", "0-3"), ("bbb", "0-1")):
         options = [f"--methods={method}", f"--set={method}.steps=3", "--out=uneven", "--jobs=1"]
         assert cli("run", "--benchmarks=toy-regression", *options, f"--seeds={seeds}").status == 0
-    assert cli("baseline", "uneven", "--out=uneven.json").refused("bbb lacks", "seed 2")
+    assert cli("baseline", "uneven", "--out=uneven.json").refused("bbb lacks seed 2")
     assert cli("run", "--benchmarks=toy-regression", *options, "--seeds=3").status == 0
     assert "some results lack: 2" in cli("baseline", "uneven", "--out=uneven.json").err
     assert read_baseline(Path("uneven.json")).seeds == [0, 1, 3]

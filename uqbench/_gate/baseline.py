@@ -34,7 +34,7 @@ from uqbench._results.migration import without_source_hashes
 from uqbench._results.tables import is_disagreement
 
 FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
-_LEAST_SEEDS = 3
+LEAST_SEEDS = 3
 logger = logging.getLogger("uqbench")
 
 
@@ -105,9 +105,9 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
 
 
 def require_enough_seeds(seeds: Sequence[int]) -> None:
-    if len(seeds) < _LEAST_SEEDS:
+    if len(seeds) < LEAST_SEEDS:
         raise InputError(
-            f"a baseline needs at least {_LEAST_SEEDS} seeds, not {len(seeds)}; use --seeds"
+            f"a baseline needs at least {LEAST_SEEDS} seeds, not {len(seeds)}; use --seeds"
         )
 
 
@@ -116,8 +116,13 @@ def _shared_seeds(evidence: Evidence) -> list[int]:
     seeds = evidence.manifest.seeds
     require_enough_seeds(seeds)
     shared = [seed for seed in seeds if all(seed in own for own in evidence.attempts.values())]
-    if len(shared) < _LEAST_SEEDS:
-        return seeds  # `record` then names a method that lacks one
+    if len(shared) < LEAST_SEEDS:
+        (benchmark, *_, method), own = min(evidence.attempts.items(), key=lambda one: len(one[1]))
+        lacking = next(seed for seed in seeds if seed not in own)
+        raise InputError(
+            f"{benchmark}: {method} lacks seed {lacking}, "
+            f"and a baseline needs {LEAST_SEEDS} seeds that all results share"
+        )
     if left_out := ", ".join(str(seed) for seed in seeds if seed not in shared):
         logger.warning("the baseline leaves out the seeds that some results lack: %s", left_out)
     return shared

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from statistics import median
 
-from uqbench._gate.baseline import record
+from uqbench._gate.baseline import LEAST_SEEDS, record
 from uqbench._gate.evidence import Evidence, Key, Values, values_of
 from uqbench._gate.judge import Judge, Scope
 from uqbench._gate.limits import FAR
@@ -62,7 +62,7 @@ def _measures(reference: Evidence, registry: Registry) -> Iterator[Measure]:
     for key, values in reference.values.items():
         by_seeds[tuple(sorted(values))][key] = values
     for seeds, part in by_seeds.items():
-        if len(seeds) >= 3:
+        if len(seeds) >= LEAST_SEEDS:
             manifest = reference.manifest.model_copy(update={"seeds": list(seeds)})
             yield from Judge(record(Evidence(manifest, part), registry), Scope()).measures
 
