@@ -134,11 +134,14 @@ def test_the_turning_figure_does_not_show_seeds_as_draws(out):
     colors = dict.fromkeys(first["method"], "black")
     data = uqbench.plotting.PlotData("mnist-5k", both, both.assign(split=0), images, colors)
     classes = turning_mnist.TurningMNIST.plot(data).axes[1].collections
-    tops = [bar[1, 1] for one in classes for bar in one.get_segments()]
+    bars = sorted(tuple(bar[1]) for one in classes for bar in one.get_segments())
     ranks = first.groupby("angle")["mean"].rank(method="first", ascending=False)
     shown = first[(ranks <= turning_mnist.NUMERALS) & (first["mean"] >= 0.05)]
     assert len(shown) >= 19
-    assert sorted(tops) == approx(sorted((shown["mean"] + shown["variance"] ** 0.5).clip(0, 1)))
+    shown, angles = shown.sort_values(["angle", "class"]), sorted(set(first["angle"]))
+    assert [angles[round(x)] for x, _ in bars] == shown["angle"].tolist()
+    tops = (shown["mean"] + shown["variance"] ** 0.5).clip(0, 1)
+    assert [top for _, top in bars] == approx(tops.tolist())
 
 
 def test_plot_redraws_the_same_figures_from_the_tables_alone(cli, out):
