@@ -20,8 +20,9 @@ def build_generator(network: Network, config: Config) -> nn.Module:
 def start_around(generator: nn.Module, weights: Tensor) -> None:
     """Centre each mode of a generator on one of `weights` [draws, K]."""
     for index, mode in enumerate(generator if isinstance(generator, Mixture) else [generator]):
-        assert isinstance(mode, nn.Sequential)
-        mode[-1].get_parameter("bias").copy_(weights[index % len(weights)])
+        centre = mode[-1].bias if isinstance(mode, nn.Sequential) else mode.start
+        assert isinstance(centre, Tensor)
+        centre.copy_(weights[index % len(weights)])
 
 
 def _one_mode(network: Network, config: Config) -> nn.Module:
@@ -56,7 +57,10 @@ class Chunked(nn.Module):
     def __init__(self, start: Tensor, chunk: int, std: Tensor | None, config: Config) -> None:
         super().__init__()
         size = len(start)
-        self.register_buffer("start", start, persistent=False)
+        if config.warm_start:  # the chunks share their output layer, whose bias cannot hold a draw
+            self.start = nn.Parameter(start.clone())
+        else:
+            self.register_buffer("start", start, persistent=False)
         self.embeddings = nn.Parameter(torch.randn(math.ceil(size / chunk), config.embedding))
         self.layers = _layers(config.latent + config.embedding, chunk, config)
         # A chunk may serve any layer, so each layer's scale is applied afterwards.

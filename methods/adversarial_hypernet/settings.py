@@ -71,5 +71,3 @@ class Config(SyntheticConfig):
             raise ValueError("fidelity is for teacher=fidelity-ensemble")
         if self.modes > self.latent:
             raise ValueError("modes cannot exceed latent")
-        if self.chunk and self.warm_start:
-            raise ValueError("chunks share their output layer, so they cannot have a warm_start")

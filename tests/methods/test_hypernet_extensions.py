@@ -10,6 +10,7 @@ import uqbench
 from uqbench import InputError, LayeredNetwork, Problem, Rows, TrainingData
 from uqbench._training.model import build
 from uqbench.methods._shared import synthetic
+from uqbench.methods.adversarial_hypernet.generators import start_around
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.plus import AdversarialHypernetPlus
 from uqbench.methods.adversarial_hypernet.real_samples import RealSamples
@@ -54,6 +55,18 @@ def test_a_chunked_generator_is_smaller_than_its_network_and_learns():
     model = uqbench.fit(AdversarialHypernet, x, y, network="mlp-20", settings=settings)
     model.save("model")
     assert uqbench.metrics.accuracy(uqbench.load("model").predict(x).mean, y) > 0.9
+
+
+def test_chunked_modes_start_at_their_teachers_draws_and_store_them():
+    problem = Problem("classification", LayeredNetwork("mlp-20", (2,), 2), 200)
+    settings = {"chunk": 16, "init_scale": 1e-6}
+    method, loaded = (build(AdversarialHypernetPlus, problem, settings) for _ in range(2))
+    members = torch.randn(5, problem.network.size)
+    start_around(method.generator, members)
+    loaded.load_state_dict(method.state_dict())
+    distances, nearest = (loaded.sample_weights(50)[:, None] - members).abs().amax(-1).min(1)
+    assert distances.max() < 1e-3
+    assert set(nearest.tolist()) == {0, 1, 2}
 
 
 def test_plus_stores_no_more_than_ten_networks():
