@@ -1,5 +1,6 @@
 """The standard UCI regression benchmark, beside the published figures."""
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -22,6 +23,18 @@ PUBLISHED = {
     "uci-wine": {"deep-ensemble": (0.64, 0.94), "mc-dropout": (0.62, 0.93)},
     "uci-yacht": {"deep-ensemble": (1.58, 1.18), "mc-dropout": (1.11, 1.55)},
 }
+# NLL alone, of mean-field variational inference in Google's Uncertainty Baselines (baselines/uci).
+VARIATIONAL = {
+    "uci-boston": 3.12,
+    "uci-concrete": 3.22,
+    "uci-energy": 0.93,
+    "uci-kin8nm": -1.03,
+    "uci-naval": -6.12,
+    "uci-power": 2.85,
+    "uci-protein": 2.93,
+    "uci-wine": 1.00,
+    "uci-yacht": 2.01,
+}
 
 
 class UCIRegression(RegressionScores):
@@ -38,4 +51,6 @@ class UCIRegression(RegressionScores):
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
         rows = [(method, *values) for method, values in PUBLISHED.get(task.name, {}).items()]
+        if task.name in VARIATIONAL:
+            rows.append(("bbb", math.nan, VARIATIONAL[task.name]))
         return {"published": pd.DataFrame(rows, columns=["method", "rmse", "nll"])}

@@ -54,7 +54,9 @@ def test_a_small_uci_run(monkeypatch):
     assert rows["chosen"].str.endswith("steps=100").all()  # what the user sets is not searched
     assert rows["nll"].mean() == approx(stats.norm(0, 10).entropy(), abs=0.3)
     assert rows["coverage95"].mean() > 0.85
-    assert results.tables["uci-regression-published"]["rmse"].tolist() == [1.58, 1.11]
+    published = results.tables["uci-regression-published"].set_index("method")
+    assert published["nll"].to_dict() == {"deep-ensemble": 1.18, "mc-dropout": 1.55, "bbb": 2.01}
+    assert published["rmse"].dropna().tolist() == [1.58, 1.11]
     leaders = pd.read_csv("out/leaderboard.csv").set_index("metric")
     assert leaders["standard_error"]["rmse"] == approx(stats.sem(rows["rmse"]), rel=1e-3)
     assert Path("out/figures/uci-regression.png").is_file()
