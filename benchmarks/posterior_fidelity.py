@@ -11,6 +11,7 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy import stats
 
 from uqbench import (
@@ -108,6 +109,8 @@ class PosteriorFidelity(Benchmark):
                 panel.plot(mean, place, **data.mark(method))
             panel.axvline(values.loc["reference_floor"]["mean"].mean(), color="k", ls=":")
             panel.set(title=f"{region} the data", xscale="log", xlabel="Wasserstein distance")
+            panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))  # it may span just one decade
+            panel.xaxis.set_major_formatter("{x:g}")
             panel.set_yticks(range(len(data.colors)), map(data.name, data.colors))
             panel.tick_params(labelleft=region == "inside")
             panel.tick_params(axis="x", which="minor", labelbottom=False)

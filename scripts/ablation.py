@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from uqbench._plugins.registry import Registry
 from uqbench._report.costs import per_fit
@@ -33,6 +34,7 @@ def draw(table: pd.DataFrame) -> Figure:
         panel.plot(values[marked], places[marked], "o", color="#D55E00", ms=8)
         panel.set(title=title, xscale="log")
         panel.tick_params(axis="x", which="minor", labelbottom=False)
+    panels[-1].xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=EngFormatter())
     names = [f"{n} ({MILESTONES[n[:2]]})" if n[:2] in MILESTONES else n for n in table.index]
     panels[0].set_yticks(places, names)
     panels[0].invert_yaxis()
