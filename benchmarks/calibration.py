@@ -118,7 +118,7 @@ class Calibration(Benchmark):
             stopped = f" stopped at {teacher['settings']['fidelity']:.0%} accuracy"
         yield Claim(
             f"noisy one-hot targets do as well as those of an ensemble{stopped}",
-            "accuracy, less that with the ensemble's targets",
+            "accuracy, minus that with the ensemble's targets",
             -0.005,
             ours,
             taught,
@@ -169,7 +169,7 @@ class Calibration(Benchmark):
             panel.plot(x, right / bins["count"], "o", color=color, ms=4)
             panel.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
             accuracy, ece = means[method, "accuracy"], means[method, "ece"]
-            panel.set_title(f"{data.title(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
+            panel.title.set_text(f"{data.title(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
             chance = f"ECE if calibrated:\n{ece_by_chance(rows).mean():.4f}"
             panel.text(
                 0.97, 0.03, chance, ha="right", color="0.3", size=7.5, transform=panel.transAxes

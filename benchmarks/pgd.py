@@ -111,7 +111,7 @@ class PGD(Benchmark):
                 plotting.lines(panel, data, own, "epsilon", "accuracy", linestyle=style)
             panel.set(xlabel="attack size ε", ylim=(-0.02, 1.02))
             if rows["beats_pgd"].any():
-                panel.set_title(f"{data.title(method)}\n(signs of gradient masking)")
+                panel.title.set_text(f"{data.title(method)}\n(signs of gradient masking)")
         plotting.legend(figure, data, STYLES)
         figure.suptitle(f"Accuracy under attack on {data.dataset} ({data.caption})")
         return figure

@@ -113,7 +113,7 @@ class ToyRegression(Benchmark):
             curve = rows.groupby("x")[["mean", "spread_std", "total_std"]].mean()
             if not curve["spread_std"].any() and curve["total_std"].nunique() > 1:
                 curve["spread_std"] = curve["total_std"]  # one draw, which states its own doubt
-                panel.set_title(f"{data.title(method)}\n(one draw, with its noise)")
+                panel.title.set_text(f"{data.title(method)}\n(one draw, with its noise)")
             for width in (1, 2, 3):
                 low, high = (curve["mean"] + s * width * curve["spread_std"] for s in (-1, 1))
                 panel.fill_between(curve.index, low, high, color=color, alpha=0.2, lw=0)

@@ -122,7 +122,8 @@ class TurningMNIST(Benchmark):
             # Pooling seeds would show an ensemble of them, less sure than any one fit.
             own = data.rows[data.rows["method"] == method]
             _plot_classes(panel, own[own["seed"] == own["seed"].min()], colors)
-            panel.set_title(data.name(method), loc="left", weight="bold")
+            plain = data.highlighted and method not in data.highlighted
+            panel.set_title(data.name(method), loc="left", weight="normal" if plain else "bold")
             if method in data.highlighted:
                 panel.spines[:].set(color=data.colors[method], linewidth=2.5)
             panel.set(ylabel="probability", ylim=(-0.1, 1.1), yticks=[0, 0.5, 1])

@@ -185,7 +185,7 @@ def test_the_page_on_figures(cli, unrendered):
         result = cli(*shlex.split(line.partition(" > ")[0])[1:])
         assert result.status == 0, result
     assert r"method & accuracy $\uparrow$ & Brier $\downarrow$" in result.out
-    assert "Bayes by Backprop" in Path("results/figures/tables/leaderboard-mnist.md").read_text()
+    assert "Bayes by Backprop" in Path("results/chosen/tables/leaderboard-mnist.md").read_text()
     exec("\n".join(blocks("figures.md", "python")), names := {})
     assert len(names["figure"].axes[0].lines) == 4
 

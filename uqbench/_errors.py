@@ -36,7 +36,9 @@ class ClusterError(OSError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name: its near matches or, failing those, every choice."""
     choices = sorted(known)
-    near = get_close_matches(name.lower(), choices, n=3, cutoff=0.6)
+    by_lower = {choice.lower(): choice for choice in choices}
+    near = [by_lower[one] for one in get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)]
+    near = [one for one in choices if one.lower().startswith(f"{name.lower()} ")] or near
     if near:
         return InputError(f"unknown {kind} {name!r}; did you mean {' or '.join(near)}?")
     return InputError(f"unknown {kind} {name!r}; the choices are: {', '.join(choices) or 'none'}")

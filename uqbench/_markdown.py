@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 
 def escape(text: str) -> str:
     """`text` on one line, with nothing in it that Markdown would interpret."""
-    return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
 
 
 def table(

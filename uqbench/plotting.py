@@ -113,6 +113,7 @@ def panels(
         panel.set_title(data.title(method))
         panel.tick_params(labelbottom=True)
         if method in data.highlighted:
+            panel.title.set_fontweight("bold")
             panel.spines[:].set(color=data.colors[method], linewidth=2.5)
     return figure, axes
 

@@ -16,7 +16,8 @@ from support import ROOT, snapshot, tiny
 import uqbench
 from uqbench import InputError, plotting
 from uqbench._plugins.registry import Registry
-from uqbench._report.figures import house_style
+from uqbench._report.figures import house_style, warn_of_missing_glyphs
+from uqbench._report.labels import Style
 
 PAPER = "published:paper"
 METRICS = pd.read_csv(ROOT / "results/published/paper/metrics.csv", keep_default_na=False)
@@ -42,6 +43,17 @@ def test_figures_show_the_chosen_methods_in_order_under_the_papers_names(figures
     assert [panel.get_title() for panel in figures["toy-regression"].axes][:2] == shown[:2]
     for figure in figures.values():
         figure.savefig(io.BytesIO(), format="raw", dpi=20)
+
+
+@pytest.mark.parametrize("name", ["toy-regression", "calibration", "pgd"])
+def test_only_the_highlighted_panel_has_a_bold_title(figures, name):
+    weights = [panel.title.get_fontweight() for panel in figures[name].axes[:3]]
+    assert weights == ["normal", "bold", "normal"]
+
+
+def test_a_name_that_the_font_cannot_draw_is_reported(caplog):
+    warn_of_missing_glyphs(Style(names={"map": "贝叶斯", "mnf": "Müller Łukasz ε"}))
+    assert [message.split()[-1] for message in caplog.messages] == ["map"]
 
 
 def test_fgsm_has_a_panel_for_each_measure_and_the_papers_figure_beside_it(figures):
@@ -152,6 +164,12 @@ def test_a_table_has_the_chosen_columns_and_rows_in_order(cli):
     assert "interval" not in result.out
 
 
+def test_a_column_with_a_condition_can_be_renamed(cli):
+    column = "fgsm:accuracy:attack=mean-sign;epsilon=0.2"
+    result = cli("table", PAPER, f"--columns={column}", f"--name={column}=At $ε=0.2$")
+    assert cells(result.out)[0] == ["method", r"At \$ε=0.2\$ ↑"]
+
+
 def test_a_table_finds_its_training_set():
     assert cells(uqbench.table(PAPER, columns="RMSE inside"))[0] == ["method", "RMSE inside ↓"]
 
@@ -160,6 +178,8 @@ def test_a_table_finds_its_training_set():
     ("option", "words"),
     [
         ("--columns=acuracy", ["did you mean accuracy"]),
+        ("--columns=AUROC", ["did you mean AUROC MI or AUROC entropy"]),
+        ("--columns=NLLL", ["did you mean NLL"]),
         ("--columns=fgsm:accuracy", ["condition", "attack=mixture;epsilon=0.1"]),
         ("--columns=notmnist-cdf:mean_entropy", ["several sets", ":notmnist"]),
         ("--columns=NLL,nll", ["same heading"]),

@@ -1,5 +1,6 @@
 """`uqbench merge`, `uqbench plot` and `uqbench table`, which need neither data nor training."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from uqbench._cli.options import Plugins, ResultsFolder, default_out, names
 Shown = Annotated[str | None, Option(metavar="A,B", help="Only these methods, in this order.")]
 Names = Annotated[
     list[str] | None,
-    Option("--name", metavar="LABEL=TEXT", help="What to call a method instead. Repeatable."),
+    Option("--name", metavar="LABEL=TEXT", help="Rename a method or a column. Repeatable."),
 ]
 
 
@@ -91,7 +92,7 @@ def table(
         folder,
         columns=names(columns),
         methods=names(methods),
-        names=_pairs(renamed),
+        names=_pairs(renamed, names(columns) or ()),
         dataset=dataset,
         format=form,
         intervals=intervals,
@@ -100,13 +101,15 @@ def table(
     print(text, end="")
 
 
-def _pairs(assignments: list[str] | None) -> dict[str, str]:
+def _pairs(assignments: list[str] | None, columns: Sequence[str] = ()) -> dict[str, str]:
+    """A label ends at the first `=`, unless it is one of `columns`, whose conditions have some."""
     from uqbench._errors import InputError
 
     pairs = {}
     for assignment in assignments or ():
-        label, equals, text = assignment.partition("=")
-        if not equals:
+        if "=" not in assignment:
             raise InputError(f"--name {assignment!r} must be LABEL=TEXT, as in mnf=Flows")
-        pairs[label.strip()] = text
+        named = (column for column in columns if assignment.startswith(f"{column}="))
+        label = max(named, key=len, default=assignment.partition("=")[0])
+        pairs[label.strip()] = assignment.removeprefix(f"{label}=")
     return pairs

@@ -43,6 +43,7 @@ class Contents:
         return analyse(list(columns), self.manifest, self.tables)
 
     def drawings(self) -> list[figures.Drawing]:
+        figures.warn_of_missing_glyphs(self.style)
         looks = figures.styled(self.manifest, self.registry, self.style)
         draw = partial(costs.quality_against_cost, self.columns, self.costs, self.manifest, looks)
         of_costs = figures.Drawing(COST_FIGURE, costs.CAPTION, draw)

@@ -11,6 +11,7 @@ from functools import partial
 import matplotlib
 import pandas as pd
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from uqbench._interfaces.benchmark import Benchmark
@@ -115,6 +116,14 @@ def house_style() -> Iterator[None]:
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in a user's name for a class
         yield
+
+
+def warn_of_missing_glyphs(style: Style) -> None:
+    with house_style():
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    for label, name in style.names.items():
+        if not all(font.get_char_index(ord(letter)) for letter in "".join(name.split())):
+            logger.warning("the figures' font lacks some characters of the name for %s", label)
 
 
 def render(drawing: Drawing) -> Picture:
