@@ -66,7 +66,7 @@ class PaperRun:
         for label, recipe in self.recipes():
             yield Claim(
                 f"very strong robustness: {title}{recipe}",
-                "accuracy at ε = 0.2, less the mean of bbb, bbh, mc-dropout and mnf",
+                "accuracy at ε = 0.2, minus the mean of bbb, bbh, mc-dropout and mnf",
                 0.2,
                 self.metric([label], benchmark, "accuracy", condition),
                 self.metric(plain, benchmark, "accuracy", condition),

@@ -93,7 +93,7 @@ class NotMNISTCDF(Benchmark):
         for label, recipe in run.recipes():
             yield Claim(
                 f"notMNIST entropy on par with the baselines{recipe}",
-                "entropy on letters less that on digits / the five baselines' mean",
+                "rise in entropy from digits to letters / the five baselines' mean rise",
                 0.9,
                 net_entropy([label]),
                 net_entropy(BASELINES),

@@ -162,7 +162,7 @@ def test_dry_run_estimates_from_the_published_costs_of_what_is_not_cached(cli):
     run = ["run", "--profile=paper", "--benchmarks=toy-regression", "--seeds=0-4", "--jobs=1"]
     out = cli(*run, "--methods=bbb,map", "--set=map.steps=7", "--dry-run").out
     assert float(re.search(r"about (\d+) seconds", out)[1]) == pytest.approx(seconds, rel=0.4)
-    assert "leaves out the jobs of map that no published run had" in out
+    assert "Some jobs of map have no published time, so the estimate leaves them out" in out
 
 
 @pytest.mark.parametrize(

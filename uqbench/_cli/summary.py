@@ -71,8 +71,8 @@ def of_plan(prepared: Prepared) -> str:
         workers = f"{slots} workers" if slots > 1 else "one worker"
         lines.append(f"Estimated time: about {wall} with {workers}, going by the published costs.")
     if time.unknown:
-        left_out = "The estimate leaves out" if time.seconds else "There is no time estimate for"
-        lines.append(f"{left_out} the jobs of {', '.join(time.unknown)} that no published run had.")
+        result = "so the estimate leaves them out" if time.seconds else "so there is no estimate"
+        lines.append(f"Some jobs of {', '.join(time.unknown)} have no published time, {result}.")
     return "\n".join(lines)
 
 

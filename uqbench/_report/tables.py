@@ -120,8 +120,8 @@ def _how_to_read(rows: pd.DataFrame) -> str:
             words.append(f"For {which}, it allows for the choice of test rows too.")
     if (rows["covers"] == ROWS_ALONE).any():
         words.append(
-            "With one seed, the intervals and marks allow only for the choice of test rows, so "
-            "another seed may fall outside them."
+            "With one seed, only the choice of test rows counts as noise, so another seed may "
+            "differ by more."
         )
     if most > 1 and not all(rows["covers"]):
         words.append("An entry without an interval has one seed, and is compared with no other.")

@@ -169,7 +169,8 @@ def locate(folder: str | os.PathLike[str]) -> Path:
     shipped = package / _SHIPPED
     runs = shipped if shipped.is_dir() else package.parent / "results" / "published"  # a checkout
     if name not in (known := [path.parent.name for path in runs.glob(f"*/{MANIFEST}")]):
-        raise unknown("published run", name, known)
+        others = ". A clone of the repository has the other runs" * shipped.is_dir()
+        raise InputError(f"{unknown('published run', name, known)}{others}")
     return runs / name
 
 

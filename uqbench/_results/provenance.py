@@ -24,4 +24,7 @@ def provenance_notes(manifest: Manifest) -> Iterator[str]:
     for one in manifest.completed:
         sources.setdefault((one.method, one.dataset), set()).add(one.fit.source)
     if mixed := sorted({label for (label, _), hashes in sources.items() if len(hashes) > 1}):
-        yield f"several versions of the code, under one revision, stand behind {', '.join(mixed)}"
+        yield (
+            f"the results of {', '.join(mixed)} come from several versions of the code; "
+            "each method's revision says that its versions are equivalent"
+        )
