@@ -6,7 +6,7 @@ so that its features h keep distances. The head is a Gaussian process on h, by D
     φ(h) = amplitude * sqrt(2 / D) * cos(Ω h / length + b),   outputs = β' φ,   β ~ N(0, I / ridge)
 
 After training, one pass over the rows gives β's Laplace precision, ridge I + Σ a φ φ'. There a is
-p (1 - p) for the top class, or 1 / noise variance. With v = φ' precision⁻¹ φ, the logits are
+1 for a classifier, or 1 / noise variance. With v = φ' precision⁻¹ φ, the logits are
 divided by sqrt(1 + mean_field v), and a regression's variance grows by v. v is also its own score.
 """
 
@@ -89,7 +89,7 @@ class SNGP(UncertaintyMethod):
     """One network that keeps distances, with a Gaussian process as its head."""
 
     name = "sngp"
-    revision = 1
+    revision = 2
     _gives_way = True
     display_name = "SNGP"
     figure_color = "#6655CC"
@@ -157,8 +157,9 @@ class SNGP(UncertaintyMethod):
         """a, for each row. The outputs share one covariance."""
         if self.problem.kind == "regression":
             return (-2 * self.likelihood.log_noise.mean()).exp().expand(len(basis))
-        top = (basis @ self.head.beta).softmax(-1).amax(-1)
-        return top * (1 - top)
+        # As in the authors' code. Their paper's p (1 - p) vanishes on rows that are fitted well,
+        # which leaves the variance highest where the data are most typical.
+        return basis.new_ones(len(basis))
 
     def sample(self, draws: int) -> Predictor:
         return NetworkPredictor(self.body, self.weights.detach()[None], self.predict)

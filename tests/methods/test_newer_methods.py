@@ -80,6 +80,15 @@ def test_sngp_counts_each_row_once_however_many_passes_it_trains_for():
     assert prediction.total_std.item() == approx(1.2**0.5)
 
 
+def test_sngp_counts_the_rows_that_a_classifier_is_sure_of():
+    settings = {"steps": 1, "random_features": 1}
+    method = build(sngp.SNGP, linear("classification", 1, 2, 4), settings)
+    method.head.basis = lambda h: torch.ones_like(h)
+    method.head.beta.data = torch.tensor([[20.0, -20.0]])
+    method.fit(TrainingData(Rows(torch.ones(4, 1), torch.zeros(4).long()), Rows()))
+    assert method.sample(1)(torch.ones(1, 1)).scores["variance"].item() == approx(1 / (1 + 4))
+
+
 def test_sngps_mean_field_rule_softens_a_binary_logit():
     logits = sngp.mean_field(
         torch.tensor([0.0, 2.0]), torch.tensor(8 / math.pi), sngp.Config().mean_field
