@@ -107,7 +107,9 @@ class Evidential(UncertaintyMethod):
     def defaults(cls, problem: Problem) -> Config:
         if not problem.images:
             return Config(steps=min(max(10 * problem.rows, 200), 1000))
-        return Config(steps=500 if problem.budget == "quick" else 8000, learning_rate=0.02)
+        if problem.budget == "quick":
+            return Config(steps=500, learning_rate=0.02)
+        return Config(steps=8000, learning_rate=0.006)
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         return [{"steps": steps} for steps in (300, 2000)]

@@ -64,8 +64,9 @@ class IVON(WeightDistribution):
     def defaults(cls, problem: Problem) -> Config:
         if not problem.images:
             return Config(steps=1500, learning_rate=0.1)
-        steps = 700 if problem.budget == "quick" else 10_000
-        return Config(steps=steps, learning_rate=0.3)
+        if problem.budget == "quick":
+            return Config(steps=700, learning_rate=0.3)
+        return Config(steps=10_000, learning_rate=0.03)  # the quick rate collapses over so many
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         short = (30, 100) if self.problem.kind == "classification" else ()
