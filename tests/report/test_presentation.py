@@ -170,6 +170,13 @@ def test_a_column_with_a_condition_can_be_renamed(cli):
     assert cells(result.out)[0] == ["method", r"At \$ε=0.2\$ ↑"]
 
 
+def test_a_table_without_intervals_does_not_speak_of_them():
+    columns = ["accuracy", "NLL at 60°", "worst class at 90%"]
+    table = uqbench.table(ROOT / "results/published/extended", columns=columns, intervals=False)
+    assert "interval" not in table
+    assert "it allows for" not in table
+
+
 def test_a_table_finds_its_training_set():
     assert cells(uqbench.table(PAPER, columns="RMSE inside"))[0] == ["method", "RMSE inside ↓"]
 

@@ -33,11 +33,9 @@ def selection(
         if not any(method in set(column.rows["method"]) for column in chosen):
             raise InputError(f"{method} has no score in these columns on {dataset}")
     order, names = (of(manifest, registry, style) for of in (method_colors, display_names))
-    (table,) = leaderboards(contents.analyse(chosen)[0], manifest, names, {}, list(order))
-    if intervals:
-        return table
-    rows = [[replace(entry, interval="") for entry in row] for row in table.rows]
-    return replace(table, rows=rows, note=table.note.replace(", with a 95% interval", ""))
+    leaders = contents.analyse(chosen)[0]
+    (table,) = leaderboards(leaders, manifest, names, {}, list(order), intervals)
+    return table
 
 
 def _dataset(contents: Contents, columns: Sequence[str], given: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -76,6 +76,7 @@ def leaderboards(
     names: Mapping[str, str],
     footnotes: Mapping[str, Sequence[str]],
     order: Sequence[str] | None = None,
+    intervals: bool = True,
 ) -> Iterator[Table]:
     """One table for each training set. `footnotes` are by data set."""
     for dataset, rows in leaders.groupby("dataset"):
@@ -84,10 +85,11 @@ def leaderboards(
         for heading, column in rows.groupby("heading", sort=False):
             metric = manifest.metric(column["metric"].iloc[0])
             headings.append(f"{heading}{_ARROWS.get(metric.direction, '')}")
-            entries = dict(zip(column["method"], _entries(column, metric), strict=True))
+            shown = (e if intervals else replace(e, interval="") for e in _entries(column, metric))
+            entries = dict(zip(column["method"], shown, strict=True))
             columns.append([entries.get(method, Shown("")) for method in methods])
         body = [[Shown(names.get(m, m)), *row] for m, *row in zip(methods, *columns, strict=True)]
-        note = " ".join([_how_to_read(rows), *footnotes.get(str(dataset), ())])
+        note = " ".join([_how_to_read(rows, intervals), *footnotes.get(str(dataset), ())])
         yield Table(f"leaderboard-{dataset}", str(dataset), headings, body, note)
 
 
@@ -104,14 +106,14 @@ def _entries(rows: pd.DataFrame, metric: Metric) -> Iterator[Shown]:
         yield Shown(format(mean, style), mean, standing, interval)
 
 
-def _how_to_read(rows: pd.DataFrame) -> str:
+def _how_to_read(rows: pd.DataFrame, intervals: bool) -> str:
     least, most = rows["n"].min(), rows["n"].max()
     if not any(rows["covers"]):
         return f"There is one seed and so no interval, and differences may be noise. {_BOLD}"
     count = str(most) if least == most else f"{least} to {most}"
     behind = f"is the mean of {count} {rows['over'].iloc[0]}" if most > 1 else "has one seed"
-    words = [f"Each entry {behind}, with a 95% interval."]
-    if most > 1:
+    words = [f"Each entry {behind}{', with a 95% interval' * intervals}."]
+    if most > 1 and intervals:
         resampled = rows["covers"].str.contains(ROWS_ALONE).groupby(rows["heading"]).any()
         if resampled.all():
             words.append("It allows for the choice of test rows too.")
@@ -124,7 +126,8 @@ def _how_to_read(rows: pd.DataFrame) -> str:
             "differ by more."
         )
     if most > 1 and not all(rows["covers"]):
-        words.append("An entry without an interval has one seed, and is compared with no other.")
+        lone = "without an interval has one seed, and" if intervals else "with one seed"
+        words.append(f"An entry {lone} is compared with no other.")
     words += [
         _BOLD,
         "A † marks one that the test cannot tell apart from the best, though it may be worse.",
