@@ -20,7 +20,7 @@ from uqbench._report.contents import footnotes
 from uqbench._report.costs import per_fit
 from uqbench._report.figures import benchmark_views
 from uqbench._report.headlines import headlines
-from uqbench._report.labels import method_names
+from uqbench._report.labels import method_colors, method_names
 from uqbench._report.statistics import analyse
 from uqbench._report.tables import claims_table, cost_tables, leaderboards
 from uqbench._results.folder import Folder
@@ -72,6 +72,19 @@ def headline() -> str:
 def columns(folder: str, *words: str) -> str:
     """The leaderboard's columns with these headings, which commas separate."""
     return uqbench.table(RESULTS / folder, columns=" ".join(words).split(", "), intervals=False)
+
+
+def further_methods(*words: str) -> str:
+    """Those columns of the extended run, for the methods that the paper run does not have."""
+    manifest = read("extended")[0]
+    on_mnist = {name for name, record in manifest.methods.items() if "mnist" in record.settings}
+    methods = on_mnist - set(read("paper")[0].methods)
+    return uqbench.table(
+        RESULTS / "extended",
+        columns=" ".join(words).split(", "),
+        methods=[name for name in method_colors(manifest, REGISTRY) if name in methods],
+        intervals=False,
+    )
 
 
 def gap_recovered() -> str:
@@ -161,9 +174,9 @@ def toy(folder: str, *metrics: str) -> str:
         for name in metrics
         for region in ("inside", "outside")
     }
-    seeds = ", ".join(map(str, sorted(set(rows["seed"]))))
+    (seeds,) = set(rows.groupby("method")["seed"].nunique())
     table = pd.DataFrame(columns).rename(names(folder)).reset_index()
-    return f"{markdown(table)}\nMean over seeds {seeds}.\n"
+    return f"{markdown(table)}\nEach entry is the mean of {seeds} seeds.\n"
 
 
 def reference() -> str:
