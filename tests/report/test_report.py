@@ -142,4 +142,4 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
     assert set(leaders["covers"]) == {"test rows"}
     assert set(leaders.query("heading == 'AUROC MI'")["method"]) == set(methods[:2])
     table = Path("out/tables/leaderboard-mnist-5k.md").read_text()
-    assert all(words in table for words in ("another seed may fall", "perfectly calibrated"))
+    assert all(words in table for words in ("another seed may differ", "perfectly calibrated"))
