@@ -203,7 +203,7 @@ def uci() -> str:
             )
             worse = " (worse)" if mean > published[metric] + 2 * error else ""
             row[metric.upper()] = f"{mean:.2f} ± {error:.2f}{worse}"
-            row[f"published {metric.upper()}"] = f"{published[metric]:.2f}"
+            row[f"published {metric.upper()}"] = f"{published[metric]:.2f}".replace("nan", "")
         rows.append(row)
     return markdown(pd.DataFrame(rows).replace({"method": names("extended")}))
 
