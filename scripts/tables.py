@@ -69,22 +69,19 @@ def headline() -> str:
     )
 
 
-def columns(folder: str, *words: str) -> str:
+def columns(folder: str, *words: str, methods: list[str] | None = None) -> str:
     """The leaderboard's columns with these headings, which commas separate."""
-    return uqbench.table(RESULTS / folder, columns=" ".join(words).split(", "), intervals=False)
+    headings = " ".join(words).split(", ")
+    return uqbench.table(RESULTS / folder, columns=headings, methods=methods, intervals=False)
 
 
 def further_methods(*words: str) -> str:
     """Those columns of the extended run, for the methods that the paper run does not have."""
     manifest = read("extended")[0]
     on_mnist = {name for name, record in manifest.methods.items() if "mnist" in record.settings}
-    methods = on_mnist - set(read("paper")[0].methods)
-    return uqbench.table(
-        RESULTS / "extended",
-        columns=" ".join(words).split(", "),
-        methods=[name for name in method_colors(manifest, REGISTRY) if name in methods],
-        intervals=False,
-    )
+    further = on_mnist - set(read("paper")[0].methods)
+    in_order = [name for name in method_colors(manifest, REGISTRY) if name in further]
+    return columns("extended", *words, methods=in_order)
 
 
 def gap_recovered() -> str:
