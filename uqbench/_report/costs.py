@@ -48,7 +48,7 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Registry) -> pd.D
 def quality_against_cost(
     columns: Sequence[Column], costs: pd.DataFrame, manifest: Manifest, looks: plotting.PlotData
 ) -> Figure | None:
-    """A row of panels for each main measure of quality. Times are those of one kind of machine."""
+    """A row of panels for each main measure of quality, with the times of one kind of machine."""
     chosen = {  # of a measure on several unfamiliar sets, the last
         (column.key["dataset"], column.key["metric"], column.key["condition"]): column
         for column in columns
@@ -58,12 +58,15 @@ def quality_against_cost(
         return None
     figure = Figure(figsize=(11, max(0.8 + 2.1 * len(chosen), 3.6)))
     grid = figure.subplots(len(chosen), len(AXES), squeeze=False, sharey="row")
-    machine = costs["machine"].value_counts().idxmax()
-    timed = costs[costs["machine"] == machine]
     for ((dataset, metric, _), column), panels in zip(chosen.items(), grid, strict=True):
-        means = column.rows.groupby(["dataset", "method"])["value"].mean().reset_index()
+        means = column.rows.groupby("method")["value"].mean().reset_index()
+        fits = means.merge(costs[costs["dataset"] == dataset])
+        timed = fits[fits["machine"].isin(fits["machine"].mode().tail(1))]
+        if len(timed) < len(fits):
+            machine = timed["machine"].iloc[0]
+            panels[0].set_title(f"Times only of the fits on {machine}", loc="left", fontsize=9)
         for (cost, label), panel in zip(AXES.items(), panels, strict=True):
-            rows = means.merge(timed if cost.endswith("_seconds") else costs)
+            rows = timed if cost.endswith("_seconds") else fits
             for method, x, y in zip(rows["method"], rows[cost], rows["value"], strict=True):
                 panel.plot(max(x, 0.01), y, **looks.mark(method))
             decades = np.log10(rows[cost].clip(lower=0.01)) if len(rows) else np.zeros(1)
@@ -77,6 +80,5 @@ def quality_against_cost(
         method: color for method, color in looks.colors.items() if method in {*costs["method"]}
     }
     plotting.legend(figure, replace(looks, colors=costed))
-    only = f"\nTimes are shown only for fits on {machine}" if len(timed) < len(costs) else ""
-    figure.suptitle(f"Quality against cost (better is up and to the left){only}")
+    figure.suptitle("Quality against cost (better is up and to the left)")
     return figure
