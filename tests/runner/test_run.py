@@ -192,3 +192,10 @@ def test_a_label_can_start_from_an_earlier_one():
 @pytest.mark.parametrize("seeds", ["0-2,7", ["7", " 0 - 2"], [7, 0, "1-2", 2], iter([0, 1, 2, 7])])
 def test_seeds_take_ranges(seeds):
     assert make_request(None, {}, seeds=seeds).seeds == [0, 1, 2, 7]
+
+
+def test_one_warning_names_all_whose_settings_go_unused(cli):
+    settings = ["--set=bbb.steps=5", "--set=mnf.steps=5", "--set=map.steps=5"]
+    result = cli("run", "--methods=map", "--benchmarks=toy-regression", *settings, "--dry-run")
+    (warning,) = (line for line in result.err.splitlines() if "not in this run" in line)
+    assert warning.endswith(": bbb, mnf")

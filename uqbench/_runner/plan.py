@@ -91,8 +91,8 @@ class Planner:
         manifest.revisions |= {name: self.datasets.revision(name) for name in manifest.datasets}
         manifest.revisions = dict(sorted(manifest.revisions.items()))
         used = {*labels, *manifest.revisions, *(request.labels.get(name) for name in labels)}
-        for owner in () if request.is_part else sorted(request.settings.keys() - used):
-            logger.warning("the settings of %s have no effect: it is not in this run", owner)
+        if not request.is_part and (unused := sorted(request.settings.keys() - used)):
+            logger.warning("these have settings, but are not in this run: %s", ", ".join(unused))
         for dataset in () if request.is_part else request.tuned:
             if dataset not in manifest.datasets:
                 logger.warning(
