@@ -59,7 +59,7 @@ def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
 
 
 def headline() -> str:
-    methods = ["deep-ensemble", "mc-dropout", "mnf", "bbb", "bbh", "map"]
+    methods = ["deep-ensemble", "plain-ensemble", "mc-dropout", "mnf", "bbb", "bbh", "map"]
     return uqbench.table(
         RESULTS / "paper",
         columns=["accuracy", "NLL", "AUROC entropy", "FGSM 0.1"],
@@ -86,8 +86,10 @@ def further_methods(*words: str) -> str:
 
 def gap_recovered() -> str:
     rows = read("cifar")[1]["metrics"].query("benchmark == 'calibration' and condition == ''")
-    nll = rows.query("metric == 'nll'").groupby("method")["value"].mean()
-    share = (nll["map"] - nll["adversarial-hypernet-plus"]) / (nll["map"] - nll["deep-ensemble"])
+    by_seed = rows.query("metric == 'nll'").pivot(index="seed", columns="method", values="value")
+    shared = by_seed[["map", "adversarial-hypernet-plus", "deep-ensemble"]].dropna()
+    single, plus, ensemble = shared.mean()
+    share = (single - plus) / (single - ensemble)
     return f"Plus recovers {share:.0%} of the gap in NLL between MAP and the ensemble.\n"
 
 
@@ -107,7 +109,8 @@ def paper_figures() -> str:
         times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in own)
         rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
     table = _markdown.table(["Figure", "Command", "Training", "Scoring"], rows)
-    return f"{table}\nThe times are for one core of an AMD EPYC. A run uses all of your cores.\n"
+    note = "The times are our fastest on one core of an AMD EPYC. A run uses all of your cores."
+    return f"{table}\n{note}\n"
 
 
 def held_out_seeds() -> str:
@@ -189,18 +192,18 @@ def reference() -> str:
 
 def uci() -> str:
     tables = read("extended")[1]
-    ours, rows = tables["uci-regression"].groupby(["dataset", "method"]), []
-    for published in tables["uci-regression-published"].to_dict("records"):
-        row = {"data set": published["dataset"], "method": published["method"]}
-        splits = ours.get_group(tuple(row.values()))
+    key, rows = ["dataset", "method"], []
+    scores = tables["uci-regression"].merge(
+        tables["uci-regression-published"], how="left", on=key, suffixes=("", "_published")
+    )
+    for (dataset, method), splits in scores.groupby(key):
+        row = {"data set": dataset, "method": method}
         for metric in ("rmse", "nll"):
-            mean, error = (
-                splits[metric].to_numpy().mean(),
-                splits[metric].std() / len(splits) ** 0.5,
-            )
-            worse = " (worse)" if mean > published[metric] + 2 * error else ""
+            mean, error = splits[metric].mean(), splits[metric].std() / len(splits) ** 0.5
+            published = splits[f"{metric}_published"].iloc[0]
+            worse = " (worse)" if mean > published + 2 * error else ""
             row[metric.upper()] = f"{mean:.2f} ± {error:.2f}{worse}"
-            row[f"published {metric.upper()}"] = f"{published[metric]:.2f}".replace("nan", "")
+            row[f"published {metric.upper()}"] = f"{published:.2f}".replace("nan", "")
         rows.append(row)
     return markdown(pd.DataFrame(rows).replace({"method": names("extended")}))
 
