@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ import torch
 from support import copy_plugins, edit, manifest, result_files, tiny
 
 from uqbench import InputError
+from uqbench._runner import progress
 from uqbench._runner.request import make_request
 
 SHORT_MAP = "--set=map.steps=10"
@@ -160,6 +163,25 @@ def test_a_config_file_runs_one_method_under_several_labels(cli):
     assert methods_in() == {"NA", "same", "jitter"}
     settings = manifest()["methods"]["NA"]["settings"]["blobs"]
     assert (settings["steps"], settings["batch_size"], manifest()["seeds"]) == (4, 8, [3])
+
+
+def test_the_plan_names_each_job_by_its_label(cli):
+    Path("run.toml").write_text('[labels]\nshort = "map"\n[settings]\nshort.steps = 2')
+    run = ["run", "--config=run.toml", "--methods=short,map", "--benchmarks=calibration"]
+    lines = cli(*run, "--dry-run").out.splitlines()
+    assert len(set(lines)) == len(lines)
+    assert "run     fit short on mnist-5k, seed 0" in lines
+    assert "run     predict test for calibration with short on mnist-5k, seed 0" in lines
+
+
+@pytest.mark.usefixtures("capsys")
+def test_a_captured_log_gets_a_line_a_minute_about_a_long_fit(monkeypatch, caplog):
+    clock = SimpleNamespace(monotonic=iter(range(0, 200, 20)).__next__)
+    monkeypatch.setattr(progress, "time", clock)
+    with caplog.at_level("INFO", "uqbench"), closing(progress.Bars(1)) as bars:
+        for step in range(0, 5000, 500):
+            bars.advance("key", "fit map", step, 5000)
+    assert caplog.messages == [f"fit map: step {n} of 5,000" for n in ("1,500", "3,000", "4,500")]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,8 @@ class Graph:
         self._training_digests: dict[str, str] = {}
         self._fit_features: dict[str, dict[str, Node]] = {}
 
-    def fit(self, recipe: Recipe, posed: Posed, seed: int | str) -> Node:
+    def fit(self, recipe: Recipe, posed: Posed, seed: int | str, label: str = "") -> Node:
+        """`label` is only for titles, so labels with equal settings share the node."""
         name, plugin, split = recipe.cls.name, self._registry.methods[recipe.cls.name], posed.split
         job = FitJob(
             method=plugin.reference,
@@ -100,7 +101,7 @@ class Graph:
             (name, job.network.name), plugin.sources, posed.network.sources, job=FitJob
         )
         facts = plugin.revision, recorded(recipe), job.network.name, posed.revision, job.budget
-        title = f"fit {name} on {_place(split, seed)}"
+        title = f"fit {label or name} on {_place(split, seed)}"
         return self._node(
             "fit", title, job, code, needs, facts, self._training_digests[split.digest]
         )
@@ -112,7 +113,7 @@ class Graph:
         method, split = self._registry.methods[name].reference, posed.split
         job_seed = derive_seed(seed, split.name, split.number, name, word)
         job = PredictJob(method, posed.network.choice, x.x, draws, job_seed, self._device)
-        title = f"predict {x.title} for {word} with {name} on {_place(split, seed)}"
+        title = f"predict {x.title} for {word} with {fit.title.removeprefix('fit ')}"
         needs = {"model": fit, **self._features(posed, "x", x)}
         return self._node("prediction", title, job, fit.code, needs, draws, x.digest)
 

@@ -255,7 +255,7 @@ class Planner:
     def _node(self, arena: _Arena, recipe: Recipe, cell: Cell) -> Node:
         graph, benchmark, posed = self.graph, arena.benchmark, arena.posed
         split, name = posed.split, recipe.cls.name
-        needs = {"model": graph.fit(recipe, posed, cell.seed)}
+        needs = {"model": graph.fit(recipe, posed, cell.seed, cell.method)}
         if arena.reference:
             needs["reference"] = graph.fit(arena.reference, posed, "reference")
         for key, x in arena.clean_inputs.items():

@@ -1,10 +1,13 @@
-"""Progress on standard error: bars on a terminal, and a line for each job elsewhere."""
+"""Progress on standard error: bars on a terminal, and lines of text elsewhere."""
 
 import logging
+import time
 from typing import NoReturn
 
 from tqdm import tqdm
 
+LINE_SECONDS = 60
+"""Between the lines about one running job, where there are no bars."""
 logger = logging.getLogger("uqbench")
 
 
@@ -13,6 +16,7 @@ class Bars:
         self._total = tqdm(total=jobs, desc="jobs", unit="job", disable=None, leave=False)
         self._jobs, self._finished = jobs, 0
         self._running: dict[str, tqdm[NoReturn]] = {}
+        self._told_at: dict[str, float] = {}
 
     def advance(self, key: str, title: str, step: int, steps: int) -> None:
         if key not in self._running:
@@ -22,6 +26,10 @@ class Bars:
         bar = self._running[key]
         bar.total = steps
         bar.update(step - bar.n)
+        now = time.monotonic()
+        if bar.disable and now - self._told_at.setdefault(key, now) >= LINE_SECONDS:
+            self._told_at[key] = now
+            logger.info("%s: step %s of %s", title, f"{step:,}", f"{steps:,}")
 
     def finish(self, key: str, message: str | None) -> None:
         if key in self._running:
