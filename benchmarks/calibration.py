@@ -171,9 +171,11 @@ class Calibration(Benchmark):
             accuracy, ece = means[method, "accuracy"], means[method, "ece"]
             panel.title.set_text(f"{data.title(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
             chance = f"ECE if calibrated:\n{ece_by_chance(rows).mean():.4f}"
-            panel.text(
-                0.97, 0.03, chance, ha="right", color="0.3", size=7.5, transform=panel.transAxes
-            )
+            look = {"color": "0.3", "size": 7.5, "transform": panel.transAxes}
+            if ((x > 0.5) & (low < 0.15)).any():  # the lower right corner is taken
+                panel.text(0.03, 0.97, chance, look, va="top")
+            else:
+                panel.text(0.97, 0.03, chance, look, ha="right")
         seeds = f"over {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
             f"Reliability on {data.dataset}, with 95% binomial intervals ({seeds})\n"
@@ -196,7 +198,8 @@ class Calibration(Benchmark):
         figure = Figure(figsize=(8.5, 4.8))
         panel, shown = figure.subplots(), risk[risk["coverage"] >= start]
         plotting.lines(panel, data, shown, "coverage", "risk")
-        panel.set_ylim(floor, 1.3 * max(means["risk"].max(), 2 * floor))
+        bottom = max(floor, means["risk"].min() / 1.3)
+        panel.set_ylim(bottom, 1.3 * max(means["risk"].max(), 2 * floor))
         panel.set(xlabel="share answered", ylabel="error rate", yscale="log", xlim=(start, 1))
         panel.set_title(f"Selective prediction on {data.dataset}\n({data.caption})")
         plotting.legend(figure, data)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from support import ROOT, snapshot, tiny
 
 import uqbench
@@ -19,7 +20,7 @@ from uqbench._plugins.registry import Registry
 from uqbench._report.figures import house_style, warn_of_missing_glyphs
 from uqbench._report.labels import Style
 
-PAPER = "published:paper"
+PAPER, GAME = "published:paper", ROOT / "results/published/studies/cifar-game"
 METRICS = pd.read_csv(ROOT / "results/published/paper/metrics.csv", keep_default_na=False)
 AWKWARD = "[λ_1] 50% & $5 {x} #2 ~ ^ \\ <a|b> *"
 
@@ -86,6 +87,16 @@ def test_the_risk_curves_axis_shows_the_best_methods_rare_errors(figures):
     best = dict(panel.lines[2].get_xydata())[0.98]
     height = panel.transAxes.inverted().transform(panel.transData.transform((0.98, best)))[1]
     assert 0.25 < height < 0.75
+
+
+def test_the_calibration_figures_suit_methods_that_often_err():
+    figures = uqbench.plot(GAME, methods=["paper-wide", "deep-noise", "gumbel"])
+    (panel,) = figures["calibration-risk"].axes
+    assert panel.get_ylim()[0] > min(line.get_ydata().min() for line in panel.lines) / 2
+    for panel in figures["calibration"].axes[:3]:
+        caption = panel.texts[0].get_window_extent()
+        intervals = map(panel.transData.transform, panel.collections[0].get_segments())
+        assert not any(caption.overlaps(Bbox(ends)) for ends in intervals)
 
 
 def many(count, name="method {}"):
@@ -168,6 +179,25 @@ def test_a_column_with_a_condition_can_be_renamed(cli):
     column = "fgsm:accuracy:attack=mean-sign;epsilon=0.2"
     result = cli("table", PAPER, f"--columns={column}", f"--name={column}=At $ε=0.2$")
     assert cells(result.out)[0] == ["method", r"At \$ε=0.2\$ ↑"]
+
+
+@pytest.mark.parametrize(
+    ("methods", "marks"),
+    [
+        (["map"], ""),
+        (["deep-ensemble", "paper-discriminator"], "*"),
+        (["deep-ensemble", "plain-ensemble"], "*†"),
+    ],
+)
+def test_a_tables_note_explains_only_the_marks_that_it_has(methods, marks):
+    rows, note = uqbench.table(PAPER, columns="accuracy", methods=methods).split("\n\n")
+    assert ("*" in rows, "†" in rows) == ("*" in marks, "†" in marks)
+    assert ("bold" in note, "†" in note) == ("*" in marks, "†" in marks)
+
+
+def test_a_table_says_when_it_scores_validation_rows():
+    assert "validation rows" in uqbench.table(GAME)
+    assert "validation rows" not in uqbench.table(PAPER, columns="accuracy")
 
 
 def test_a_table_without_intervals_does_not_speak_of_them():

@@ -14,7 +14,10 @@ from uqbench._report.statistics import ROWS_ALONE
 from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import Manifest
 
-_BOLD = "The best entry is bold."
+_MARKS = {
+    "best": "The best entry is bold.",
+    "tied": "A † marks one that the test cannot tell apart from the best, though it may be worse.",
+}
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
 
 
@@ -89,7 +92,11 @@ def leaderboards(
             entries = dict(zip(column["method"], shown, strict=True))
             columns.append([entries.get(method, Shown("")) for method in methods])
         body = [[Shown(names.get(m, m)), *row] for m, *row in zip(methods, *columns, strict=True)]
-        note = " ".join([_how_to_read(rows, intervals), *footnotes.get(str(dataset), ())])
+        words = [_how_to_read(rows, intervals)]
+        words += [text for standing, text in _MARKS.items() if standing in {*rows["standing"]}]
+        if manifest.scores_validation_rows(str(dataset)):
+            words.insert(0, "The validation rows stand in for the test rows here.")
+        note = " ".join([*words, *footnotes.get(str(dataset), ())])
         yield Table(f"leaderboard-{dataset}", str(dataset), headings, body, note)
 
 
@@ -109,7 +116,7 @@ def _entries(rows: pd.DataFrame, metric: Metric) -> Iterator[Shown]:
 def _how_to_read(rows: pd.DataFrame, intervals: bool) -> str:
     least, most = rows["n"].min(), rows["n"].max()
     if not any(rows["covers"]):
-        return f"There is one seed and so no interval, and differences may be noise. {_BOLD}"
+        return "There is one seed and so no interval, and differences may be noise."
     count = str(most) if least == most else f"{least} to {most}"
     behind = f"is the mean of {count} {rows['over'].iloc[0]}" if most > 1 else "has one seed"
     words = [f"Each entry {behind}{', with a 95% interval' * intervals}."]
@@ -128,10 +135,6 @@ def _how_to_read(rows: pd.DataFrame, intervals: bool) -> str:
     if most > 1 and not all(rows["covers"]):
         lone = "without an interval has one seed, and" if intervals else "with one seed"
         words.append(f"An entry {lone} is compared with no other.")
-    words += [
-        _BOLD,
-        "A † marks one that the test cannot tell apart from the best, though it may be worse.",
-    ]
     return " ".join(words)
 
 

@@ -159,6 +159,12 @@ class Manifest(pydantic.BaseModel):
         limit = record.protocol.settings.get("images") if record else None
         return int(min(rows, limit) if isinstance(limit, int) else rows)
 
+    def scores_validation_rows(self, dataset: str) -> bool:
+        """A data set that can keep its test rows out of a run calls that setting `score_on`."""
+        return bool(
+            self.datasets.get(dataset, {}).get("settings", {}).get("score_on") == "validation"
+        )
+
     def used_environments(self) -> list[Environment]:
         """Those behind the results, the commonest first."""
         counts = Counter(origin.environment for c in self.completed for origin in (c.fit, c.score))
