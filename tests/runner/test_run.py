@@ -167,11 +167,11 @@ def test_a_config_file_runs_one_method_under_several_labels(cli):
 
 def test_the_plan_names_each_job_by_its_label(cli):
     Path("run.toml").write_text('[labels]\nshort = "map"\n[settings]\nshort.steps = 2')
-    run = ["run", "--config=run.toml", "--methods=short,map", "--benchmarks=calibration"]
+    run = ["run", "--config=run.toml", "--methods=short,map", "--benchmarks=conformal"]
     lines = cli(*run, "--dry-run").out.splitlines()
     assert len(set(lines)) == len(lines)
     assert "run     fit short on mnist-5k, seed 0" in lines
-    assert "run     predict test for calibration with short on mnist-5k, seed 0" in lines
+    assert "run     predict test for conformal with short on mnist-5k, seed 0" in lines
 
 
 @pytest.mark.usefixtures("capsys")

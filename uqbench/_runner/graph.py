@@ -13,6 +13,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from uqbench._backends.backbone import OnBackbone
+from uqbench._interfaces.benchmark import Benchmark
 from uqbench._interfaces.settings import as_json
 from uqbench._interfaces.task import Rows, Task, task_digest
 from uqbench._plugins.hashes import source_hash
@@ -107,13 +108,14 @@ class Graph:
         )
 
     def prediction(
-        self, fit: Node, name: str, posed: Posed, seed: int, word: str, draws: int, x: CleanInput
+        self, fit: Node, name: str, posed: Posed, seed: int, benchmark: Benchmark, x: CleanInput
     ) -> Node:
-        """`word` joins the seed, so benchmarks that give the same one share the node."""
+        """Benchmarks with the same `draws_seed` and number of draws share the node."""
+        word, draws = benchmark.draws_seed, benchmark.config.draws
         method, split = self._registry.methods[name].reference, posed.split
         job_seed = derive_seed(seed, split.name, split.number, name, word)
         job = PredictJob(method, posed.network.choice, x.x, draws, job_seed, self._device)
-        title = f"predict {x.title} for {word} with {fit.title.removeprefix('fit ')}"
+        title = f"predict {x.title} for {benchmark.name} with {fit.title.removeprefix('fit ')}"
         needs = {"model": fit, **self._features(posed, "x", x)}
         return self._node("prediction", title, job, fit.code, needs, draws, x.digest)
 

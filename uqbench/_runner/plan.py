@@ -259,9 +259,8 @@ class Planner:
         if arena.reference:
             needs["reference"] = graph.fit(arena.reference, posed, "reference")
         for key, x in arena.clean_inputs.items():
-            draws = benchmark.draws_seed, benchmark.config.draws
             needs[PREDICTION + key] = graph.prediction(
-                needs["model"], name, posed, cell.seed, *draws, x
+                needs["model"], name, posed, cell.seed, benchmark, x
             )
         job = ScoreJob(
             benchmark=self.registry.benchmarks[benchmark.name].reference,
