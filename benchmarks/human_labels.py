@@ -60,6 +60,11 @@ class HumanLabels(Benchmark):
         return {}
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
+        if len(task.validation) and torch.equal(task.test.x, task.validation.x):
+            raise InputError(
+                f"{self.name} would score test images, although {task.name} is set to score on "
+                "validation images; choose the other benchmarks with --benchmarks"
+            )
         for name, other in others.items():
             if (other.classes or other.test.y.shape[1]) != task.classes:
                 raise InputError(

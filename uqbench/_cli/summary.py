@@ -9,6 +9,7 @@ from uqbench._report.headlines import headlines
 from uqbench._report.labels import method_names
 from uqbench._report.output import Written
 from uqbench._report.problems import problems
+from uqbench._report.tables import ON_VALIDATION_ROWS
 from uqbench._report.verdict import data_warnings, verdict
 from uqbench._results.provenance import provenance_notes
 from uqbench._results.tables import typed
@@ -37,6 +38,8 @@ def of_folder(written: Written, jobs: str = "") -> str:
         table = pd.DataFrame(columns).sort_index().rename(method_names(manifest, written.registry))
         table = table.rename_axis(index=None, columns=dataset)
         lines += [table.to_string(float_format=_number, na_rep="-", line_width=132), ""]
+        if manifest.scores_validation_rows(dataset):
+            lines.insert(-1, ON_VALIDATION_ROWS)
     lines += [f"{jobs}Wrote:", *(f"  {path}" for path in dict.fromkeys(map(_shown, written.paths)))]
     lines += [f"Note: {note}" for note in provenance_notes(manifest)]
     lines += [*problems(manifest), *(f"Failed: {reason}" for reason in written.failures)]

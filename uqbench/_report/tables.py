@@ -14,6 +14,7 @@ from uqbench._report.statistics import ROWS_ALONE
 from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import Manifest
 
+ON_VALIDATION_ROWS = "The validation rows stand in for the test rows here."
 _MARKS = {
     "best": "The best entry is bold.",
     "tied": "A † marks one that the test cannot tell apart from the best, though it may be worse.",
@@ -95,7 +96,7 @@ def leaderboards(
         words = [_how_to_read(rows, intervals)]
         words += [text for standing, text in _MARKS.items() if standing in {*rows["standing"]}]
         if manifest.scores_validation_rows(str(dataset)):
-            words.insert(0, "The validation rows stand in for the test rows here.")
+            words.insert(0, ON_VALIDATION_ROWS)
         note = " ".join([*words, *footnotes.get(str(dataset), ())])
         yield Table(f"leaderboard-{dataset}", str(dataset), headings, body, note)
 
