@@ -27,7 +27,7 @@ from uqbench._results.folder import Folder
 from uqbench._results.manifest import Cell, Manifest
 from uqbench._results.merge import only
 from uqbench._results.tables import typed
-from uqbench._runner.estimate import COSTS, fit_key
+from uqbench._runner.estimate import COSTS, fit_keys
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results" / "published"
@@ -219,16 +219,27 @@ def file(name: str, *columns: str) -> str:
     return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
 
 
+def teachers_seconds(costs: pd.DataFrame) -> pd.Series:
+    """For each row, its teacher's time in the same run, or else that teacher's fastest, or 0."""
+    run = ["folder", "seed", "split"]
+    times = costs.groupby([*run, "fit"])["training_seconds"].max()
+    beside = costs.join(times.rename("taught"), on=[*run, "teacher"])["taught"]
+    return beside.fillna(costs["teacher"].map(times.groupby("fit").min())).fillna(0)
+
+
 def published_costs() -> str:
     """What `--dry-run` estimates from: the fastest seed's cost of each fit and benchmark."""
     parts = []
     for folder in sorted(path.parent for path in RESULTS.rglob("manifest.json")):
         manifest, tables = read(str(folder))
         cells = map(Cell._make, tables["costs"][list(Cell._fields)].itertuples(index=False))
-        parts.append(tables["costs"].assign(fit=[fit_key(manifest, cell) for cell in cells]))
+        fits, teachers = zip(*([*fit_keys(manifest, c), ""][:2] for c in cells), strict=True)
+        parts.append(tables["costs"].assign(folder=str(folder), fit=fits, teacher=teachers))
+    costs = pd.concat(parts, ignore_index=True)
+    costs["training_seconds"] -= teachers_seconds(costs).clip(upper=costs["training_seconds"])
     key = ["dataset", "method", "benchmark", "fit"]
     times = ["training_seconds", "prediction_seconds"]
-    by_seed = pd.concat(parts).groupby([*key, "seed"])[times].mean()
+    by_seed = costs.groupby([*key, "seed"])[times].mean()
     return by_seed.groupby(key).min().to_csv(float_format="%.1f", lineterminator="\n")
 
 

@@ -1,7 +1,9 @@
 """A profile's settings for the built-in plug-ins, which `cifar` has."""
 
+import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from support import ROOT, houses
@@ -97,6 +99,25 @@ def test_scoring_on_validation_rows_never_reads_the_test_images(monkeypatch):
     task = cifar.CIFAR10(cifar.Config("validation")).load(Path(), 0)
     assert (len(task.train), len(task.test)) == (90, 10)
     assert torch.equal(task.test.x, task.validation.x)
+
+
+def test_a_run_on_validation_rows_says_so_and_refuses_the_votes_on_test_images(cli):
+    run = ["run", "--profile=cifar", "--set=cifar10.score_on=validation", "--methods=map"]
+    refused = cli(*run, "--dry-run")
+    assert (refused.status, "human-labels would score test images" in refused.err) == (2, True)
+    result = cli(*run, "--benchmarks=calibration", "--set=map.steps=1", "--jobs=1", "--out=out")
+    assert "The validation rows stand in for the test rows" in result.out
+    assert "in the figures, are the validation rows" in Path("out/report.html").read_text()
+
+
+def test_the_estimate_counts_a_shared_teacher_once(cli):
+    costs = pd.read_csv(ROOT / "results/published/studies/cifar-plus/costs.csv", index_col="method")
+    teacher, pupils = costs.loc["deep-ensemble", "training_seconds"], len(costs) - 2
+    spent = costs[["training_seconds", "prediction_seconds"]].to_numpy().sum() - pupils * teacher
+    out = cli("run", f"--config={ROOT}/studies/cifar-plus.toml", "--dry-run", "--jobs=1").out
+    hours = float(re.search(r"about ([\d.]+) hours", out)[1])
+    assert hours == pytest.approx(spent / 3600, rel=0.25)
+    assert "no published time" not in out
 
 
 def test_padded_digits_are_the_digits_in_the_middle_of_three_channels():

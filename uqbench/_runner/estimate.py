@@ -1,15 +1,19 @@
 """Estimates a run's time from the costs of the published runs.
 
 `published_costs.csv` holds them, so that an installed copy has them too. `make tables` writes it.
+There, a pupil's time leaves out its teacher's, unless no published run has that teacher alone.
 """
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from uqbench._results.identity import REQUIRES
 from uqbench._results.manifest import Cell, Manifest
 from uqbench._runner.plan import Plan
 from uqbench._runner.schedule import Schedule
@@ -22,33 +26,45 @@ class TimeEstimate:
     seconds: float
     """On one core."""
     longest: float
+    """Of the chains of jobs that must wait for one another."""
     unknown: list[str]
     """The methods with jobs that no published run had."""
 
 
-def fit_key(manifest: Manifest, cell: Cell) -> str:
-    """Equal for fits of one method, with the same settings, data set and network."""
+def fit_keys(manifest: Manifest, cell: Cell) -> list[str]:
+    """The key of the cell's fit, and then those of its teachers, the nearest first.
+
+    Keys are equal for fits of one method, with the same settings, data set and network.
+    """
     record = manifest.methods[cell.method]
     network = manifest.benchmarks[cell.benchmark].protocol.networks[cell.dataset]
-    facts = json.dumps([record.method, record.settings[cell.dataset], cell.dataset, network])
-    return hashlib.sha256(facts.encode()).hexdigest()[:12]
+
+    def keys(method: str, settings: Mapping[str, Any]) -> Iterator[str]:
+        facts = json.dumps([method, settings, cell.dataset, network])
+        yield hashlib.sha256(facts.encode()).hexdigest()[:12]
+        for name, teacher in settings.items():
+            if name.startswith(REQUIRES):
+                yield from keys(name.removeprefix(REQUIRES), teacher["settings"])
+
+    return list(keys(record.method, record.settings[cell.dataset]))
 
 
 def estimate(plan: Plan, schedule: Schedule) -> TimeEstimate:
     published = pd.read_csv(COSTS, dtype={"fit": str})
     training = published.groupby("fit")["training_seconds"].mean().to_dict()
     scoring = published.groupby(["fit", "benchmark"])["prediction_seconds"].mean().to_dict()
-    seconds, teachers, unknown = {}, set(), set()
+    seconds: dict[str, float] = {}
+    longest, unknown = 0.0, set()
     for cell, node in plan.cells.items():
-        fit, key = node.needs["model"], fit_key(plan.manifest, cell)
-        for job, cost in ((fit, training.get(key)), (node, scoring.get((key, cell.benchmark)))):
-            if job.key not in schedule.pending:
-                continue
-            if cost is None:
-                unknown.add(cell.method)
-            else:
-                seconds[job.key] = cost
-        if fit.key in seconds:  # a pupil's published time includes its teacher's
-            teachers |= {need.key for need in fit.needs.values()}
-    times = [cost for key, cost in seconds.items() if key not in teachers]
-    return TimeEstimate(sum(times), max(times, default=0), sorted(unknown))
+        fit, keys = node.needs["model"], fit_keys(plan.manifest, cell)
+        costs = {node.key: scoring.get((keys[0], cell.benchmark)), fit.key: training.get(keys[0])}
+        for key in keys[1:]:
+            fit = fit.needs["teacher"]
+            costs[fit.key] = training.get(key, 0)
+        pending = {job: cost for job, cost in costs.items() if job in schedule.pending}
+        known = {job: cost for job, cost in pending.items() if cost is not None}
+        if len(known) < len(pending):
+            unknown.add(cell.method)
+        seconds |= known
+        longest = max(longest, sum(known.values()))
+    return TimeEstimate(sum(seconds.values()), longest, sorted(unknown))
