@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import pytest
+from support import bars, save_images
 
 from uqbench._report import verdict
 from uqbench._report.statistics import NOT_SEPARABLE
@@ -46,3 +47,13 @@ def sentences(**nll):
 def test_it_says_which_to_use_how_surely_and_against_what(nll, phrases):
     text = sentences(**nll)
     assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+def test_an_nll_under_shift_is_not_taken_for_the_clean_one(cli):
+    save_images("images/flat", bars(20, False))
+    save_images("images/upright", bars(21, True))
+    run = ["run", "--data=images", "--methods=map,mc-dropout", "--benchmarks=corruption-shift"]
+    settings = ["map.steps=2", "mc-dropout.steps=2", "own-data.splits=1", "own-data.select=false"]
+    out = cli(*run, *(f"--set={one}" for one in settings), "--jobs=1").out
+    assert "corrupted NLL" in out
+    assert "lowest NLL" not in out

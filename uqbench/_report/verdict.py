@@ -25,15 +25,16 @@ class _Ranking:
 
 
 def verdict(run: Run, registry: Registry) -> list[str]:
-    """By the NLL, with the leaderboard's own comparisons. Empty for built-in data sets."""
-    manifest, wanted = run.manifest, (OWN_DATA, OWN_DATA, "nll")
+    """By the NLL on clean rows, with the leaderboard's comparisons. Empty for built-in data."""
+    manifest = run.manifest
+    wanted = {"dataset": OWN_DATA, "eval_dataset": OWN_DATA, "metric": "nll", "condition": ""}
     if OWN_DATA not in manifest.datasets:
         return []
     tables = {name: typed(table) for name, table in run.tables.items()}
     columns = [
         column
         for column in headlines(tables["metrics"], manifest, registry)
-        if (column.key["dataset"], column.key["eval_dataset"], column.key["metric"]) == wanted
+        if wanted.items() <= column.key.items()
     ]
     leaders, pairs = analyse(columns[:1], manifest, tables)
     if len(leaders) < 2:
