@@ -17,6 +17,7 @@ from support import ROOT, snapshot, tiny
 import uqbench
 from uqbench import InputError, plotting
 from uqbench._plugins.registry import Registry
+from uqbench._report.costs import on_main_machine
 from uqbench._report.figures import house_style, warn_of_missing_glyphs
 from uqbench._report.labels import Style
 
@@ -97,6 +98,15 @@ def test_the_calibration_figures_suit_methods_that_often_err():
         caption = panel.texts[0].get_window_extent()
         intervals = map(panel.transData.transform, panel.collections[0].get_segments())
         assert not any(caption.overlaps(Bbox(ends)) for ends in intervals)
+
+
+@pytest.mark.parametrize(
+    ("machines", "main"), [("aabb", "b"), ("bbaa", "a"), ("aaab", "a"), ("", "")]
+)
+def test_times_are_those_of_the_machine_with_most_methods_and_then_of_the_fastest(machines, main):
+    seconds = [9.0, 8.0, 2.0, 1.0][: len(machines)]
+    fits = pd.DataFrame({"machine": list(machines), "training_seconds": seconds})
+    assert set(on_main_machine(fits)["machine"]) == set(main)
 
 
 def many(count, name="method {}"):

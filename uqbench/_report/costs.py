@@ -46,8 +46,12 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Registry) -> pd.D
 
 
 def on_main_machine(fits: pd.DataFrame) -> pd.DataFrame:
-    """Those of one data set's fits that ran on the kind of machine with the most of them."""
-    return fits[fits["machine"].isin(fits["machine"].mode().tail(1))]
+    """Those of one data set's fits that ran on the kind of machine with the most of them.
+
+    Of several such kinds, it takes the fastest, whose times other work has disturbed least.
+    """
+    seconds = fits.groupby("machine")["training_seconds"].sum()[fits["machine"].mode()]
+    return fits[fits["machine"].isin(seconds.nsmallest(1).index)]
 
 
 def quality_against_cost(
