@@ -81,7 +81,7 @@ class CorruptionShift(Benchmark):
                 panel.set(ylabel=label, xticks=sorted(set(rows["strength"])))
                 panel.label_outer()
         for panel in grid[:, 0]:
-            panel.set_ylim(bottom=0)
+            panel.set_ylim(0, 1.03 * panel.get_ylim()[1])  # room for the markers of a flat line
         plotting.legend(figure, data)
         figure.suptitle(f"Corrupted test images of {data.dataset} ({data.caption})")
         return figure
