@@ -32,7 +32,15 @@ def test_a_number_far_out_on_either_side_is_listed(method, accuracy):
     run = with_value(first_seed(), method, "accuracy", accuracy)
     line, listed = reproduction.verdict(run, reproduction.published(), REGISTRY)
     assert line.startswith("Not reproduced: 1 of")
+    assert "numbers lies outside" in line
     assert listed.startswith(f"  {method} in calibration, accuracy (mnist): {accuracy}, against")
+
+
+def test_a_single_number_is_spoken_of_in_the_singular():
+    cells = PUBLISHED.manifest.completed_cells()
+    run = only(PUBLISHED, {c for c in cells if (c.benchmark, c.method) == ("turning-mnist", "bbb")})
+    (line,) = reproduction.verdict(run, reproduction.published(), REGISTRY)
+    assert line.startswith("Reproduced: the one headline number lies within")
 
 
 def test_a_run_ends_with_the_verdict(cli, unrendered):

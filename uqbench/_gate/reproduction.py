@@ -49,11 +49,16 @@ def verdict(run: Run, reference: Evidence, registry: Registry) -> list[str]:
     left_out = f"{', '.join(changed)} ran with other settings, data or code than were published"
     if not compared:
         return [f"Not compared with the published results: {left_out}."] if changed else []
-    numbers, noise = f"{len(compared)} headline numbers", "the noise of the published seeds"
-    line = f"Reproduced: all {numbers} lie within {noise}"
-    if outside:
-        line = f"Not reproduced: {len(outside)} of {numbers} lie outside {noise}"
+    line = _sentence(len(compared), len(outside))
     return [line + f" (left out: {left_out})" * bool(changed) + ".", *outside]
+
+
+def _sentence(compared: int, outside: int) -> str:
+    share = f"{outside} of" if outside else "all"
+    subject = f"{share} {compared} headline numbers" if compared > 1 else "the one headline number"
+    opening, side = ("Not reproduced", "outside") if outside else ("Reproduced", "within")
+    verb = "lies" if (outside or compared) == 1 else "lie"
+    return f"{opening}: {subject} {verb} {side} the noise of the published seeds"
 
 
 def _measures(reference: Evidence, registry: Registry) -> Iterator[Measure]:
