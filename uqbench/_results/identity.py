@@ -38,16 +38,21 @@ def plugins_used(manifest: Manifest, cells: Iterable[Cell]) -> set[str]:
     names = set()
     for benchmark, dataset, label in {(c.benchmark, c.dataset, c.method) for c in cells}:
         protocol, method = manifest.benchmarks[benchmark].protocol, manifest.methods[label]
-        names |= {benchmark, *protocol.data, method.method, *_teachers(method.settings[dataset])}
-        for reference, settings in protocol.references.get(dataset, {}).items():
-            names |= {reference, *_teachers(settings)}
+        names |= {benchmark, *protocol.data}
+        references = protocol.references.get(dataset, {}).items()
+        for fit in ((method.method, method.settings[dataset]), *references):
+            names |= {name for name, _ in with_teachers(*fit)}
     return names
 
 
-def _teachers(settings: Mapping[str, Any]) -> Iterator[str]:
+def with_teachers(
+    method: str, settings: Mapping[str, Any]
+) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """A method's name and recorded settings, and then its teachers', the nearest first."""
+    yield method, settings
     for key, teacher in settings.items():
         if key.startswith(REQUIRES):
-            yield from (key.removeprefix(REQUIRES), *_teachers(teacher["settings"]))
+            yield from with_teachers(key.removeprefix(REQUIRES), teacher["settings"])
 
 
 def _facts(manifest: Manifest, cells: set[Cell]) -> Iterator[tuple[tuple[str, ...], object]]:

@@ -6,14 +6,12 @@ There, a pupil's time leaves out its teacher's, unless no published run has that
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from uqbench._results.identity import REQUIRES
+from uqbench._results.identity import with_teachers
 from uqbench._results.manifest import Cell, Manifest
 from uqbench._runner.plan import Plan
 from uqbench._runner.schedule import Schedule
@@ -38,15 +36,9 @@ def fit_keys(manifest: Manifest, cell: Cell) -> list[str]:
     """
     record = manifest.methods[cell.method]
     network = manifest.benchmarks[cell.benchmark].protocol.networks[cell.dataset]
-
-    def keys(method: str, settings: Mapping[str, Any]) -> Iterator[str]:
-        facts = json.dumps([method, settings, cell.dataset, network])
-        yield hashlib.sha256(facts.encode()).hexdigest()[:12]
-        for name, teacher in settings.items():
-            if name.startswith(REQUIRES):
-                yield from keys(name.removeprefix(REQUIRES), teacher["settings"])
-
-    return list(keys(record.method, record.settings[cell.dataset]))
+    fits = with_teachers(record.method, record.settings[cell.dataset])
+    facts = (json.dumps([*fit, cell.dataset, network]) for fit in fits)
+    return [hashlib.sha256(one.encode()).hexdigest()[:12] for one in facts]
 
 
 def estimate(plan: Plan, schedule: Schedule) -> TimeEstimate:
