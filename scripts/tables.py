@@ -5,7 +5,7 @@ function below. It also writes the costs that `--dry-run` reads. A test fails if
 """
 
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -40,8 +40,8 @@ def read(folder: str) -> tuple[Manifest, dict[str, pd.DataFrame]]:
     return results.manifest, {name: typed(table) for name, table in results.tables.items()}
 
 
-def names(folder: str) -> dict[str, str]:
-    return method_names(read(folder)[0], REGISTRY)
+def names(folder: str, *datasets: str) -> dict[str, str]:
+    return method_names(read(folder)[0], REGISTRY, on=datasets)
 
 
 def markdown(table: pd.DataFrame) -> str:
@@ -55,7 +55,7 @@ def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
     leaders, _ = analyse(list(headlines(rows, manifest, REGISTRY)), manifest, tables)
     views = benchmark_views(manifest, tables, REGISTRY)
     notes, _ = footnotes(view for view in views if view[1].name in set(rows["benchmark"]))
-    return next(leaderboards(leaders, manifest, names(folder), notes)).markdown()
+    return next(leaderboards(leaders, manifest, partial(names, folder), notes)).markdown()
 
 
 def headline() -> str:
@@ -135,14 +135,14 @@ def costs(folder: str, dataset: str) -> str:
     manifest, tables = read(folder)
     fits = per_fit(tables["costs"], manifest, REGISTRY)
     fits = fits[fits["dataset"] == dataset]
-    return next(cost_tables(on_main_machine(fits), names(folder))).markdown()
+    return next(cost_tables(on_main_machine(fits), partial(names, folder))).markdown()
 
 
 def fgsm() -> str:
     rows = read("paper")[1]["fgsm"].query("epsilon in (0.1, 0.2, 0.3)")
     rows = rows.assign(case=rows["attack"] + ", ε = " + rows["epsilon"].astype(str))
     table = rows.pivot_table("accuracy", "method", "case", sort=False)
-    return markdown(table.map("{:.1%}".format).rename(names("paper")).reset_index())
+    return markdown(table.map("{:.1%}".format).rename(names("paper", "mnist")).reset_index())
 
 
 def attack_size() -> str:
@@ -164,7 +164,7 @@ def temperature(folder: str) -> str:
     for metric in ("nll", "ece"):
         columns[metric.upper()] = plain[metric].map("{:.4f}".format)
         columns[f"{metric.upper()}, scaled"] = scaled[metric].map("{:.4f}".format)
-    return markdown(pd.DataFrame(columns).rename(names(folder)).reset_index())
+    return markdown(pd.DataFrame(columns).rename(names(folder, "mnist")).reset_index())
 
 
 def toy(folder: str, *metrics: str) -> str:
@@ -177,7 +177,7 @@ def toy(folder: str, *metrics: str) -> str:
         for region in ("inside", "outside")
     }
     (seeds,) = set(rows.groupby("method")["seed"].nunique())
-    table = pd.DataFrame(columns).rename(names(folder)).reset_index()
+    table = pd.DataFrame(columns).rename(names(folder, "cubic")).reset_index()
     return f"{markdown(table)}\nEach entry is the mean of {seeds} seeds.\n"
 
 
@@ -208,7 +208,7 @@ def uci() -> str:
             row[metric.upper()] = f"{mean:.2f} ± {error:.2f}{worse}"
             row[f"published {metric.upper()}"] = f"{published:.2f}".replace("nan", "")
         rows.append(row)
-    return markdown(pd.DataFrame(rows).replace({"method": names("extended")}))
+    return markdown(pd.DataFrame(rows).replace({"method": names("extended", *ours["dataset"])}))
 
 
 def file(name: str, *columns: str) -> str:

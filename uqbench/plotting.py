@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -40,6 +40,28 @@ class PlotData:
     """The methods that the user wants to stand out."""
     _places: Mapping[str, int] = field(default_factory=dict)
     """Among all of the folder's methods, so that a marker is the same in every figure."""
+    _joining: tuple[str, ...] | None = None
+    """The methods that `only` always keeps; None where the user has chosen them all."""
+
+    def only(self, methods: Iterable[str]) -> "PlotData":
+        """The results of these methods, in this order, and then those that the user brought.
+
+        Those are the user's own methods, labels and highlighted methods. Where the user has listed
+        the methods to draw, that list stands.
+
+        Args:
+            methods: Names of built-in methods.
+        """
+        if self._joining is None:
+            return self
+        colors = {m: self.colors[m] for m in (*methods, *self._joining) if m in self.colors}
+
+        def kept(table: pd.DataFrame) -> pd.DataFrame:
+            return table[table["method"].isin(colors)] if "method" in table else table
+
+        tables = {name: kept(table) for name, table in self.tables.items()}
+        rows, metrics = kept(self.rows), kept(self.metrics)
+        return replace(self, rows=rows, metrics=metrics, tables=tables, colors=colors)
 
     def name(self, method: str) -> str:
         """The method's name as a figure should show it, with any note that it declares.
@@ -128,8 +150,10 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         x: The column along the horizontal axis.
         y: The column along the vertical axis.
         **style: Passed to seaborn's `lineplot`. Without a `marker`, each method has its own.
+            `errorbar=None` leaves the bands out.
     """
     earlier = len(axes.lines)
+    style.setdefault("errorbar", ("pi", 100) if data.repeats else None)
     sns.lineplot(
         rows,
         x=x,
@@ -137,7 +161,6 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         hue="method",
         hue_order=list(data.colors),
         palette=data.colors,
-        errorbar=("pi", 100) if data.repeats else None,
         err_kws={"alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)), "linewidth": 0},
         legend=False,
         ax=axes,

@@ -35,7 +35,8 @@ def of_folder(written: Written, jobs: str = "") -> str:
             seeds += ", as far as each result has them"
         lines += [f"Profile {manifest.profile} ({', '.join(manifest.datasets)}), {seeds}", ""]
     for dataset, columns in tables.items():
-        table = pd.DataFrame(columns).sort_index().rename(method_names(manifest, written.registry))
+        names = method_names(manifest, written.registry, on=[dataset])
+        table = pd.DataFrame(columns).sort_index().rename(names)
         table = table.rename_axis(index=None, columns=dataset)
         lines += [table.to_string(float_format=_number, na_rep="-", line_width=132), ""]
         if manifest.scores_validation_rows(dataset):
@@ -68,7 +69,7 @@ def of_plan(prepared: Prepared) -> str:
         resumes = not schedule.fresh and schedule.cache.get("checkpoint", key)
         lines.append(f"{'resume' if resumes else 'run':8}{node.title}")
     lines += [*problems(prepared.plan.manifest), total]
-    time, slots = estimate(prepared.plan, schedule), prepared.executor.slots
+    time, slots = estimate(prepared.plan, schedule.pending), prepared.executor.slots
     if time.seconds:
         wall = _duration(max(time.seconds / slots, time.longest))
         workers = f"{slots} workers" if slots > 1 else "one worker"

@@ -23,7 +23,10 @@ OWN_DATA, OWN_OOD = "own-data", "own-ood"
 """The data sets that stand in for `digits` and `letters` under `--data`."""
 
 
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("uqbench.")
+
+
 def preset(profile: Profile, cls: type) -> Mapping[str, object]:
     """The profile's settings for a plug-in. A user's class of the same name gets none."""
-    is_built_in = cls.__module__.startswith("uqbench.")
-    return profile._settings.get(getattr(cls, "name", ""), {}) if is_built_in else {}
+    return profile._settings.get(getattr(cls, "name", ""), {}) if is_built_in(cls) else {}

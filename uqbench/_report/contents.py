@@ -8,7 +8,7 @@ import pandas as pd
 from uqbench._plugins.registry import Registry
 from uqbench._report import costs, figures
 from uqbench._report.headlines import Column, headlines
-from uqbench._report.labels import PLAIN, Style
+from uqbench._report.labels import PLAIN, Style, method_names
 from uqbench._report.statistics import analyse
 from uqbench._results.merge import Run
 from uqbench._results.tables import typed
@@ -41,6 +41,9 @@ class Contents:
 
     def analyse(self, columns: Sequence[Column]) -> tuple[pd.DataFrame, pd.DataFrame]:
         return analyse(list(columns), self.manifest, self.tables)
+
+    def names_on(self, dataset: str) -> dict[str, str]:
+        return method_names(self.manifest, self.registry, self.style, [dataset])
 
     def drawings(self) -> list[figures.Drawing]:
         figures.warn_of_missing_glyphs(self.style)

@@ -44,9 +44,9 @@ def derive(
     failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
     ranked = shown.analyse(shown.columns)[0] if style.methods else leaders
     sections = {
-        "leaderboards": list(leaderboards(ranked, manifest, names, notes, style.methods)),
+        "leaderboards": list(leaderboards(ranked, manifest, shown.names_on, notes, style.methods)),
         "claims": [claims_table(claims)] if len(claims) else [],
-        "costs": list(cost_tables(shown.costs, names)),
+        "costs": list(cost_tables(shown.costs, shown.names_on)),
         "tuning": list(tuning_tables(manifest, names)) if len(shown.costs) else [],
     }
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from uqbench._interfaces.benchmark import Benchmark
 from uqbench._plugins.registry import Registry
-from uqbench._report.labels import PLAIN, Style, display_names, method_colors
+from uqbench._report.labels import PLAIN, Style, display_names, method_colors, users_methods
 from uqbench._results.manifest import Manifest
 from uqbench._results.tables import meaningful
 from uqbench.plotting import PlotData
@@ -62,6 +62,7 @@ def styled(manifest: Manifest, registry: Registry, style: Style) -> PlotData:
         names=display_names(manifest, registry, style),
         highlighted=tuple(style.highlight),
         _places={label: place for place, label in enumerate(method_colors(manifest, registry))},
+        _joining=None if style.methods else (*users_methods(manifest, registry), *style.highlight),
     )
 
 
@@ -87,6 +88,7 @@ def benchmark_views(
             data = replace(
                 looks,
                 dataset=", ".join(group),
+                names=display_names(manifest, registry, style, group),
                 rows=shown[name],
                 metrics=meaningful(metrics),
                 tables={table.removeprefix(f"{name}-"): shown[table] for table in record.tables},

@@ -1,13 +1,16 @@
 """Which methods figures and tables show, and under which names and colours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import seaborn as sns
 
 from uqbench._errors import InputError, unknown
+from uqbench._interfaces.profile import is_built_in
 from uqbench._plugins.registry import Registry
+from uqbench._results.identity import duplicates
 from uqbench._results.manifest import Manifest
 
 # Like the built-in methods' colours, these stay apart under each kind of colour blindness.
@@ -45,27 +48,52 @@ class Style:
 PLAIN = Style()
 
 
-def method_names(manifest: Manifest, registry: Registry, style: Style = PLAIN) -> dict[str, str]:
-    """Each method's label, as commands take it, and any note that it declares for its settings."""
-    return _with_notes({label: label for label in manifest.methods}, manifest, registry, style)
+def method_names(
+    manifest: Manifest, registry: Registry, style: Style = PLAIN, on: Collection[str] = ()
+) -> dict[str, str]:
+    """Each method's label, as commands take it, with its notes on these training sets or all."""
+    labels = {label: label for label in manifest.methods}
+    return _with_notes(labels, manifest, registry, style, on)
 
 
-def display_names(manifest: Manifest, registry: Registry, style: Style = PLAIN) -> dict[str, str]:
+def display_names(
+    manifest: Manifest, registry: Registry, style: Style = PLAIN, on: Collection[str] = ()
+) -> dict[str, str]:
     """The same with the names that papers use, where a method declares one."""
     declared = _declared(manifest, registry)
     names = {label: values.get("display_name", label) for label, values in declared.items()}
-    return _with_notes(names, manifest, registry, style)
+    return _with_notes(names, manifest, registry, style, on)
 
 
 def _with_notes(
-    names: dict[str, str], manifest: Manifest, registry: Registry, style: Style
+    names: dict[str, str], manifest: Manifest, registry: Registry, style: Style, on: Collection[str]
 ) -> dict[str, str]:
+    """A note that holds on only some of the training sets names them."""
+    originals = cache(partial(duplicates, manifest))
+    shown = {}
     for label, record in manifest.methods.items():
         plugin = registry.methods.get(record.method)
-        notes = [plugin.cls.label_note(s) for s in record.settings.values()] if plugin else []
-        if note := ", ".join(dict.fromkeys(filter(None, notes))):
-            names[label] += f" ({note})"
-    return {label: " ".join(style.names.get(label, name).split()) for label, name in names.items()}
+        datasets = [dataset for dataset in record.settings if dataset in on or not on]
+        places: dict[str, list[str]] = {}
+        for dataset in datasets:
+            if plugin and (note := plugin.cls.label_note(record.settings[dataset])):
+                places.setdefault(note, []).append(dataset)
+            if original := originals(dataset).get(label):
+                original = style.names.get(original, names[original])
+                places.setdefault(f"same as {original}", []).append(dataset)
+        notes = ", ".join(
+            note if where == datasets else f"{note} on {' and '.join(where)}"
+            for note, where in places.items()
+        )
+        name = f"{names[label]} ({notes})" if notes else names[label]
+        shown[label] = " ".join(style.names.get(label, name).split())
+    return shown
+
+
+def users_methods(manifest: Manifest, registry: Registry) -> list[str]:
+    """The labels, and the methods that do not come with uqbench."""
+    built_in = {name for name, plugin in registry.methods.items() if is_built_in(plugin.cls)}
+    return [label for label in manifest.methods if label not in built_in]
 
 
 def method_colors(manifest: Manifest, registry: Registry, style: Style = PLAIN) -> dict[str, str]:

@@ -32,9 +32,10 @@ def selection(
     for method in style.methods or ():
         if not any(method in set(column.rows["method"]) for column in chosen):
             raise InputError(f"{method} has no score in these columns on {dataset}")
-    order, names = (of(manifest, registry, style) for of in (method_colors, display_names))
+    order = list(method_colors(manifest, registry, style))
+    names = display_names(manifest, registry, style, [dataset])
     leaders = contents.analyse(chosen)[0]
-    (table,) = leaderboards(leaders, manifest, names, {}, list(order), intervals)
+    (table,) = leaderboards(leaders, manifest, lambda _: names, {}, order, intervals)
     return table
 
 

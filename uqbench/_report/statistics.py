@@ -15,6 +15,7 @@ import pandas as pd
 
 from uqbench._report.estimates import ALPHA, Estimate
 from uqbench._report.headlines import KEY, Column
+from uqbench._results.identity import duplicates
 from uqbench._results.manifest import Manifest
 from uqbench._results.scales import Array, Scale, binomial_noise
 from uqbench._results.tables import RESAMPLE_COLUMNS, RESAMPLES
@@ -71,6 +72,7 @@ class _Contest:
             str(method): repeats.groupby(self.unit)["value"].mean()
             for method, repeats in rows.groupby("method")
         }
+        self.originals = duplicates(manifest, column.key["dataset"])
         self.scale = Scale.of(self.metric, rows["value"])
         self.pair_scale = self.scale
         if self.unit == "split":  # on a classifier's log scale, one very easy fold would rule
@@ -96,6 +98,9 @@ class _Contest:
             str(method): self.scale.forward(seeds[RESAMPLE_COLUMNS]).mean(0)
             for method, seeds in found.groupby("method")
         }
+
+    def _same_method(self, a: str, b: str) -> bool:
+        return self.originals.get(a, a) == self.originals.get(b, b)
 
     def _step(self, method: str) -> float:
         """How far one test row moves a count, on its scale."""
@@ -141,7 +146,8 @@ class _Contest:
 
     def comparisons(self) -> Iterator[dict[str, object]]:
         """Pairs with the best follow Holm's procedure, and the rest Bonferroni's over all pairs."""
-        found = {pair: self._difference(*pair) for pair in combinations(self.values, 2)}
+        pairs = (pair for pair in combinations(self.values, 2) if not self._same_method(*pair))
+        found = {pair: self._difference(*pair) for pair in pairs}
         divisors = holm_divisors({p: e.p_value for p, (_, e) in found.items() if self.best in p})
         tested = max(sum(estimate.p_value >= 0 for _, estimate in found.values()), 1)
         for (a, b), (count, estimate) in found.items() if self.sign else ():
@@ -166,7 +172,8 @@ class _Contest:
         for method, repeats in self.values.items():
             mean = self.means[method]
             verdict = verdicts.get((method, self.best)) or verdicts.get((self.best, method))
-            standing = "tied" if verdict == NOT_SEPARABLE else ""
+            tied = verdict == NOT_SEPARABLE or self._same_method(method, self.best)
+            standing = "tied" if verdicts and tied else ""
             ends = self._with_rows(self._over_repeats(method), method).interval()
             yield self.column.key | {
                 **{"heading": self.column.heading, "method": method, "over": f"{self.unit}s"},

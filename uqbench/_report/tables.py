@@ -1,7 +1,7 @@
 """The report's tables as text, and their export to Markdown and LaTeX."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +19,8 @@ _MARKS = {
     "best": "The best entry is bold.",
     "tied": "A † marks one that the test cannot tell apart from the best, though it may be worse.",
 }
+NamesOn = Callable[[str], Mapping[str, str]]
+"""From a training set to what each method is called there."""
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
 
 
@@ -77,7 +79,7 @@ class Table:
 def leaderboards(
     leaders: pd.DataFrame,
     manifest: Manifest,
-    names: Mapping[str, str],
+    names_on: NamesOn,
     footnotes: Mapping[str, Sequence[str]],
     order: Sequence[str] | None = None,
     intervals: bool = True,
@@ -85,6 +87,7 @@ def leaderboards(
     """One table for each training set. `footnotes` are by data set."""
     for dataset, rows in leaders.groupby("dataset"):
         present, headings, columns = set(rows["method"]), ["method"], []
+        names = names_on(str(dataset))
         methods = [m for m in dict.fromkeys(order or sorted(present)) if m in present]
         for heading, column in rows.groupby("heading", sort=False):
             metric = manifest.metric(column["metric"].iloc[0])
@@ -157,11 +160,11 @@ def claims_table(claims: pd.DataFrame) -> Table:
     )
 
 
-def cost_tables(costs: pd.DataFrame, names: Mapping[str, str]) -> Iterator[Table]:
+def cost_tables(costs: pd.DataFrame, names_on: NamesOn) -> Iterator[Table]:
     """`costs` is what `per_fit` returns."""
     headings = ["method", "training, s", "prediction, s", "stored parameters", "peak memory, MB"]
     for dataset, fits in costs.groupby("dataset"):
-        several = fits["machine"].nunique() > 1
+        several, names = fits["machine"].nunique() > 1, names_on(str(dataset))
         rows = [
             [
                 *(Shown(str(name)) for name in [machine] * several + [names.get(method, method)]),

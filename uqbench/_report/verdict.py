@@ -7,6 +7,7 @@ from uqbench._interfaces.profile import OWN_DATA
 from uqbench._plugins.registry import Registry
 from uqbench._report.headlines import headlines
 from uqbench._report.statistics import CANNOT_TELL, NOT_SEPARABLE, analyse
+from uqbench._results.identity import duplicates
 from uqbench._results.merge import Run
 from uqbench._results.tables import typed
 
@@ -37,6 +38,8 @@ def verdict(run: Run, registry: Registry) -> list[str]:
         if wanted.items() <= column.key.items()
     ]
     leaders, pairs = analyse(columns[:1], manifest, tables)
+    originals = leaders["method"].replace(duplicates(manifest, OWN_DATA))
+    leaders = leaders[~originals.duplicated()]
     if len(leaders) < 2:
         return []
     leaders = leaders.sort_values("mean", kind="stable")

@@ -1,7 +1,8 @@
 """Whether results may share a table. Commits, source hashes and hardware play no part in it."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from uqbench._results.manifest import Cell, Manifest, differences
@@ -34,6 +35,19 @@ def describe(found: list[str]) -> str:
     return "; ".join(found[:3]) + more + hint
 
 
+def duplicates(manifest: Manifest, dataset: str) -> dict[str, str]:
+    """Each label that repeats another's method and settings on `dataset`, with that other label."""
+    records = {label: one for label, one in manifest.methods.items() if dataset in one.settings}
+    originals: dict[str, str] = {}
+    found = {}
+    for label in sorted(records, key=lambda label: (label != records[label].method, label)):
+        recipe = records[label].method, records[label].settings[dataset]
+        original = originals.setdefault(json.dumps(recipe, sort_keys=True), label)
+        if original != label:
+            found[label] = original
+    return found
+
+
 def plugins_used(manifest: Manifest, cells: Iterable[Cell]) -> set[str]:
     names = set()
     for benchmark, dataset, label in {(c.benchmark, c.dataset, c.method) for c in cells}:
@@ -45,9 +59,7 @@ def plugins_used(manifest: Manifest, cells: Iterable[Cell]) -> set[str]:
     return names
 
 
-def with_teachers(
-    method: str, settings: Mapping[str, Any]
-) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def with_teachers(method: str, settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """A method's name and recorded settings, and then its teachers', the nearest first."""
     yield method, settings
     for key, teacher in settings.items():
