@@ -17,6 +17,7 @@ from uqbench._results.manifest import Manifest
 from uqbench._results.merge import Run
 from uqbench._runner.cache import Cache
 from uqbench._runner.collect import collect
+from uqbench._runner.estimate import critical_paths
 from uqbench._runner.local import InProcess, Processes
 from uqbench._runner.machine import available_devices, choose_device, visible_gpus
 from uqbench._runner.plan import Plan, Planner
@@ -105,7 +106,8 @@ def prepare(request: Request, resources: Resources, stack: ExitStack) -> Prepare
         check_destination(
             out, plan.manifest, set(plan.cells), registry, resources.overwrite, inputs
         )
-    schedule = Schedule(plan.cells.values(), Cache(resources.cache), resources.fresh)
+    cache = Cache(resources.cache)
+    schedule = Schedule(plan.cells.values(), cache, resources.fresh, critical_paths(plan))
     return Prepared(plan, schedule, registry, executor)
 
 

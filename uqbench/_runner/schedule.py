@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 from uqbench._errors import InputError
 from uqbench._runner.cache import Cache, CacheEntry
@@ -37,7 +38,14 @@ class _Running:
 
 
 class Schedule:
-    def __init__(self, wanted: Collection[Node], cache: Cache, fresh: bool = False) -> None:
+    def __init__(
+        self,
+        wanted: Collection[Node],
+        cache: Cache,
+        fresh: bool = False,
+        seconds: Mapping[str, float] = MappingProxyType({}),
+    ) -> None:
+        """`seconds` are estimates by key, which order the jobs that have equally many rows."""
         self.cache, self.fresh = cache, fresh
         self.results: dict[str, CacheEntry | Failed] = {}
         """By key: every score, and the other jobs that failed."""
@@ -48,7 +56,8 @@ class Schedule:
         for node in wanted:
             self._want(node)
         # Long jobs first, so that the short ones fill the gaps at the end.
-        self.pending = dict(sorted(self.pending.items(), key=lambda item: -_size(item[1])))
+        nodes = sorted(self.pending.values(), key=lambda n: (-_size(n), -seconds.get(n.key, 0)))
+        self.pending = {node.key: node for node in nodes}
         try:
             self._interval = float(os.environ.get("UQBENCH_CHECKPOINT_SECONDS", "30"))
         except ValueError:
