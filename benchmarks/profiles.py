@@ -3,8 +3,17 @@
 from uqbench import Profile
 
 QUICK = Profile("quick", "quick", digits="mnist-5k", letters="font-letters")
-PAPER = Profile("paper", "full", digits="mnist", letters="notmnist")
-EXTENDED = Profile("extended", "full", digits="mnist", letters="notmnist")
+
+# The paper's kind of discriminator needs a full budget and settings that suit the data, so the
+# method's own defaults use a projection. These were chosen on MNIST's validation rows.
+_PAPERS_RECIPE = {
+    "adversarial-hypernet": {
+        **{"discriminator": "paper-lean", "steps": 13_000, "batch_size": 256, "reuse": "features"},
+        **{"instance_noise": 0.13, "init_scale": 0.5, "beta1": 0.0, "beta2": 0.99},
+    }
+}
+PAPER = Profile("paper", "full", digits="mnist", letters="notmnist", _settings=_PAPERS_RECIPE)
+EXTENDED = Profile("extended", "full", digits="mnist", letters="notmnist", _settings=_PAPERS_RECIPE)
 
 # Eight epochs of 45,000 images in batches of 64, for each network that a method trains.
 _BUDGET = {"steps": 5600, "batch_size": 64, "learning_rate": 0.008}

@@ -26,6 +26,7 @@ from uqbench._plugins.registry import Registry
 from uqbench._readers.formats import declared_categories, frame_text, require_cells
 from uqbench._results.manifest import Outcome
 from uqbench._results.merge import Run
+from uqbench._results.stored_methods import current_name
 from uqbench._results.tables import typed
 from uqbench._runner.datasets import check_task
 from uqbench._runner.machine import available_devices, choose_device
@@ -274,7 +275,8 @@ def load(
         plugins: Python files that define further methods.
     """
     data = read_bytes(Path(path))
-    name = read_header(data, str(path))["method"]
+    header = read_header(data, str(path))
+    name = header["method"] if method else current_name(header["method"], header["settings"])
     if not method and name not in (known := Registry(map(Path, plugins)).methods):
         raise InputError(
             f"{path} holds the method {name!r}; load its file with --plugin or plugins="

@@ -1,7 +1,6 @@
 """The adversarially trained hypernetwork. Start with `algorithm.py`, the paper's training loop."""
 
 from .method import AdversarialHypernet
-from .paper_discriminator import PaperDiscriminator
 from .plus import AdversarialHypernetPlus
 
-__all__ = ["AdversarialHypernet", "AdversarialHypernetPlus", "PaperDiscriminator"]
+__all__ = ["AdversarialHypernet", "AdversarialHypernetPlus"]

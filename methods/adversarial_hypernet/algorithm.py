@@ -10,7 +10,7 @@ In classification, y and f are vectors of class probabilities. What the paper le
 work is in `extensions.py`, and is off by default.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from uqbench import Network, Rows, batches
 
 from .collapse import Watch
+from .discriminators import Discriminator
 from .generators import outputs_of
 from .real_samples import RealSamples
 from .settings import Config
@@ -29,43 +30,45 @@ class Game:
     network: Network
     """The main network, f."""
     generator: nn.Module
-    discriminator: nn.Module
+    discriminator: Discriminator
     real_samples: RealSamples
+    features: Tensor = field(init=False)
+    """D's features of the inputs of its latest step."""
 
     def play(self, rows: Rows, watch: Watch) -> None:
         config = self.config
         g_optimizer = self.adam(self.generator, config.learning_rate)
         d_optimizer = self.adam(self.discriminator, config.discriminator_learning_rate)
 
-        for batch in batches(  # 4, 5: each step of G follows n_d steps of D
+        # 4, 5: each step of G follows n_d steps of D, and may reuse the last of their batches.
+        turns = config.n_d + (config.reuse == "nothing")
+        losses: dict[str, Tensor] = {}
+        for batch in batches(
             rows,
-            steps=config.steps * config.n_d,
+            steps=config.steps * turns,
             batch_size=config.batch_size,
             state=[self.generator, self.discriminator, g_optimizer, d_optimizer, watch.journal],
             schedule=lambda progress: min(1, 2 - 2 * progress) if config.decay else 1,
         ):
-            step, waiting = divmod(batch.step + 1, config.n_d)
+            step, turn = divmod(batch.step, turns)
+            trains_d, trains_g = turn < config.n_d, turn == turns - 1
 
-            # 6, 7: sample inputs and noise.
+            # 6, 7 and 12, 13: sample inputs and noise.
             x = self.inputs(batch)
             z = torch.randn(config.draws, len(x) if config.draw_per == "row" else 1, config.latent)
 
-            # 8, 9: sample generated and real outputs.
-            with torch.set_grad_enabled(not waiting):
+            # 8, 9 and 14: sample generated and real outputs.
+            with torch.set_grad_enabled(trains_g):
                 weights = self.generator(z.flatten(0, 1)).unflatten(0, z.shape[:2])
                 outputs = outputs_of(self.network, weights, x)
                 fake = self.emit(outputs)
             real = self.real_samples(Rows(x, batch.y), z)
 
-            # 10, 11: update the discriminator.
-            losses: dict[str, Tensor] = {}
-            self.descend(d_optimizer, self.discriminator_loss(x, real, fake.detach(), losses))
-            if waiting:
-                continue
-
-            # 12 to 16: update the generator. The paper samples again; the last batch serves here.
-            self.descend(g_optimizer, self.generator_loss(x, real, fake, outputs, losses))
-            watch.record(step, losses)
+            if trains_d:  # 10, 11: update the discriminator.
+                self.descend(d_optimizer, self.discriminator_loss(x, real, fake.detach(), losses))
+            if trains_g:  # 15, 16: update the generator.
+                self.descend(g_optimizer, self.generator_loss(x, real, fake, outputs, losses))
+                watch.record(step + 1, losses)
 
     def inputs(self, batch: Rows) -> Tensor:
         return batch.x
@@ -74,16 +77,16 @@ class Game:
         """The generated y, differentiable in the main network's outputs."""
         return outputs.softmax(-1) if self.real_samples.classifies else outputs
 
-    def judge(self, x: Tensor, y: Tensor) -> Tensor:
-        """D(x, y)."""
-        scores: Tensor = self.discriminator(x, y)
-        return scores
+    def judge(self, features: Tensor, y: Tensor) -> Tensor:
+        """D(x, y), from D's features of x."""
+        return self.discriminator.score(features, y)
 
     def discriminator_loss(
         self, x: Tensor, real: Tensor, fake: Tensor, record: dict[str, Tensor]
     ) -> Tensor | None:
         self.discriminator.requires_grad_(True)
-        on_real, on_fake = self.judge(x, torch.cat([real, fake])).chunk(2)
+        self.features = self.discriminator.encode(x)
+        on_real, on_fake = self.judge(self.features, torch.cat([real, fake])).chunk(2)
         record["discriminator"] = ((on_real - 1).square() + on_fake.square()).mean() / 2
         return record["discriminator"]
 
@@ -91,11 +94,13 @@ class Game:
         self, x: Tensor, real: Tensor, fake: Tensor, outputs: Tensor, record: dict[str, Tensor]
     ) -> Tensor:
         self.discriminator.requires_grad_(False)
-        record["generator"] = (self.judge(x, fake) - 1).square().mean() / 2
+        reuses = self.config.reuse == "features"
+        features = self.features.detach() if reuses else self.discriminator.encode(x)
+        record["generator"] = (self.judge(features, fake) - 1).square().mean() / 2
         return record["generator"]
 
     def adam(self, player: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
-        betas = (self.config.beta1, 0.999)
+        betas = (self.config.beta1, self.config.beta2)
         return torch.optim.Adam(player.parameters(), learning_rate, betas, fused=True)
 
     def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor | None) -> None:

@@ -1,11 +1,12 @@
 """Discriminators that tell real pairs (x, y) from those of a generated network.
 
 Each takes inputs x [n, ...] and several groups of outputs y [groups, n, outputs], real and fake,
-and returns scores [groups, n]. Whatever depends on x alone is computed once for all groups.
+and returns scores [groups, n]. `encode` computes what depends on x alone, once for all groups.
 """
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -17,7 +18,7 @@ from uqbench import Network
 
 from .._shared.hypernetwork import mlp
 
-Design = Literal["paper", "paper-wide", "projection", "projection-deep"]
+Design = Literal["paper", "paper-lean", "paper-wide", "projection", "projection-deep"]
 
 
 def _leaky() -> nn.Module:
@@ -58,8 +59,14 @@ class Discriminator(nn.Module, ABC):
             return y
         return torch.cat([y, y.mean(1, keepdim=True).expand_as(y)], -1)
 
+    def encode(self, x: Tensor) -> Tensor:
+        return x
+
     @abstractmethod
-    def forward(self, x: Tensor, y: Tensor) -> Tensor: ...
+    def score(self, features: Tensor, y: Tensor) -> Tensor: ...
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return self.score(self.encode(x), y)
 
 
 class Concatenating(Discriminator):
@@ -70,66 +77,68 @@ class Concatenating(Discriminator):
         inputs = math.prod(network.input_shape) + self.condition_size
         self.layers = mlp([inputs, 64, 32, 16, 1], nn.ReLU)
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        pairs = torch.cat([x.flatten(1).expand(len(y), -1, -1), self.condition(y)], -1)
+    def score(self, features: Tensor, y: Tensor) -> Tensor:
+        pairs = torch.cat([features.flatten(1).expand(len(y), -1, -1), self.condition(y)], -1)
         scores: Tensor = self.layers(pairs)
         return scores[..., 0]
 
 
+@dataclass(frozen=True)
+class Layout:
+    """What the paper leaves open about its discriminator for images."""
+
+    convolutions: tuple[tuple[int, int, int, int], ...]
+    """The channels, kernel size, stride and padding of each of the four."""
+    smallest_side: int
+    gains: tuple[float, float, float] = (1, 1, 1)
+    """Factors on the image, the dynamic bias and the score; spectral norm caps every other gain."""
+    centers: bool = False
+    """Whether the batch's mean pixel is subtracted first."""
+
+
+LAYOUTS = {
+    "paper": Layout(((16, 4, 2, 1), (32, 4, 2, 1), (32, 3, 1, 1), (32, 3, 1, 1)), 4),
+    "paper-lean": Layout(
+        ((16, 7, 3, 0), (128, 6, 2, 0), (128, 2, 1, 0), (64, 1, 1, 0)), 28, (8, 2, 2), centers=True
+    ),
+    "paper-wide": Layout(
+        ((16, 5, 2, 0), (128, 5, 2, 0), (64, 3, 1, 0), (64, 2, 1, 0)), 25, (4, 4, 1)
+    ),
+}
+
+
 class DynamicBias(Discriminator):
-    """The paper's discriminator for images: y sets the bias of the second convolution."""
+    """The paper's discriminator for images: y sets the bias of the second of four convolutions."""
 
-    def __init__(self, network: Network, batch_statistics: bool) -> None:
+    def __init__(self, network: Network, batch_statistics: bool, layout: Layout) -> None:
         super().__init__(network, batch_statistics)
-        self.stem = _strided_convolutions(network.input_shape[0])
-        self.bias = nn.Linear(self.condition_size, 32)
-        self.head = nn.Sequential(
-            _leaky(),
-            nn.Conv2d(32, 32, 3, padding=1),
-            _leaky(),
-            nn.Conv2d(32, 32, 3, padding=1),
-            _leaky(),
-            nn.Flatten(),
-            nn.Linear(_size_after(self.stem, network.input_shape), 1),
-        )
-
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        h = self.stem(_channels_last(x)) + self.bias(self.condition(y))[..., None, None]
-        scores: Tensor = self.head(_channels_last(h.flatten(0, 1)))
-        return scores.view(y.shape[:2])
-
-
-class WideDynamicBias(Discriminator):
-    """The same kind, with the room and the gain that it needs in order to tell digits apart.
-
-    Spectral norm caps the gain of every layer, so the image and the bias are scaled up.
-    """
-
-    GAIN, SMALLEST_SIDE = 4, 25
-
-    @classmethod
-    def fits(cls, network: Network) -> bool:
-        """Whether the network's images are large enough for these unpadded convolutions."""
-        return min(network.input_shape[1:]) >= cls.SMALLEST_SIDE
-
-    def __init__(self, network: Network, batch_statistics: bool) -> None:
-        super().__init__(network, batch_statistics)
+        self.centers = layout.centers
+        self.image_gain, self.bias_gain, self.score_gain = layout.gains
+        first, second, third, fourth = layout.convolutions
         self.stem = nn.Sequential(
-            nn.Conv2d(network.input_shape[0], 16, 5, 2), _leaky(), PatchConvolution(16, 128, 5, 2)
+            nn.Conv2d(network.input_shape[0], *first), _leaky(), _convolution(first[0], *second)
         )
-        self.bias = nn.Linear(self.condition_size, 128)
+        self.bias = nn.Linear(self.condition_size, second[0])
         head = nn.Sequential(
-            *(_leaky(), PatchConvolution(128, 64, 3), _leaky(), PatchConvolution(64, 64, 2)),
+            *(_leaky(), _convolution(second[0], *third), _leaky(), _convolution(third[0], *fourth)),
             *(_leaky(), nn.Flatten()),
         )
         size = _size_after(nn.Sequential(self.stem, head), network.input_shape)
         self.head = head.append(nn.Linear(size, 1))
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        bias = self.GAIN * self.bias(self.condition(y))[..., None, None]
-        h = self.stem(_channels_last(self.GAIN * x)) + bias
+    def encode(self, x: Tensor) -> Tensor:
+        x = x - x.mean() if self.centers else x
+        features: Tensor = self.stem(_channels_last(self.image_gain * x))
+        return features
+
+    def score(self, features: Tensor, y: Tensor) -> Tensor:
+        h = features + self.bias_gain * self.bias(self.condition(y))[..., None, None]
         scores: Tensor = self.head(_channels_last(h.flatten(0, 1)))
-        return scores.view(y.shape[:2])
+        return self.score_gain * scores.view(y.shape[:2])
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int, padding: int) -> nn.Conv2d:
+    return (nn.Conv2d if padding else PatchConvolution)(inputs, outputs, kernel, stride, padding)
 
 
 class Projection(Discriminator):
@@ -147,15 +156,19 @@ class Projection(Discriminator):
         """What reads x, and the number of its outputs."""
         shape = network.input_shape
         if len(shape) == 3:
-            stem = nn.Sequential(_strided_convolutions(shape[0]), _leaky(), nn.Flatten())
+            first, second = nn.Conv2d(shape[0], 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
+            stem = nn.Sequential(first, _leaky(), second, _leaky(), nn.Flatten())
         else:
             stem = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 128), _leaky())
         return stem, _size_after(stem, shape)
 
-    def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        h = self.features(_channels_last(x) if x.ndim == 4 else x)
-        scores: Tensor = (y * self.project(h)).sum(-1)
-        scores += self.head(h + self.embed(self.condition(y)))[..., 0]
+    def encode(self, x: Tensor) -> Tensor:
+        features: Tensor = self.features(_channels_last(x) if x.ndim == 4 else x)
+        return features
+
+    def score(self, features: Tensor, y: Tensor) -> Tensor:
+        scores: Tensor = (y * self.project(features)).sum(-1)
+        scores += self.head(features + self.embed(self.condition(y)))[..., 0]
         return scores
 
 
@@ -181,18 +194,21 @@ class _Features(nn.Module):
         return self.body(self.weights.detach().requires_grad_(), x)[0].detach()
 
 
-def _strided_convolutions(channels: int) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(channels, 16, 4, 2, 1), _leaky(), nn.Conv2d(16, 32, 4, 2, 1))
-
-
 def build_discriminator(
-    design: Design, network: Network, *, batch_statistics: bool, normalize: bool
+    design: Design, network: Network, *, batch_statistics: bool, normalize: bool, gain: bool = True
 ) -> Discriminator:
     """The discriminator of that design for the network's inputs, spectrally normalised or not."""
-    for_images = WideDynamicBias if design == "paper-wide" else DynamicBias
-    papers = for_images if len(network.input_shape) == 3 else Concatenating
-    projections = {"projection": Projection, "projection-deep": DeepProjection}
-    discriminator = projections.get(design, papers)(network, batch_statistics)
+    discriminator: Discriminator
+    if design == "projection":
+        discriminator = Projection(network, batch_statistics)
+    elif design == "projection-deep":
+        discriminator = DeepProjection(network, batch_statistics)
+    elif len(network.input_shape) == 3:
+        layout = LAYOUTS[design]
+        layout = layout if gain else replace(layout, gains=(1, 1, 1), centers=False)
+        discriminator = DynamicBias(network, batch_statistics, layout)
+    else:
+        discriminator = Concatenating(network, batch_statistics)
     if normalize:
         for layer in list(discriminator.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d):

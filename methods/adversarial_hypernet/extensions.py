@@ -25,10 +25,10 @@ class ExtendedGame(Game):
             return normal.means + normal.noise_std * torch.randn_like(normal.means)
         return super().emit(outputs)
 
-    def judge(self, x: Tensor, y: Tensor) -> Tensor:
+    def judge(self, features: Tensor, y: Tensor) -> Tensor:
         """`instance_noise`: blur real and generated outputs alike."""
         noise = self.config.instance_noise
-        return super().judge(x, y + noise * torch.randn_like(y) if noise else y)
+        return super().judge(features, y + noise * torch.randn_like(y) if noise else y)
 
     def discriminator_loss(
         self, x: Tensor, real: Tensor, fake: Tensor, record: dict[str, Tensor]

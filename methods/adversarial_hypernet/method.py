@@ -23,13 +23,17 @@ from .._shared.hypernetwork import MOST_BYTES, too_large
 from .._shared.search import Space, around
 from .._shared.variance_head import gaussian, with_variance_head
 from .collapse import DRAWS, Watch
-from .discriminators import WideDynamicBias, build_discriminator
+from .discriminators import LAYOUTS, build_discriminator
 from .extensions import ExtendedGame
 from .generators import build_generator, start_around
 from .real_samples import RealSamples
 from .settings import Config
 
 CHUNK = 4096
+_NOT_THE_PAPERS = {
+    "projection": "projection discriminator",
+    "projection-deep": "deep projection discriminator",
+}
 
 
 class AdversarialHypernet(UncertaintyMethod):
@@ -52,9 +56,10 @@ class AdversarialHypernet(UncertaintyMethod):
             raise Unsupported("source=noisy-one-hot does not apply to regression")
         if config.source == "data" and self.classifies and config.output != "gumbel":
             raise Unsupported("source=data does not apply to classification, unless output=gumbel")
-        side, wide = WideDynamicBias.SMALLEST_SIDE, config.discriminator == "paper-wide"
-        if wide and problem.images and not WideDynamicBias.fits(problem.network):
-            raise Unsupported(f"discriminator=paper-wide needs images of {side}x{side} or more")
+        if problem.images and (design := config.discriminator) in LAYOUTS:
+            side = LAYOUTS[design].smallest_side
+            if min(problem.network.input_shape[1:]) < side:
+                raise Unsupported(f"discriminator={design} needs images of {side}x{side} or more")
         self.network = problem.network
         if config.output == "gaussian":
             self.network = with_variance_head(problem.network)
@@ -83,6 +88,12 @@ class AdversarialHypernet(UncertaintyMethod):
         if problem.images and problem.budget == "full":
             return Config(steps=16_000)
         return Config(steps=1000, discriminator_learning_rate=1.5e-3)
+
+    @classmethod
+    def label_note(cls, settings: Mapping[str, object]) -> str:
+        if settings.get("adversarial") == 0:
+            return "no discriminator"
+        return _NOT_THE_PAPERS.get(str(settings.get("discriminator")), "")
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         if self.classifies:  # a generated class can be as uncertain as a noisy label is
@@ -115,6 +126,7 @@ class AdversarialHypernet(UncertaintyMethod):
             self.problem.network,
             batch_statistics=config.batch_statistics,
             normalize=config.spectral_norm,
+            gain=config.gain,
         )
         with torch.random.fork_rng(devices=[]):  # watching must not change the game
             watched = torch.randn(DRAWS, config.latent)

@@ -1,4 +1,4 @@
-"""The settings of the adversarial hypernetwork. The defaults are the paper's method on images."""
+"""The settings of the adversarial hypernetwork. The `paper` profile has its own for MNIST."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -51,16 +51,21 @@ class Config(SyntheticConfig):
     spectral_norm: bool = True
     n_d: PositiveInt = 1
 
-    # Stabilisers. The recipe as printed has none of them.
+    # Departures that steady or speed up the game. `studies/as-printed.toml` undoes them.
     learning_rate: PositiveFloat = 2e-4
     discriminator_learning_rate: PositiveFloat = 1e-3
     beta1: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999
     decay: bool = True
     """Lower both learning rates linearly to zero over the second half."""
     init_scale: PositiveFloat | None = 1.0
     """Generated weights start with variance init_scale² / fan-in; None keeps torch's default."""
     instance_noise: NonNegativeFloat = 0.0
     """The standard deviation of noise on both real and generated outputs."""
+    gain: bool = True
+    """Whether `paper-lean` and `paper-wide` scale up what spectral norm would leave too small."""
+    reuse: Literal["nothing", "batch", "features"] = "batch"
+    """What G's step takes from D's last: its x and z, or also D's features of x."""
 
     def __post_init__(self) -> None:
         if not self.adversarial and not self.matching:

@@ -160,7 +160,7 @@ def _game(problem: Problem, rows: Rows, steps: int) -> Contest:
     first = build_generator(LENET, config)
     judge = build_discriminator("paper", LENET, batch_statistics=True, normalize=True)
 
-    def ours(generator: nn.Module, discriminator: nn.Module, rows: Rows, config: Config) -> None:
+    def ours(generator: nn.Module, discriminator: Any, rows: Rows, config: Config) -> None:
         data = TrainingData(rows, Rows())
         game = Game(config, LENET, generator, discriminator, RealSamples(problem, config, data))
         torch.manual_seed(0)

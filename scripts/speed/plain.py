@@ -108,7 +108,7 @@ def train(
 
 def play(generator: nn.Module, discriminator: DynamicBias, rows: Rows, config: Config) -> None:
     """Algorithm 1 line by line. For the outputs to agree, its two halves share x and z."""
-    main, betas = lenet(), (config.beta1, 0.999)
+    main, betas = lenet(), (config.beta1, config.beta2)
     shapes = {name: weight.shape for name, weight in main.named_parameters()}
     g_optimizer = torch.optim.Adam(generator.parameters(), config.learning_rate, betas)
     d_optimizer = torch.optim.Adam(

@@ -22,6 +22,7 @@ from uqbench._gate.evidence import Evidence, Key
 from uqbench._interfaces.reporting import Direction, Metric, MetricScale
 from uqbench._plugins.registry import Registry
 from uqbench._report.headlines import declarations
+from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import (
     Environment,
     Manifest,
@@ -31,6 +32,7 @@ from uqbench._results.manifest import (
     validated,
 )
 from uqbench._results.migration import without_source_hashes
+from uqbench._results.stored_methods import upgrade_record
 from uqbench._results.tables import is_disagreement
 
 FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
@@ -92,7 +94,29 @@ class Baseline(pydantic.BaseModel):
 
 def read_baseline(path: Path) -> Baseline:
     document = check_format(parse_json(read_bytes(path), path), FORMAT, FORMAT_VERSION, str(path))
-    return validated(Baseline, without_source_hashes(document), path)
+    baseline = validated(Baseline, without_source_hashes(document), path)
+    for label, method in baseline.methods.items():
+        stored = method.method
+        upgrade_record(method)
+        if method.method != stored:
+            _pin_settings(baseline, label, stored)
+    return baseline
+
+
+def _pin_settings(baseline: Baseline, label: str, retired: str) -> None:
+    """The defaults of a retired method are gone, so its label trains with the recorded settings.
+
+    Those differ by data set, as only tuned settings can.
+    """
+    baseline.options.get("settings", {}).pop(retired, None)
+    for dataset, recorded in baseline.methods[label].settings.items():
+        chosen = {name for changes in recorded.get(CANDIDATES, ()) for name in changes}
+        fixed = {k: v for k, v in recorded.items() if k.isidentifier() and k not in chosen}
+        splits = len({one.split for one in baseline.metrics if one.dataset == dataset})
+        tuned = baseline.options.setdefault("tuned", {}).setdefault(dataset, {})
+        earlier = tuned.get(label, {"trials": 1, "splits": [{}] * splits})
+        tuned[label] = earlier | {"splits": [fixed | changes for changes in earlier["splits"]]}
+        recorded[TUNING] = {label: {key: tuned[label][key] for key in ("trials", "splits")}}
 
 
 def require_baseline_or_free(path: Path) -> None:

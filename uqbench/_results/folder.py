@@ -16,6 +16,7 @@ from uqbench._files import check_format, parse_json
 from uqbench._results import migration, transaction
 from uqbench._results.manifest import FORMAT, FORMAT_VERSION, FileName, Manifest, to_json, validated
 from uqbench._results.merge import Run
+from uqbench._results.stored_methods import upgrade_manifest
 from uqbench._results.tables import parse_table, required_columns
 
 MANIFEST = "manifest.json"
@@ -62,6 +63,8 @@ class Folder:
                 self._checksums = self.manifest.files
         except InputError as error:
             raise InputError(f"{error} (the folder is left as it is)") from None
+        if self.manifest:
+            upgrade_manifest(self.manifest)
         names: Iterable[str] = self._checksums or ()
         if self.manifest and self._checksums is None:
             names = migration.files_of_version_1(self.manifest, self.read)
