@@ -1,5 +1,5 @@
-"""What the claims of Henning et al. (2018) share. The paper states most of them in words, so each
-benchmark's rule is our reading."""
+"""What the figures and claims of Henning et al. (2018) share. The paper states most claims in
+words, so each benchmark's rule is our reading."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,20 @@ from typing import Any
 
 import pandas as pd
 
-from uqbench import Claim
+from uqbench import Claim, plotting
 
-HYPERNET, PAPERS = "adversarial-hypernet", "paper-discriminator"
-BASELINES = ("bbb", "bbh", "deep-ensemble", "mc-dropout", "mnf")
+HYPERNET = "adversarial-hypernet"
+BASELINES = ("deep-ensemble", "mc-dropout", "mnf", "bbb", "bbh")
+SIX_METHODS = (*BASELINES, HYPERNET)
+"""In the order of Figure 2."""
+WITH_PROJECTION = ", with a projection discriminator"
 Tables = Mapping[str, pd.DataFrame]
 Methods = Mapping[str, Mapping[str, Any]]
+
+
+def averaged(data: plotting.PlotData) -> str:
+    """The caption of lines that have no bands."""
+    return f"mean of {data.repeats}" if data.repeats else data.caption
 
 
 @dataclass(frozen=True)
@@ -22,26 +30,28 @@ class PaperRun:
 
     def __bool__(self) -> bool:
         """Whether the run has the paper's method on the paper's data."""
-        records = [self.methods[name] for name in (HYPERNET, PAPERS) if name in self.methods]
-        return any("mnist" in record["settings"] for record in records)
+        return any(self.recipes())
 
     def recipes(self) -> Iterator[tuple[str, str]]:
         """The label of each recipe that a claim is judged for, and the words that end the claim."""
-        yield self.hypernet(), ""
-        if papers := self.hypernet("paper"):
-            yield papers, ", with the paper's discriminator"
+        for kind, words in (("paper", ""), ("projection", WITH_PROJECTION)):
+            if label := self.hypernet(kind):
+                yield label, words
 
-    def hypernet(self, discriminator: str = "projection", source: str = "noisy-one-hot") -> str:
-        """The label of the paper's method with these settings, its plain name first; or ""."""
+    def hypernet(self, discriminator: str, source: str = "noisy-one-hot") -> str:
+        """The label of the paper's method with that kind of discriminator, or "".
+
+        Of several, it is the method's own name, or else the first.
+        """
         wanted = {"source": source, "teacher": "fidelity-ensemble", "matching": 0, "outliers": 0}
         labels = [
             label
             for label, record in self.methods.items()
-            if record["method"] in (HYPERNET, PAPERS)
+            if record["method"] == HYPERNET
             and wanted.items() <= (settings := record["settings"].get("mnist", {})).items()
-            and settings["discriminator"].removesuffix("-wide") == discriminator
+            and settings["discriminator"].startswith(discriminator)
         ]
-        return min(labels, key=lambda label: label not in (HYPERNET, PAPERS), default="")
+        return min(labels, key=lambda label: label != HYPERNET, default="")
 
     def metric(
         self,

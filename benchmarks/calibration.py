@@ -103,27 +103,23 @@ class Calibration(Benchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-        pupil = run.hypernet(source="teacher")
-        ours, papers, taught = (
-            run.metric([label], cls.name, "accuracy")
-            for label in (run.hypernet(), run.hypernet("paper"), pupil)
-        )
         record = metrics.METRICS["accuracy"]
-        for recipe, values in (("our default recipe", ours), ("the paper's discriminator", papers)):
-            claim = f"98.3% accuracy, with {recipe}"
-            yield Claim(claim, "accuracy", 0.983, values, format=".2%", record=record)
-        stopped = ""
-        if pupil:
-            teacher = methods[pupil]["settings"]["mnist"]["requires fidelity-ensemble"]
-            stopped = f" stopped at {teacher['settings']['fidelity']:.0%} accuracy"
-        yield Claim(
-            f"noisy one-hot targets do as well as those of an ensemble{stopped}",
-            "accuracy, minus that with the ensemble's targets",
-            -0.005,
-            ours,
-            taught,
-            format="+.2%",
-        )
+        for label, recipe in run.recipes():
+            accuracy = run.metric([label], cls.name, "accuracy")
+            claim = f"98.3% accuracy{recipe}"
+            yield Claim(claim, "accuracy", 0.983, accuracy, format=".2%", record=record)
+            discriminator = methods[label]["settings"]["mnist"]["discriminator"]
+            if student := run.hypernet(discriminator, source="teacher"):
+                teacher = methods[student]["settings"]["mnist"]["requires fidelity-ensemble"]
+                yield Claim(
+                    "noisy one-hot targets do as well as those of an ensemble stopped at "
+                    f"{teacher['settings']['fidelity']:.0%} accuracy{recipe}",
+                    "accuracy, minus that with the ensemble's targets",
+                    -0.005,
+                    accuracy,
+                    run.metric([student], cls.name, "accuracy"),
+                    format="+.2%",
+                )
 
     @classmethod
     def footnote(cls, data: plotting.PlotData) -> str:

@@ -29,7 +29,7 @@ from uqbench import (
 )
 
 from ._images import accuracy_resampling, attack_draws, require_unit_range
-from ._paper import Methods, PaperRun, Tables
+from ._paper import SIX_METHODS, Methods, PaperRun, Tables, averaged
 
 ATTACKS = {
     "mixture": "sign of the mixture's gradient, clipped",
@@ -123,13 +123,16 @@ class FGSM(Benchmark):
         return figure
 
     @classmethod
-    def _plot_figure_4b(cls, data: plotting.PlotData) -> Figure:
+    def _plot_figure_4b(cls, data: plotting.PlotData) -> Figure | None:
         """As in the paper: accuracy and entropy in one panel, under the reference attack."""
-        figure, rows = Figure(figsize=(8, 4.8)), data.rows[data.rows["attack"] == "mean-sign"]
+        if not (data := data.only(SIX_METHODS)).colors:
+            return None
+        figure, rows = Figure(figsize=(8.5, 5)), data.rows[data.rows["attack"] == "mean-sign"]
         panel, styles = figure.subplots(), dict(zip(AXES.values(), ("-", "--"), strict=True))
-        for metric, label in AXES.items():
-            plotting.lines(panel, data, rows, "epsilon", metric, linestyle=styles[label])
-        panel.set(xlabel="attack size ε", ylabel=" or ".join(styles), ylim=(0, 1.02))
-        panel.set_title(f"FGSM (mean-sign) on {data.dataset}\n({data.caption})")
+        looks = {"accuracy": {"lw": 2.2}, "normalized_entropy": {"lw": 1.1, "ls": "--"}}
+        for metric, look in looks.items():
+            plotting.lines(panel, data, rows, "epsilon", metric, errorbar=None, **look)
+        panel.set(xlabel="attack size ε", ylabel=" or ".join(styles), ylim=(0, 1.02), xmargin=0.01)
+        panel.set_title(f"FGSM (mean-sign) on {data.dataset} ({averaged(data)})")
         plotting.legend(figure, data, styles)
         return figure

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pydantic import PositiveInt
 from torch import Tensor
@@ -31,7 +33,7 @@ from ._detection import (
     require_eval_datasets,
     uncertainties,
 )
-from ._paper import BASELINES, Methods, PaperRun, Tables
+from ._paper import BASELINES, SIX_METHODS, Methods, PaperRun, Tables, averaged
 from ._ranking import plot_ranking
 
 
@@ -51,6 +53,7 @@ class NotMNISTCDF(Benchmark):
     profiles = ("quick", "paper", "extended")
     headlines = HEADLINES
     also_gated = (Headline("mutual information", "mutual_information"),)
+    _further_figures = MappingProxyType({"figure-4a": False})
     config: Config
 
     @classmethod
@@ -107,19 +110,10 @@ class NotMNISTCDF(Benchmark):
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
         figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + 0.24 * len(data.colors))))
         *panels, ranking = figure.subplots(1, len(names) + 1)
-        grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
         for panel, name in zip(panels, names, strict=True):
-            groups = data.rows[data.rows["eval_dataset"] == name].groupby(["method", "seed"])
-            curves = [
-                pd.DataFrame({"entropy": grid, "method": method}).assign(
-                    share=(rows["entropy"].to_numpy() <= grid[:, None]).mean(1)
-                )
-                for (method, _), rows in groups
-            ]
-            plotting.lines(panel, data, pd.concat(curves, ignore_index=True), "entropy", "share")
-            reading = "test set: high curve" if name == data.dataset else "unfamiliar: low curve"
-            panel.set(title=f"{name}\n({reading} is better)", xlim=(0, grid[-1]), ylim=(0, 1.02))
-            panel.set(xlabel="predictive entropy (nats)", ylabel="share of images at or below")
+            _plot_cdf(panel, data, name)
+            reading = "test set: high curve" if name == data.dataset else "OOD: low curve"
+            panel.set_title(f"{name}\n({reading} is better)")
 
         marks = plot_ranking(ranking, data, data.metrics)
         ranking.set_title("Telling them apart")
@@ -127,3 +121,32 @@ class NotMNISTCDF(Benchmark):
         plotting.legend(figure, data)
         figure.suptitle(f"Entropy of methods trained on {data.dataset} ({data.caption})")
         return figure
+
+    @classmethod
+    def _plot_figure_4a(cls, data: plotting.PlotData) -> Figure | None:
+        """As in the paper: the CDF of the entropy on the OOD images alone."""
+        if not (data := data.only(SIX_METHODS)).colors:
+            return None
+        names = sorted(set(data.rows["eval_dataset"]) - {data.dataset})
+        figure = Figure(figsize=(2.5 + 6 * len(names), 5))
+        for panel, name in zip(
+            figure.subplots(1, len(names), squeeze=False).flat, names, strict=True
+        ):
+            _plot_cdf(panel, data, name, errorbar=None, lw=1.8)
+            panel.set_title(f"Entropy on {name}, trained on {data.dataset} ({averaged(data)})")
+        plotting.legend(figure, data)
+        return figure
+
+
+def _plot_cdf(panel: Axes, data: plotting.PlotData, eval_dataset: str, **style: object) -> None:
+    grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
+    groups = data.rows[data.rows["eval_dataset"] == eval_dataset].groupby(["method", "seed"])
+    curves = [
+        pd.DataFrame({"entropy": grid, "method": method}).assign(
+            share=(rows["entropy"].to_numpy() <= grid[:, None]).mean(1)
+        )
+        for (method, _), rows in groups
+    ]
+    plotting.lines(panel, data, pd.concat(curves, ignore_index=True), "entropy", "share", **style)
+    panel.set(xlim=(0, grid[-1]), ylim=(0, 1.02))
+    panel.set(xlabel="predictive entropy (nats)", ylabel="share of images at or below")

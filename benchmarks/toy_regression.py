@@ -1,11 +1,12 @@
 """Figure 2 of the paper: each method's fit to 20 noisy points of a cubic."""
 
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -23,7 +24,7 @@ from uqbench import (
     plotting,
 )
 
-from ._paper import Methods, PaperRun, Tables
+from ._paper import BASELINES, SIX_METHODS, WITH_PROJECTION, Methods, PaperRun, Tables, averaged
 from ._regression import by_own_distribution
 from ._toy import ToyConfig, require_toy
 
@@ -44,6 +45,7 @@ class ToyRegression(Benchmark):
     )
     also_gated = (Headline("spread outside", "spread_std", "region=outside"),)
     kind = "regression"
+    _further_figures = MappingProxyType({"figure-2": False})
     config: ToyConfig
 
     @classmethod
@@ -92,43 +94,91 @@ class ToyRegression(Benchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-        for label, recipe in run.recipes():
-            outside, inside = (
-                run.metric([label], cls.name, "spread_std", f"region={region}", "cubic")
-                for region in ("outside", "inside")
-            )
-            claim = f"spread grows away from the toy data{recipe}"
-            ratios = (outside / inside).dropna()
-            yield Claim(claim, "spread outside / inside", 1, ratios, ratio=True)
+
+        def growth(label: str) -> "pd.Series[float]":
+            """With the noise, which the hypernetwork cannot tell from the spread of its draws."""
+            if (rows := tables.get(cls.name)) is None or rows.empty:
+                return pd.Series(dtype=float)
+            rows = rows[(rows["dataset"] == "cubic") & (rows["method"] == label)]
+            regions = rows["x"].abs() >= ToyConfig.outside, rows["x"].abs() <= ToyConfig.inside
+            outside, inside = (rows[at].groupby("seed")["total_std"].mean() for at in regions)
+            return outside / inside
+
+        baselines = pd.DataFrame({name: growth(name) for name in BASELINES}).dropna()
+        label, _ = next(run.recipes())
+        discriminator = methods[label]["settings"].get("cubic", {}).get("discriminator", "paper")
+        yield Claim(
+            "uncertainty grows away from the toy data more than the baselines'"
+            + ("" if discriminator.startswith("paper") else WITH_PROJECTION),
+            "predictive standard deviation outside / inside, over that of the five baselines",
+            1,
+            growth(label),
+            baselines.prod(axis=1) ** (1 / len(BASELINES)),
+            ratio=True,
+        )
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """The bands show how much the draws disagree. They should be narrow among the training
-        points and widen beyond them, enough to reach the dashed true curve."""
-        figure, axes = plotting.panels(data, sharex=True, sharey=True)
-        points, truth = data.tables["points"], data.tables["truth"]
-        limit = 1.1 * max(truth["y"].abs().max(), points["y"].abs().max())
-        for method, panel in axes.items():
-            rows, color = data.rows[data.rows["method"] == method], data.colors[method]
-            curve = rows.groupby("x")[["mean", "spread_std", "total_std"]].mean()
-            if not curve["spread_std"].any() and curve["total_std"].nunique() > 1:
-                curve["spread_std"] = curve["total_std"]  # one draw, which states its own doubt
-                panel.title.set_text(f"{data.title(method)}\n(one draw, with its noise)")
-            for width in (1, 2, 3):
-                low, high = (curve["mean"] + s * width * curve["spread_std"] for s in (-1, 1))
-                panel.fill_between(curve.index, low, high, color=color, alpha=0.2, lw=0)
-            sns.lineplot(rows, x="x", y="mean", units="seed", estimator=None, color=color, ax=panel)
-            panel.plot(truth["x"], truth["y"], "k--", lw=0.9, label="true curve")
-            panel.plot(points["x"], points["y"], "k.", ms=5, label="training points")
-            panel.set(
-                xlabel="x", ylabel="y", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit)
-            )
-        figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        seeds = "a line for each seed" if len(data.seeds) > 1 else data.caption
-        figure.suptitle(
-            f"{data.dataset}: mean ± 1, 2 and 3 standard deviations of the draws\n({seeds})"
-        )
-        return figure
+        """The bands hold the spread of the draws and the noise. They should cover the training
+        points, and widen beyond them enough to reach the dashed true curve. Each inset enlarges the
+        range of the data, with the true curve subtracted."""
+        return _plot_fits(data, columns=4, each_seed=True)
+
+    @classmethod
+    def _plot_figure_2(cls, data: plotting.PlotData) -> Figure | None:
+        """As in the paper: its six methods in two rows."""
+        data = data.only(SIX_METHODS)
+        return _plot_fits(data, columns=3, each_seed=False) if data.colors else None
+
+
+def _plot_fits(data: plotting.PlotData, columns: int, each_seed: bool) -> Figure:
+    figure, axes = plotting.panels(data, columns=columns, sharex=True, sharey=True)
+    figure.set_size_inches(1.15 * figure.get_size_inches())
+    points, truth = data.tables["points"], data.tables["truth"].sort_values("x")
+    limit = 1.1 * max(truth["y"].abs().max(), points["y"].abs().max())
+
+    def less_truth(table: pd.DataFrame, column: str) -> pd.DataFrame:
+        true = np.interp(table["x"], truth["x"], truth["y"])
+        return table.assign(**{column: table[column] - true})
+
+    residuals = less_truth(points, "y")
+    margin = 0.03 * np.ptp(points["x"])
+    among = points["x"].min() - margin, points["x"].max() + margin
+    for method, panel in axes.items():
+        rows, color = data.rows[data.rows["method"] == method], data.colors[method]
+        curve = rows.groupby("x", as_index=False)[["mean", "total_std"]].mean()
+        _plot_bands(panel, curve, truth, points, color)
+        for _, own in rows.groupby("seed") if each_seed else ():
+            panel.plot(own["x"], own["mean"], color=color, lw=0.6)
+        panel.set(xlabel="x", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit))
+        if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            panel.set_ylabel("y")
+
+        inset = panel.inset_axes((0.1, 0.64, 0.58, 0.33))
+        _plot_bands(inset, less_truth(curve, "mean"), truth.assign(y=0), residuals, color)
+        reach = 3 * residuals["y"].abs().max()
+        inset.set(xlim=among, ylim=(-reach, reach))
+        inset.tick_params(labelsize=7, pad=0, length=1)
+        inset.spines[:].set_color("0.5")
+        inset.grid(visible=False)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    seeds = "a line for each seed" if each_seed and len(data.seeds) > 1 else averaged(data)
+    figure.suptitle(
+        f"{data.dataset}: mean ± 1, 2 and 3 predictive standard deviations, noise included\n"
+        f"Insets: the range of the data, minus the true curve ({seeds})"
+    )
+    return figure
+
+
+def _plot_bands(
+    panel: Axes, curve: pd.DataFrame, truth: pd.DataFrame, points: pd.DataFrame, color: str
+) -> None:
+    for width in (1, 2, 3):
+        low, high = (curve["mean"] + side * width * curve["total_std"] for side in (-1, 1))
+        panel.fill_between(curve["x"], low, high, color=color, alpha=0.2, lw=0)
+    panel.plot(curve["x"], curve["mean"], color=color, lw=1.4)
+    panel.plot(truth["x"], truth["y"], "k--", lw=0.9, label="true curve")
+    panel.plot(points["x"], points["y"], "k.", ms=4, label="training points", zorder=3)
 
 
 def _by_own_distribution(prediction: Regression, at: Tensor, noisy: Tensor) -> dict[str, float]:

@@ -1,7 +1,9 @@
 """Figure 3 of the paper: class probabilities as a digit turns away from upright."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from string import ascii_lowercase
+from types import MappingProxyType
 from typing import Annotated
 
 import numpy as np
@@ -26,7 +28,7 @@ from uqbench import (
 )
 
 from ._images import require_images, rotate
-from ._paper import Methods, PaperRun, Tables
+from ._paper import HYPERNET, Methods, PaperRun, Tables
 
 FAR = 50  # degrees
 NUMERALS = 4  # as many as fit side by side at one angle
@@ -47,6 +49,7 @@ class TurningMNIST(Benchmark):
     profiles = ("quick", "paper", "extended")
     headlines = ()
     also_gated = (Headline("entropy", "mean_entropy"),)
+    _further_figures = MappingProxyType({"figure-3": False})
     config: Config
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
@@ -135,6 +138,16 @@ class TurningMNIST(Benchmark):
             f"Numerals mark up to {NUMERALS} classes above 5% ({seeds})"
         )
         return figure
+
+    @classmethod
+    def _plot_figure_3(cls, data: plotting.PlotData) -> Figure | None:
+        """As in the paper: BbB, MNF and the hypernetwork."""
+        data = data.only(("bbb", "mnf", HYPERNET))
+        names = {
+            method: f"({letter}) {data.names.get(method, method)}"
+            for letter, method in zip(ascii_lowercase, data.colors, strict=False)
+        }
+        return cls.plot(replace(data, names={**data.names, **names})) if data.colors else None
 
 
 def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
