@@ -138,6 +138,18 @@ def test_resamples_count_only_where_every_method_has_them():
     assert pairs["verdict"].tolist() == ["cannot tell"]
 
 
+def test_seeds_without_resamples_borrow_those_of_the_others():
+    values = {"a": [0.5, 0.5, 0.5]}
+    resampled = bootstrap(Resampling(np.mean, [np.arange(50) % 2]))
+    some, every = (
+        analysed(values, "seed", "accuracy", None, "calibration", {"a": [resampled] * count})[0]
+        for count in (1, 3)
+    )
+    assert some["covers"].item() == "seeds and test rows"
+    assert some["low"].item() == approx(every["low"].item())
+    assert some["low"].item() == approx(0.5 - 1.96 * (0.25 / 50) ** 0.5, abs=0.03)
+
+
 def test_separate_sets_are_resampled_independently():
     x = np.random.RandomState(0).randn(400)
     spreads = [

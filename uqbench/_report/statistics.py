@@ -90,9 +90,12 @@ class _Contest:
         self.resampled = {} if resamples is None else self._resampled(resamples)
 
     def _resampled(self, table: pd.DataFrame) -> dict[str, Array]:
-        """Each method's mean over seeds in every resample, unless some result has none."""
+        """Each method's mean over seeds in every resample, unless some method has none.
+
+        Where only some of its seeds have resamples, their mean varies a little more than all would.
+        """
         found = self.column.rows.merge(table, on=[*KEY[1:], "method", "seed"])
-        if len(found) < len(self.column.rows):
+        if set(found["method"]) != self.values.keys():
             return {}
         return {
             str(method): self.scale.forward(seeds[RESAMPLE_COLUMNS]).mean(0)
