@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from support import NETWORKS, PAPER_METHODS, ROOT, edit, manifest
@@ -64,3 +65,36 @@ def test_whole_baselines_of_each_version_still_judge(name):
     report = uqbench.check(ROOT / "results/published/quick", FORMATS / f"{name}.json")
     assert report.passed
     assert " ok, " in str(report)
+
+
+def test_a_model_of_the_retired_paper_discriminator_predicts_as_it_did():
+    model = uqbench.load(FORMATS / "model-v2-paper-discriminator.safetensors")
+    stored = json.loads((FORMATS / "model-v2-paper-discriminator.json").read_text())
+    torch.manual_seed(0)
+    assert model.predict([[0.5, -1]], 50).mean[0].tolist() == pytest.approx(stored["mean"], 1e-4)
+
+
+def test_its_results_keep_their_label_and_are_not_compared_with_themselves(cli, unrendered):
+    stored = FORMATS / "results-v2-paper-discriminator"
+    assert cli("merge", stored, "--out=out").status == 0
+    assert Path("out/metrics.csv").read_bytes() == (stored / "metrics.csv").read_bytes()
+    assert set(pd.read_csv("out/comparisons.csv")["dataset"]) == {"mnist-5k"}
+    toy = Path("out/tables/leaderboard-cubic.md").read_text()
+    assert "paper-discriminator (same as adversarial-hypernet)" in toy
+
+
+@pytest.mark.parametrize(("discriminator", "status"), [("projection", 0), ("paper-lean", 2)])
+def test_stored_hypernetworks_take_further_seeds_only_of_their_own_recipe(
+    cli, discriminator, status
+):
+    shutil.copytree(FORMATS / "results-v2-paper-discriminator", "out")
+    run = ["run", "--methods=adversarial-hypernet", "--benchmarks=calibration", "--seeds=2"]
+    run += ["--set=adversarial-hypernet.steps=3", "--set=calibration.draws=2", "--out=out"]
+    result = cli(*run, f"--set=adversarial-hypernet.discriminator={discriminator}", "--dry-run")
+    assert result.status == status, result
+
+
+def test_its_baseline_still_trains_the_recorded_recipe_on_each_data_set():
+    report = uqbench.gate(FORMATS / "baseline-v2-paper-discriminator.json", jobs=1)
+    assert report.passed, str(report)
+    assert "other settings" not in str(report)
