@@ -13,6 +13,8 @@ from uqbench.methods import fidelity_ensemble
 from uqbench.methods.adversarial_hypernet import method as module
 from uqbench.methods.adversarial_hypernet.algorithm import Game
 from uqbench.methods.adversarial_hypernet.discriminators import (
+    Discriminator,
+    DynamicBias,
     PatchConvolution,
     build_discriminator,
 )
@@ -20,24 +22,25 @@ from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
 
 
-class Fixed(torch.nn.Module):
+class Fixed(Discriminator):
     """A discriminator that scores real pairs 0.3, and fakes -0.2, whatever they hold."""
 
     def __init__(self):
-        super().__init__()
+        torch.nn.Module.__init__(self)
         self.unused = torch.nn.Parameter(torch.zeros(1))
 
-    def forward(self, x, y):
+    def score(self, features, y):
         return torch.tensor([[0.3], [-0.2]])[-len(y) :] + 0 * (y.sum(-1) + self.unused)
 
 
+@pytest.mark.parametrize("reuse", ["nothing", "batch", "features"])
 @pytest.mark.parametrize("kind", ["classification", "regression"])
-def test_it_learns_from_the_least_squares_game_and_nothing_else(kind, monkeypatch):
+def test_it_learns_from_the_least_squares_game_and_nothing_else(kind, reuse, monkeypatch):
     problem, rows = problem_and_rows(kind)
     losses, descend = [], Game.descend
     monkeypatch.setattr(module, "build_discriminator", lambda *_, **__: Fixed())
     monkeypatch.setattr(Game, "descend", lambda *a: losses.append(a[-1].item()) or descend(*a))
-    method = build(AdversarialHypernet, problem, {"steps": 2, "n_d": 3})
+    method = build(AdversarialHypernet, problem, {"steps": 2, "n_d": 3, "reuse": reuse})
     before = [parameter.clone() for parameter in method.parameters()]
     method.fit(TrainingData(rows, Rows()))
     assert losses == approx(([(0.7**2 + 0.2**2) / 2] * 3 + [1.2**2 / 2]) * 2)
@@ -101,12 +104,35 @@ def test_only_batch_statistics_let_rows_see_each_other(kind, design, statistics)
     assert norms == approx([1] * len(layers), abs=0.1)
 
 
-def test_the_recipe_as_printed_runs():
-    printed = {"discriminator": "paper", "init_scale": "none", "beta1": 0.9, "decay": False}
-    rates = {"learning_rate": 5e-5, "discriminator_learning_rate": 5e-5, "steps": 3}
-    _, rows = problem_and_rows("classification")
-    model = uqbench.fit(AdversarialHypernet, rows.x, rows.y, settings=printed | rates)
-    assert model.predict(rows.x, 5).mutual_information.min() > 0
+@pytest.mark.parametrize(
+    ("reuse", "passes", "batches"), [("nothing", 6, 6), ("batch", 6, 4), ("features", 4, 4)]
+)
+def test_the_generators_step_reuses_only_what_it_is_told_to(reuse, passes, batches, monkeypatch):
+    problem, rows = problem_and_rows("classification")
+    seen, encode = [], DynamicBias.encode
+    monkeypatch.setattr(DynamicBias, "encode", lambda d, x: seen.append(x) or encode(d, x))
+    settings = {"steps": 2, "n_d": 2, "batch_size": 4, "discriminator": "paper", "reuse": reuse}
+    build(AdversarialHypernet, problem, settings).fit(TrainingData(rows, Rows()))
+    assert (len(seen), len(torch.stack(seen).unique(dim=0))) == (passes, batches)
+
+
+@pytest.mark.parametrize(("gain", "factors"), [(True, (8, 2, 2)), (False, (1, 1, 1))])
+def test_the_lean_discriminator_is_the_one_that_the_paper_describes(gain, factors):
+    network = uqbench.LayeredNetwork("lenet", (1, 28, 28), 10)
+    judge = build_discriminator(
+        "paper-lean", network, batch_statistics=True, normalize=False, gain=gain
+    )
+    convolutions = [m for m in judge.modules() if isinstance(m, torch.nn.Conv2d)]
+    assert [layer.stride[0] > 1 for layer in convolutions] == [True, True, False, False]
+    x, y = torch.rand(5, 1, 28, 28), torch.rand(5, 10)
+    h = factors[0] * (x - gain * x.mean())
+    for index, layer in enumerate(convolutions):
+        h = torch.conv2d(h, layer.weight, layer.bias, layer.stride)
+        if index == 1:
+            with_statistics = torch.cat([y, y.mean(0).expand_as(y)], 1)
+            h = h + factors[1] * judge.bias(with_statistics)[..., None, None]
+        h = torch.nn.functional.leaky_relu(h, 0.2)
+    assert_close(judge(x, y[None])[0], factors[2] * judge.head[-1](h.flatten(1))[:, 0])
 
 
 @pytest.mark.parametrize("kind", ["classification", "regression"])
@@ -148,16 +174,17 @@ def test_a_convolution_by_patches_is_torchs(side, stride):
     assert_close(layer(h), torch.conv2d(h, layer.weight, layer.bias, stride))
 
 
-def test_the_wide_discriminator_declines_only_images_that_are_too_small_for_it():
+@pytest.mark.parametrize(("design", "least"), [("paper-wide", 25), ("paper-lean", 28)])
+def test_a_discriminator_declines_only_images_that_are_too_small_for_it(design, least):
     def fit(side):
         x, y = torch.rand(4, 3, side, 30), torch.arange(4) % 2
         return uqbench.fit(
-            "adversarial-hypernet", x, y, settings={"discriminator": "paper-wide", "steps": 2}
+            "adversarial-hypernet", x, y, settings={"discriminator": design, "steps": 2}
         )
 
-    assert fit(25).predict(torch.rand(1, 3, 25, 30)).mean.shape == (1, 2)
-    with pytest.raises(uqbench.Unsupported, match="25x25"):
-        fit(24)
+    assert fit(least).predict(torch.rand(1, 3, least, 30)).mean.shape == (1, 2)
+    with pytest.raises(uqbench.Unsupported, match=f"{least}x{least}"):
+        fit(least - 1)
 
 
 def test_the_deep_discriminator_scores_alike_in_both_players_turns():
