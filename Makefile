@@ -76,7 +76,7 @@ measure-own-data: $(READY)
 	$(BIN)/python scripts/own_data.py scale --out $(MEASURED)
 
 studies: $(READY)
-	for study in ablation any-network chunked real-samples toy; do \
+	for study in ablation any-network as-printed as-printed-toy chunked real-samples toy; do \
 		$(BIN)/uqbench run --config studies/$$study.toml --out $(STUDIES)/$$study \
 			--overwrite || exit; \
 	done
