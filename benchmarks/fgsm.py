@@ -129,9 +129,9 @@ class FGSM(Benchmark):
             return None
         figure, rows = Figure(figsize=(8.5, 5)), data.rows[data.rows["attack"] == "mean-sign"]
         panel, styles = figure.subplots(), dict(zip(AXES.values(), ("-", "--"), strict=True))
-        looks = {"accuracy": {"lw": 2.2}, "normalized_entropy": {"lw": 1.1, "ls": "--"}}
-        for metric, look in looks.items():
-            plotting.lines(panel, data, rows, "epsilon", metric, errorbar=None, **look)
+        for (metric, label), width in zip(AXES.items(), (2.2, 1.1), strict=True):
+            look = {"ls": styles[label], "lw": width, "errorbar": None}
+            plotting.lines(panel, data, rows, "epsilon", metric, **look)
         panel.set(xlabel="attack size ε", ylabel=" or ".join(styles), ylim=(0, 1.02), xmargin=0.01)
         panel.set_title(f"FGSM (mean-sign) on {data.dataset} ({averaged(data)})")
         plotting.legend(figure, data, styles)

@@ -156,7 +156,7 @@ def _plot_fits(data: plotting.PlotData, columns: int, each_seed: bool) -> Figure
 
         inset = panel.inset_axes((0.1, 0.64, 0.58, 0.33))
         _plot_bands(inset, less_truth(curve, "mean"), truth.assign(y=0), residuals, color)
-        reach = 3 * residuals["y"].abs().max()
+        reach = 4.5 * residuals["y"].abs().max()
         inset.set(xlim=among, ylim=(-reach, reach))
         inset.tick_params(labelsize=7, pad=0, length=1)
         inset.spines[:].set_color("0.5")
