@@ -29,8 +29,8 @@ class PaperRun:
     methods: Methods
 
     def __bool__(self) -> bool:
-        """Whether the run has the paper's method on the paper's data."""
-        return any(self.recipes())
+        """Whether the run has the paper's method, under its own name, on the paper's data."""
+        return HYPERNET in self.methods and any(self.recipes())
 
     def recipes(self) -> Iterator[tuple[str, str]]:
         """The label of each recipe that a claim is judged for, and the words that end the claim."""
