@@ -16,22 +16,24 @@ from uqbench._gate import reproduction
 from uqbench._gate.evidence import Evidence, values_of
 from uqbench._plugins.registry import Registry
 from uqbench._report.claims import check_claims
-from uqbench._report.contents import footnotes
+from uqbench._report.contents import Contents, footnotes
 from uqbench._report.costs import on_main_machine, per_fit
 from uqbench._report.figures import benchmark_views
 from uqbench._report.headlines import headlines
 from uqbench._report.labels import method_colors, method_names
+from uqbench._report.selection import selection
 from uqbench._report.statistics import analyse
 from uqbench._report.tables import claims_table, cost_tables, leaderboards
 from uqbench._results.folder import Folder
 from uqbench._results.manifest import Cell, Manifest
-from uqbench._results.merge import only
+from uqbench._results.merge import merge, only
 from uqbench._results.tables import typed
 from uqbench._runner.estimate import COSTS, fit_keys
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results" / "published"
 REGISTRY = Registry()
+HYPERNET = "adversarial-hypernet"
 
 
 @cache
@@ -63,8 +65,8 @@ def headline() -> str:
     return uqbench.table(
         RESULTS / "paper",
         columns=["accuracy", "NLL", "AUROC entropy", "FGSM 0.1"],
-        methods=["paper-discriminator", "adversarial-hypernet", *methods],
-        names={"AUROC entropy": "AUROC", "adversarial-hypernet": "Hypernetwork (our default)"},
+        methods=[HYPERNET, *methods],
+        names={"AUROC entropy": "AUROC"},
         intervals=False,
     )
 
@@ -82,6 +84,15 @@ def further_methods(*words: str) -> str:
     further = on_mnist - set(read("paper")[0].methods)
     in_order = [name for name in method_colors(manifest, REGISTRY) if name in further]
     return columns("extended", *words, methods=in_order)
+
+
+def as_printed() -> str:
+    """That study's one seed on MNIST, below the published seeds of our recipe."""
+    paper, study = (Folder(RESULTS / name).run for name in ("paper", "studies/as-printed"))
+    ours = only(paper, {cell for cell in paper.manifest.cells() if cell.method == HYPERNET})
+    contents = Contents(merge({"paper": ours, "study": study}), REGISTRY)
+    headings = ["accuracy", "NLL", "ECE", "AUROC entropy", "AUROC MI"]
+    return selection(contents, headings, "mnist", intervals=True).markdown()
 
 
 def gap_recovered() -> str:
@@ -109,7 +120,7 @@ def paper_figures() -> str:
         times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in own)
         rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
     table = _markdown.table(["Figure", "Command", "Training", "Scoring"], rows)
-    note = "The times are our fastest on one core of an AMD EPYC. A run uses all of your cores."
+    note = "The times are each method's fastest on one core of an AMD EPYC. A run uses all cores."
     return f"{table}\n{note}\n"
 
 
