@@ -13,7 +13,8 @@ from support import PAPER_METHODS, ROOT, bars, houses, save_images
 
 from uqbench import LayeredNetwork, Problem
 from uqbench._gate.baseline import read_baseline
-from uqbench._interfaces.settings import as_json
+from uqbench._interfaces.profile import preset
+from uqbench._interfaces.settings import as_json, override
 from uqbench._plugins.registry import Registry
 from uqbench._results.folder import Folder
 from uqbench._runner.estimate import COSTS
@@ -66,7 +67,24 @@ def test_committed_results_were_made_with_todays_defaults():
     for name, record in (*paper.methods.items(), *extended.methods.items()):
         if name in registry.methods and "mnist" in record.settings:
             own = {k: v for k, v in record.settings["mnist"].items() if "requires " not in k}
-            assert as_json(registry.methods[name].cls.defaults(MNIST)) == own
+            assert as_json(on_mnist(registry, "paper", name, {})) == own
+    assert paper.methods[HYPERNET].settings["mnist"]["discriminator"].startswith("paper")
+
+
+def on_mnist(registry, profile, name, given):
+    cls = registry.methods[name].cls
+    return override(cls.defaults(MNIST), {**preset(registry.profile(profile), cls), **given}, name)
+
+
+@pytest.mark.parametrize(
+    "study", ["ablation", "as-printed", "chunked", "projection", "real-samples"]
+)
+def test_a_study_on_mnist_still_asks_for_its_published_settings(study):
+    request, registry = make_request(ROOT / f"studies/{study}.toml", {}), Registry()
+    recorded = Folder(ROOT / "results/published/studies" / study).manifest.methods
+    for label in request.methods:
+        config = on_mnist(registry, request.profile, HYPERNET, request.given(label))
+        assert as_json(config).items() <= recorded[label].settings["mnist"].items()
 
 
 def test_the_tutorial(cli, unrendered):

@@ -48,11 +48,14 @@ def test_the_first_two_commands(blocks):
 def test_the_papers_figures(cli, blocks, unrendered):
     whole, *singles = re.findall(r"`uqbench (run --profile paper[^`]*)`", TEXT)
     assert len(singles) == 4
+    short = ["--methods=bbb", "--set=bbb.steps=5", "--set=fgsm.images=50"]
+    short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "notmnist-cdf")]
     for line in (*singles, whole):
-        result = cli(*line.split(), "--methods=map", "--set=map.steps=5", "--set=fgsm.images=50")
+        result = cli(*line.split(), *short)
         assert result.status == 0, result
         assert "published" in result.out.splitlines()[-1]
-    names = {"toy-regression", "turning-mnist", "notmnist-cdf", "fgsm-figure-4b"}
+    names = set(re.findall(r"`([\w-]+-figure-\w+)`", TEXT))
+    assert len(names) == 4
     assert names <= {path.stem for path in Path("results/paper/figures").iterdir()}
 
 
@@ -63,7 +66,7 @@ def test_a_method_joins_the_published_ones(cli, blocks, unrendered):
         result = cli(*words, *short * (words[0] == "run"))
         assert result.status == 0, result
     leaders = pd.read_csv("results/joined/leaderboard.csv").query("heading == 'RMSE inside'")
-    assert {"noisy", "mnf", "paper-discriminator"} <= set(leaders["method"])
+    assert {"noisy", "mnf", "adversarial-hypernet"} <= set(leaders["method"])
 
 
 def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, unrendered):

@@ -195,7 +195,7 @@ def test_a_column_with_a_condition_can_be_renamed(cli):
     ("methods", "marks"),
     [
         (["map"], ""),
-        (["deep-ensemble", "paper-discriminator"], "*"),
+        (["deep-ensemble", "adversarial-hypernet"], "*"),
         (["deep-ensemble", "plain-ensemble"], "*†"),
     ],
 )

@@ -166,6 +166,9 @@ def test_a_new_method_from_another_instruction_set_joins_the_papers_figures(cli,
     assert "DEFAULT" in result.out or "NO AVX" in result.out  # its name in torch 2.6
     for name in ("toy-regression", "turning-mnist", "notmnist-cdf", "fgsm"):
         assert {"newcomer", "Adversarial Hypernetwork", "MNF"} <= drawn[name]
+    for name in ("toy-regression-figure-2", "notmnist-cdf-figure-4a", "fgsm-figure-4b"):
+        assert {"newcomer", "MAP", "MNF"} & drawn[name] == {"newcomer", "MNF"}
+    assert "(d) newcomer" in drawn["turning-mnist-figure-3"]
     for name in ("metrics", "fgsm", "notmnist-cdf", "turning-mnist-images"):
         lines = Path(f"joined/{name}.csv").read_text().splitlines()
         old = [line for line in lines if ",newcomer," not in line]

@@ -1,4 +1,4 @@
-"""A profile's settings for the built-in plug-ins, which `cifar` has."""
+"""A profile's settings for the built-in plug-ins."""
 
 import re
 from pathlib import Path
@@ -146,3 +146,32 @@ def test_the_long_config_runs_for_a_few_steps(monkeypatch):
         None, ["calibration"], config=config, settings=short, seeds=[0], jobs=1
     )
     assert " ".join(sorted(set(results.metrics["method"]))) == METHODS
+
+
+@pytest.fixture
+def _tiny_mnist(monkeypatch):
+    rows = uqbench.Rows(torch.rand(30, 1, 28, 28), torch.arange(30) % 10)
+    task = uqbench.Task(train=rows[:10], validation=rows[10:20], test=rows[20:], classes=10)
+    monkeypatch.setattr(mnist.MNIST, "load", lambda *_: task)
+
+
+@pytest.mark.usefixtures("_tiny_mnist")
+@pytest.mark.parametrize("profile", ["paper", "extended"])
+def test_the_papers_discriminator_serves_unless_another_is_asked_for(profile):
+    def discriminators(settings):
+        options = {"benchmarks": ["calibration", "toy-regression"], "profile": profile}
+        record = planned(settings, methods=[name], **options).methods[name]
+        return {dataset: own["discriminator"] for dataset, own in record.settings.items()}
+
+    name = "adversarial-hypernet"
+    assert discriminators({}) == {"mnist": "paper-lean", "cubic": "paper"}
+    assert discriminators({f"{name}.discriminator": "projection"})["mnist"] == "projection"
+
+
+@pytest.mark.usefixtures("_tiny_mnist")
+def test_the_longest_fit_starts_first(cli):
+    out = cli("run", "--profile=paper", "--benchmarks=calibration", "--dry-run").out
+    order = re.findall(r"^run +fit (\S+) on mnist", out, re.MULTILINE)
+    assert order[0] == "adversarial-hypernet"
+    assert set(order[1:3]) == {"deep-ensemble", "mnf"}
+    assert order[-1] == "map"

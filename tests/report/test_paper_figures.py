@@ -1,0 +1,71 @@
+"""The four figures in the paper's layout."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT
+
+import uqbench
+
+SIX = [
+    *("Deep Ensemble (trained on attacks)", "MC Dropout", "MNF", "BbB", "BbH"),
+    "Adversarial Hypernetwork",
+]
+
+
+@pytest.fixture(scope="module")
+def figures():
+    return uqbench.plot("published:paper")
+
+
+def titles(panels, place="center"):
+    return [" ".join(panel.get_title(place).split()) for panel in panels]
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_figure_2_has_the_six_methods_in_two_rows(figures):
+    panels = figures["toy-regression-figure-2"].axes
+    assert titles(panels) == SIX
+    assert [panel.get_subplotspec().rowspan.start for panel in panels] == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("place", "method"), [(1, "mc-dropout"), (5, "adversarial-hypernet")])
+def test_its_bands_include_the_noise_and_its_insets_enlarge_them(figures, place, method):
+    rows = pd.read_csv(ROOT / "results/published/paper/toy-regression.csv")
+    rows = rows[(rows["method"] == method) & (rows["x"] == rows["x"][rows["x"] > 1].min())]
+    std = np.hypot(rows["spread_std"], rows["noise_std"].fillna(0)).mean()
+    x, panel = rows["x"].iloc[0], figures["toy-regression-figure-2"].axes[place]
+    (inset,) = panel.child_axes
+    for axes, centre in ((panel, rows["mean"].mean()), (inset, rows["mean"].mean() - x**3)):
+        corners = axes.collections[0].get_paths()[0].vertices
+        ends = sorted(corners[corners[:, 0] == x, 1])
+        assert ends == pytest.approx([centre - std, centre + std], abs=0.01)
+    assert 3 * std < inset.get_ylim()[1] < 10 * std
+
+
+def test_figure_3_has_the_papers_three_methods(figures):
+    panels = figures["turning-mnist-figure-3"].axes[1:]
+    assert titles(panels, "left") == ["(a) BbB", "(b) MNF", "(c) Adversarial Hypernetwork"]
+
+
+@pytest.mark.parametrize(("name", "lines"), [("notmnist-cdf-figure-4a", 6), ("fgsm-figure-4b", 12)])
+def test_figure_4_has_the_six_methods_in_one_panel_without_bands(figures, name, lines):
+    (panel,) = figures[name].axes
+    assert (len(panel.lines), len(panel.collections)) == (lines, 0)
+    assert legend(figures[name])[:6] == SIX
+
+
+def test_figure_4a_is_the_empirical_cdf_on_letters(figures):
+    rows = pd.read_csv(ROOT / "results/published/paper/notmnist-cdf.csv")
+    entropy = rows.query("method == 'mnf' and eval_dataset == 'notmnist'")["entropy"]
+    x, share = figures["notmnist-cdf-figure-4a"].axes[0].lines[2].get_xydata()[80]
+    assert share == pytest.approx((entropy <= x).mean())
+
+
+def test_a_highlighted_method_joins_them():
+    figures = uqbench.plot(ROOT / "results/published/quick", highlight="map")
+    assert titles(figures["toy-regression-figure-2"].axes) == [*SIX, "MAP"]
+    assert titles(figures["turning-mnist-figure-3"].axes[1:], "left")[3] == "(d) MAP"
