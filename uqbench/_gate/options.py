@@ -18,9 +18,7 @@ def to_remember(request: Request, baseline: Path) -> dict[str, Any]:
 def remembered(baseline: Baseline, path: Path) -> dict[str, Any]:
     """The keys of a config file that runs what the baseline holds."""
     options = {name: value for name, value in baseline.options.items() if name in _KEPT}
-    if (
-        "settings" not in options
-    ):  # it was made from a results folder, which knows no more than this
+    if "settings" not in options:  # made from a results folder, which knows no more than this
         options["settings"] = {name: one.settings for name, one in baseline.protocols.items()}
     for name in _PATHS & options.keys():
         options[name] = (path.resolve().parent / str(options[name])).resolve()
