@@ -11,7 +11,7 @@ nu the distance from w_i to the nearest p, and rho that to the nearest other w:
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -72,10 +72,11 @@ class BayesByHypernet(WeightDistribution):
         return config
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
-        return self.config.candidates(self.problem)
+        others = self.config.candidates(self.problem)
+        return [{**changes, "estimator": one} for one in get_args(Estimator) for changes in others]
 
     def search_space(self) -> Space:
-        return self.config.search_space()
+        return self.config.search_space() | {"estimator": get_args(Estimator)}
 
     def fit(self, data: TrainingData) -> None:
         if self.config.hidden and too_large(self.network.size, self.config.hidden[-1] + 1):
