@@ -26,9 +26,8 @@ CIFAR = Profile(
     letters="cifar100",
     _settings={
         "map": _PLAIN,
-        "laplace": _PLAIN,
-        "sngp": _BUDGET | {"length_scale": 0.5},
-        "swag": _BUDGET | {"steps": 4200, "sgd_steps": 1400, "step_size": 0.03},
+        "sngp": _BUDGET,
+        "swag": {"sgd_steps": 700},
         "deep-ensemble": _PLAIN | {"members": 5, "epsilon": 0},
         "mc-dropout": _BUDGET | {"rate": 0.02},
         "bbb": _BUDGET | {"kl_weight": 0.1},

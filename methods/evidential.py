@@ -87,7 +87,7 @@ class Evidential(UncertaintyMethod):
     """One network that predicts how much evidence it has."""
 
     name = "evidential"
-    revision = 1
+    revision = 2
     _gives_way = True
     display_name = "Evidential"
     figure_color = "#BB2200"

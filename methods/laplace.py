@@ -1,25 +1,26 @@
 """The last-layer Laplace approximation (MacKay, 1992; Kristiadi, Hein and Hennig, 2020).
 
-The network is trained as `map`. With h(x) the last layer's input and a 1 for its bias, and A(x)
+It starts from the fit of `map`. With h(x) the last layer's input and a 1 for its bias, and A(x)
 the NLL's Hessian in the outputs, that layer's weights are Gaussian around the mode with
 
-    precision = sum over rows of A(x) ⊗ h(x) h(x)' + I / prior_std²
+    precision = sum over rows of A(x) ⊗ h(x) h(x)' + prior_precision · I
 
 The other layers stay at the mode. Where more follows that layer than a linear map, its Jacobian
 takes the place of h(x). A very wide layer keeps only the precision's diagonal.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
-from uqbench import Predictor, Problem, Rows, TrainingData, Unsupported
+from uqbench import Predictor, Problem, Range, Rows, TrainingData, Unsupported
 
-from . import map as mode
+from ._shared.post_hoc import AroundMode, ModeConfig
 
 MAX_WEIGHTS = 6000
 """In the last layer, for their covariance to be a full matrix."""
@@ -28,20 +29,21 @@ JACOBIAN_ROWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(mode.Config):
+class Config(ModeConfig):
+    prior_precision: PositiveFloat | None = None
+    """The precision's prior term. By default it is that of `map`, unless it is tuned."""
     tune_prior: bool = True
-    """In classification, choose the precision's prior term by the NLL on validation rows."""
+    """In classification, choose an unset `prior_precision` by the NLL on validation rows."""
 
 
-class Laplace(mode.MAP):
+class Laplace(AroundMode):
     """A Gaussian over the last layer, from the curvature at the mode."""
 
     name = "laplace"
-    revision = 1
+    revision = 2
     display_name = "Laplace"
     figure_color = "#AA5533"
     display_order = 12
-    stochastic = True
     profiles = ("extended", "cifar")
     config: Config
     root: Tensor
@@ -55,35 +57,36 @@ class Laplace(mode.MAP):
         if (self.head.positions < 0).all():
             raise Unsupported("the network's last layer has no plain weights to train")
         super().__init__(problem, config)
+        self.register_buffer("weights", torch.zeros(1, self.network.size))
         size = self.head.positions.numel()
         self.register_buffer("root", torch.zeros([size] * (2 if size <= MAX_WEIGHTS else 1)))
 
-    @classmethod
-    def defaults(cls, problem: Problem) -> Config:
-        return Config(**vars(super().defaults(problem)))
+    def search_space(self) -> dict[str, Range]:
+        return {"prior_precision": Range(0.1, 10_000.0, log=True)}
 
+    @torch.no_grad()
     def fit(self, data: TrainingData) -> None:
-        super().fit(data)
+        config, prior = self.config, self.start_from_mode(data) ** -2
         if self.root.ndim == 1:
             data.journal.warn(
                 f"the last layer has {len(self.root):,} weights, above {MAX_WEIGHTS:,}, "
                 "so their covariance is diagonal"
             )
-        with torch.no_grad(), self.network.training_mode(False):
-            precisions = [self.config.prior_std**-2]
-            tunes = self.config.tune_prior and self.problem.kind == "classification"
-            if tunes and len(data.validation):
-                precisions = [precisions[0] * 10 ** (power / 2) for power in range(-2, 9)]
-            roots = self._roots(data.train, precisions)
-            noise = torch.randn(100 if self.head.linear else 20, len(self.root))
-            if len(precisions) == 1:
-                self.root.copy_(next(roots))
+        tunes = config.tune_prior and self.problem.kind == "classification" and len(data.validation)
+        with self.network.training_mode(False):
+            if config.prior_precision or not tunes:
+                self.root.copy_(next(self._roots(data.train, [config.prior_precision or prior])))
                 return
+            priors = [prior * 10 ** (power / 2) for power in range(-2, 9)]
+            noise = torch.randn(100 if self.head.linear else 20, len(self.root))
             rows = data.validation
             rows = (
                 Rows(self._features(rows.x), rows.y) if self.head.linear else rows[:JACOBIAN_ROWS]
             )
-            self.root.copy_(min(roots, key=lambda root: self._mixture_nll(root, noise, rows)))
+            trials = zip(priors, self._roots(data.train, priors), strict=True)
+            prior, root = min(trials, key=lambda trial: self._validation_nll(trial[1], noise, rows))
+        self.root.copy_(root)
+        self.config = replace(config, prior_precision=prior)
 
     def sample(self, draws: int) -> Predictor:
         """The draws differ only in their last layer, so the rest is computed once."""
@@ -168,8 +171,8 @@ class Laplace(mode.MAP):
     def _noise_precision(self) -> Tensor:
         return (-2 * self.likelihood.log_noise.cpu().double()).exp()
 
-    def _mixture_nll(self, root: Tensor, noise: Tensor, rows: Rows) -> float:
+    def _validation_nll(self, root: Tensor, noise: Tensor, rows: Rows) -> float:
         """With a linear head, `rows` hold features."""
         last = self._last_layer(root, noise)
         outputs = rows.x @ last.mT if self.head.linear else self.network(self._with(last), rows.x)
-        return float(self.likelihood.nll(outputs, rows.y).neg().logsumexp(0).mean().neg())
+        return self.mixture_nll(outputs, rows.y)

@@ -1,6 +1,7 @@
 """The Mahalanobis detector (Lee, Lee, Lee and Shin, 2018), on the features of a fitted `map`.
 
-The classes' features are Gaussian, with means of their own and one covariance C:
+Features are scaled to length 1, since those of outliers are often short, and would otherwise lie
+near every class (Müller and Hein, 2025). Each class is Gaussian, and all share one covariance C:
 
     score = the least, over classes, of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
 
@@ -14,6 +15,7 @@ from dataclasses import dataclass, replace
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
+from torch.nn import functional
 
 from uqbench import Prediction, Predictor, Problem, Range, TrainingData, WeightDistribution
 
@@ -21,13 +23,14 @@ from uqbench import Prediction, Predictor, Problem, Range, TrainingData, WeightD
 @dataclass(frozen=True)
 class Config:
     ridge: PositiveFloat = 0.001
+    normalize: bool = True
 
 
 class Mahalanobis(WeightDistribution):
     """The distance of `map`'s features from the nearest class, by their shared covariance."""
 
     name = "mahalanobis"
-    revision = 1
+    revision = 2
     _gives_way = True
     display_name = "Mahalanobis"
     figure_color = "#FF8844"
@@ -45,6 +48,11 @@ class Mahalanobis(WeightDistribution):
         self.register_buffer("weights", torch.zeros(1, self.network.size))
         self.register_buffer("means", torch.zeros(0, self.network.head.width))
         self.register_buffer("whitening", torch.zeros(0, 0))
+
+    @classmethod
+    def defaults(cls, problem: Problem) -> Config:
+        """In regression, far inputs differ only in length."""
+        return Config(normalize=problem.kind == "classification")
 
     def requires(self) -> tuple[str, Mapping[str, object]]:
         return "map", {}
@@ -68,7 +76,8 @@ class Mahalanobis(WeightDistribution):
         self.whitening = (axes * (variances.clamp(min=0) + floor).rsqrt()).to(self.means)
 
     def features(self, x: Tensor) -> Tensor:
-        return self.network.features(self.weights, x)[0]
+        h = self.network.features(self.weights, x)[0]
+        return functional.normalize(h) if self.config.normalize else h
 
     def sample_weights(self, draws: int) -> Tensor:
         return self.weights

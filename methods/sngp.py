@@ -1,7 +1,8 @@
 """The spectral-normalised neural Gaussian process (Liu et al., 2020).
 
 Each weight matrix of the network's body is scaled down to a spectral norm of at most `norm_bound`,
-so that its features h keep distances. The head is a Gaussian process on h, by D random features:
+so that its features keep distances. The head is a Gaussian process on those features h, which a
+classifier of images first standardises as LayerNorm does. With D random features:
 
     φ(h) = amplitude * sqrt(2 / D) * cos(Ω h / length + b),   outputs = β' φ,   β ~ N(0, I / ridge)
 
@@ -28,11 +29,14 @@ from uqbench import (
     Problem,
     Range,
     Regression,
+    Rows,
     TrainingConfig,
     TrainingData,
     UncertaintyMethod,
     minimize,
 )
+
+_FACTORS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,9 @@ class Config(TrainingConfig):
     """The kernel's length is this times the root of the number of features."""
     amplitude: PositiveFloat = 1.0
     ridge: PositiveFloat = 1.0
-    mean_field: NonNegativeFloat = math.pi / 8
+    normalize: bool = False
+    mean_field: NonNegativeFloat | None = None
+    """By default, validation rows choose it. Without any, it is π / 8."""
 
 
 class GaussianProcessHead(nn.Module):
@@ -63,6 +69,7 @@ class GaussianProcessHead(nn.Module):
 
     def basis(self, h: Tensor) -> Tensor:
         """φ."""
+        h = functional.layer_norm(h, h.shape[-1:]) if self.config.normalize else h
         scale = self.config.amplitude * math.sqrt(2 / len(self.phases))
         return scale * torch.cos(h @ self.frequencies + self.phases)
 
@@ -89,7 +96,7 @@ class SNGP(UncertaintyMethod):
     """One network that keeps distances, with a Gaussian process as its head."""
 
     name = "sngp"
-    revision = 2
+    revision = 3
     _gives_way = True
     display_name = "SNGP"
     figure_color = "#6655CC"
@@ -110,11 +117,12 @@ class SNGP(UncertaintyMethod):
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
-        config = (
-            Config(amplitude=5.0) if problem.kind == "classification" else Config(length_scale=0.3)
-        )
-        if not problem.images:
+        classifies = problem.kind == "classification"
+        config = Config(amplitude=5.0) if classifies else Config(length_scale=0.3)
+        if not problem.images:  # far rows of a table differ only in the length of their features
             return replace(config, steps=1000)
+        if classifies:
+            config = replace(config, normalize=True, length_scale=0.5)
         return replace(
             config, steps=500 if problem.budget == "quick" else 8000, learning_rate=0.006
         )
@@ -134,6 +142,20 @@ class SNGP(UncertaintyMethod):
             self.weights.copy_(self.bounded_weights(iterations=30))
             features = (self.body(self.weights[None], x)[0] for x in data.train.x.split(1024))
             self.head.condition((b, self.curvature(b)) for b in map(self.head.basis, features))
+            tunes = self.problem.kind == "classification" and self.config.mean_field is None
+            if tunes and len(data.validation):
+                self.config = replace(self.config, mean_field=self.best_factor(data.validation))
+
+    def best_factor(self, rows: Rows) -> float:
+        """The mean-field factor with the least NLL on `rows`."""
+        features = torch.cat([self.body(self.weights[None], x) for x in rows.x.split(1024)], 1)
+        basis = self.head.basis(features)
+        logits, variance = basis @ self.head.beta, self.head.variance(basis)
+
+        def nll(factor: float) -> float:
+            return float(self.likelihood.nll(mean_field(logits, variance, factor), rows.y).mean())
+
+        return min(_FACTORS, key=nll)
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.body(self.bounded_weights(iterations=1)[None], batch.x)
@@ -169,6 +191,7 @@ class SNGP(UncertaintyMethod):
         outputs, variance = basis @ self.head.beta.detach(), self.head.variance(basis)
         scores = {"variance": variance[0, :, 0]}
         if self.problem.kind == "classification":
-            return Classification(mean_field(outputs, variance, self.config.mean_field), scores)
+            factor = math.pi / 8 if self.config.mean_field is None else self.config.mean_field
+            return Classification(mean_field(outputs, variance, factor), scores)
         noise_variance = (2 * self.likelihood.log_noise.detach()).exp()
         return Regression(outputs, (noise_variance + variance).sqrt(), scores)

@@ -1,33 +1,44 @@
 """Stochastic weight averaging, Gaussian (Maddox, Garipov, Izmailov, Vetrov and Wilson, 2019).
 
-From a mode, SGD at a constant rate wanders through the basin. With mean m and variances v of
-its iterates, and D holding `rank` evenly spaced ones less m, a draw is
+From the fit of `map`, SGD with momentum wanders through the basin at a constant rate. With mean m
+and variances v of its iterates, and D holding `rank` evenly spaced ones less m, a draw is
 
     w = m + sqrt(v / 2) * noise + D' noise' / sqrt(2 (rank - 1))
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import torch
-from pydantic import Field
-from torch import Tensor
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
 
-from uqbench import Problem, TrainingData, batches
+from uqbench import Problem, Range, Rows, TrainingData, batches
 
-from ._shared.sgd import SGDConfig, SGDWalk
+from ._shared.post_hoc import AroundMode, ModeConfig
+
+_LONGEST_STEP = 1.0  # a guard against divergence, far above any ordinary step's length
+_VALIDATION_DRAWS, _VALIDATION_ROWS = 10, 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(SGDConfig):
+class Config(ModeConfig):
+    sgd_steps: PositiveInt = 1000
+    sgd_batch_size: PositiveInt = 64
+    step_size: PositiveFloat | None = None
+    """In regression it is multiplied by the noise variance, to cancel the loss's scale."""
+    step_sizes: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.01, 0.03, 0.1)
+    """Validation rows choose an unset `step_size` among these; with none, the middle one."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     rank: Annotated[int, Field(ge=2)] = 20
 
 
-class SWAG(SGDWalk):
+class SWAG(AroundMode):
     """A Gaussian, diagonal plus low rank, fitted to the iterates of SGD."""
 
     name = "swag"
-    revision = 1
+    revision = 2
     display_name = "SWAG"
     figure_color = "#9977FF"
     display_order = 11
@@ -38,28 +49,67 @@ class SWAG(SGDWalk):
     snapshots: Tensor
 
     def __init__(self, problem: Problem, config: Config) -> None:
-        super().__init__(problem, config, problem.network.initial_weights(1))
+        super().__init__(problem, config)
+        self.weights = nn.Parameter(torch.zeros(1, self.network.size))
         self.register_buffer("mean", torch.zeros(self.network.size))
         self.register_buffer("variance", torch.zeros(self.network.size))
         self.register_buffer("snapshots", torch.zeros(config.rank, self.network.size))
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
-        if not problem.images:  # a batch must be smaller than the data, or SGD has no noise
-            return Config(steps=1000, batch_size=min(64, max(problem.rows // 5, 1)), step_size=0.03)
-        steps, walk = (400, 200) if problem.budget == "quick" else (5000, 5000)
-        return Config(steps=steps, learning_rate=0.006, sgd_steps=walk, step_size=0.1)
+        if problem.images:
+            return Config(sgd_steps=200 if problem.budget == "quick" else 2000)
+        batch = min(64, max(problem.rows // 5, 1))  # smaller than the data, or SGD has no noise
+        if problem.noise_std is not None and problem.rows <= 100:
+            return Config(sgd_batch_size=batch, step_sizes=(0.03, 0.1, 0.3))
+        return Config(sgd_batch_size=batch, step_sizes=(0.001, 0.003, 0.01, 0.03, 0.1))
+
+    def search_space(self) -> dict[str, Range]:
+        rates = self.config.step_sizes
+        return {"step_size": Range(min(rates) / 3, max(rates) * 3, log=True)}
 
     def fit(self, data: TrainingData) -> None:
-        config, steps = self.config, self.config.sgd_steps
-        self.find_mode(data.train)
-        for batch in batches(data.train, steps=steps, batch_size=config.batch_size, state=[self]):
-            self.descend(batch)
+        rates = [self.config.step_size] if self.config.step_size else self.config.step_sizes
+        if len(rates) == 1 or not len(data.validation):
+            self.walk(data, rates[len(rates) // 2])
+            return
+        trials = []
+        for rate in rates:
+            self.walk(data, rate)
+            state = {name: value.clone() for name, value in self.state_dict().items()}
+            trials.append((self.validation_nll(data.validation), rate, state))
+        _, rate, state = min(trials, key=lambda trial: trial[0])
+        self.load_state_dict(state)
+        self.config = replace(self.config, step_size=rate)
+
+    def walk(self, data: TrainingData, rate: float) -> None:
+        """Run SGD from the mode, and set the moments to those of its iterates."""
+        config, steps, prior_std = self.config, self.config.sgd_steps, self.start_from_mode(data)
+        if self.problem.kind == "regression":
+            rate *= float((2 * self.likelihood.log_noise.detach().min()).exp())
+        decay = 1 / (prior_std**2 * self.problem.rows)
+        sgd = torch.optim.SGD([self.weights], rate, config.momentum, weight_decay=decay)
+        self.mean.zero_()
+        self.variance.zero_()
+        size = config.sgd_batch_size
+        for batch in batches(
+            data.train, steps=steps, batch_size=size, state=[self, sgd], schedule=lambda _: 1
+        ):
+            (gradient,) = torch.autograd.grad(self.nll(self.weights, batch), self.weights)
+            self.weights.grad = gradient.renorm(2, 0, _LONGEST_STEP * (1 - config.momentum) / rate)
+            sgd.step()
             weights, count = self.weights.detach()[0], batch.step + 1
             before = weights - self.mean  # Welford's update
             self.mean += before / count
             self.variance += (before * (weights - self.mean) - self.variance) / count
             self.snapshots[batch.step * config.rank // steps :] = weights
+
+    @torch.no_grad()
+    def validation_nll(self, rows: Rows) -> float:
+        rows, weights = rows[:_VALIDATION_ROWS], self.sample_weights(_VALIDATION_DRAWS)
+        outputs = torch.cat([self.network(weights, x) for x in rows.x.split(256)], 1)
+        nll = self.mixture_nll(outputs, rows.y)
+        return math.inf if math.isnan(nll) else nll
 
     def sample_weights(self, draws: int) -> Tensor:
         diagonal = (self.variance.clamp(min=0) / 2).sqrt() * torch.randn(draws, len(self.mean))

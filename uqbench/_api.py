@@ -223,7 +223,8 @@ def fit(
     device = choose_device(device, available_devices())
     recipe = resolve(cls, settings, problem, lookup, selecting=rows)
     rows, offsets = nearer_zero(rows, inputs=not rows.images and not problem.network.takes_indices)
-    fitted = fit_recipe(recipe, rows, problem, derive_seed(seed, "fit"), device)
+    seed = derive_seed(seed, "fit")
+    fitted = fit_recipe(recipe, rows, problem, seed, device, teacher_seed=lambda _: seed)
     for name, offset in (*offsets.items(), *given.offsets.items()):
         fitted._scales[name] = fitted._scales[name].moved(offset)
     for warning in fitted.journal.warnings:

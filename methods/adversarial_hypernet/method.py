@@ -96,6 +96,8 @@ class AdversarialHypernet(UncertaintyMethod):
         return _NOT_THE_PAPERS.get(str(settings.get("discriminator")), "")
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
+        if self.requires():  # it keeps its teacher's noise level or temperature
+            return ()
         if self.classifies:  # a generated class can be as uncertain as a noisy label is
             choices = (40, "batch"), (100, "row"), (250, "row"), (800, "batch")
             sampled = [{"steps": s, "output": "gumbel", "draw_per": per} for s, per in choices]

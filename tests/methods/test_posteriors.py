@@ -13,20 +13,27 @@ from uqbench._training.model import build
 from uqbench._training.seeding import isolated
 from uqbench.methods.hmc import HMC
 from uqbench.methods.laplace import Laplace
+from uqbench.methods.map import MAP
 from uqbench.methods.sgld import SGLD
 from uqbench.methods.swag import SWAG
 
 NOISE = 0.5
 
 
+def fitted(cls, problem, settings, rows, validation=None):
+    method = build(cls, problem, settings)
+    teacher = method.requires() and fitted(MAP, problem, method.requires()[1], rows)
+    method.fit(TrainingData(rows, validation or Rows(), teacher))
+    return method
+
+
 def linear_model(cls, x, **settings):
     """The fitted method, and the mean and covariance of Bayesian linear regression."""
     y = x @ torch.tensor([[1.0], [-2.0]]) + 0.5 + NOISE * torch.randn(len(x), 1)
     problem = Problem("regression", LayeredNetwork("linear", (2,), 1), len(x), "quick", NOISE)
-    method = build(cls, problem, settings)
-    method.fit(TrainingData(Rows(x, y), Rows()))
+    method = fitted(cls, problem, settings, Rows(x, y))
     design = torch.cat([x, torch.ones(len(x), 1)], 1)
-    prior = torch.eye(3) / method.config.prior_std**2
+    prior = torch.eye(3) / settings.get("prior_std", 1) ** 2
     covariance = (design.T @ design / NOISE**2 + prior).inverse()
     return method, (covariance @ design.T @ y)[:, 0] / NOISE**2, covariance
 
@@ -60,15 +67,15 @@ def test_swag_recovers_the_posterior_where_sgd_samples_it():
     et al., 2017). Shuffling without replacement takes part of that variance away; at an epoch of
     m steps and the rate 2 / m, the share left is (1 - e^-2) / 2 = 0.43."""
     x = torch.randn(2000, 2)
-    settings = {"steps": 300, "learning_rate": 0.1, "batch_size": 50, "step_size": 0.05}
+    settings = {"steps": 300, "learning_rate": 0.1, "sgd_batch_size": 50}
+    settings |= {"step_size": 0.05, "momentum": 0}
     method, mean, covariance = linear_model(SWAG, x, **settings, sgd_steps=6000, rank=400)
     assert_follows(method.sample_weights(4000), mean, 0.43 * covariance, 0.25)
 
 
 def test_laplace_uses_the_hessian_of_the_last_layer():
     problem, rows = problem_and_rows("classification", "mlp-4")
-    method = build(Laplace, problem, {"steps": 20})
-    method.fit(TrainingData(rows, Rows()))
+    method = fitted(Laplace, problem, {"steps": 20}, rows)
     body, last = method.weights.detach()[0].split([problem.network.size - 15, 15])
 
     def loss(own):
@@ -92,8 +99,7 @@ def test_laplace_narrows_its_prior_when_validation_rows_call_for_it():
     spreads = []
     for validation in (Rows(), rows[100:]):
         torch.manual_seed(0)
-        method = build(Laplace, problem, {"steps": 200})
-        method.fit(TrainingData(rows[:100], validation))
+        method = fitted(Laplace, problem, {"steps": 200}, rows[:100], validation)
         spreads.append(method.root.square().sum())
     assert spreads[1] < spreads[0] / 2
 
@@ -130,8 +136,7 @@ def test_laplace_uses_the_hessian_of_any_last_layer(tail, kind, diagonal, monkey
         return nn.Sequential(nn.Conv1d(1, 2, 1), nn.Tanh(), *last)
 
     problem, rows = on_module(factory, kind, (1, 3), 2, 12)
-    method = build(Laplace, problem, {"steps": 3})
-    method.fit(TrainingData(rows, Rows()))
+    method = fitted(Laplace, problem, {"steps": 3}, rows)
     assert method.head.linear == (tail != "wide convolution")
     body, last = method.weights.detach()[0].tensor_split([4])
 

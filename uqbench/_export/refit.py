@@ -66,8 +66,12 @@ class Refit:
         prepared.network_revision = revision if plugin.choice.factory else None
         recipe = self._recipe(name, self._record.settings[self.dataset], problem)
         logger.info("fitting %s with seed %d", self._cell.method, seed)
-        fit_seed = derive_seed(seed, self.dataset, 0, name, "fit")
-        model = PreparedModel(fit_recipe(recipe, task, problem, fit_seed, device), prepared)
+
+        def seed_of(method: str) -> int:
+            return derive_seed(seed, self.dataset, 0, method, "fit")
+
+        fitted = fit_recipe(recipe, task, problem, seed_of(name), device, teacher_seed=seed_of)
+        model = PreparedModel(fitted, prepared)
         with isolated(seed, device):
             if task.classes and not task.select and len(task.validation):
                 held_out = model.predict_encoded(task.validation.x, _DRAWS).mean

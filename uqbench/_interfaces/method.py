@@ -129,6 +129,9 @@ class UncertaintyMethod(nn.Module, ABC):
     def fit(self, data: TrainingData) -> None:
         """Learn from the data. The caller has seeded torch.
 
+        A setting that it chooses on `data.validation` goes into a new `self.config`. That is saved,
+        and a refit on all rows starts from it.
+
         Args:
             data: The rows, any teacher, and the journal.
         """

@@ -44,7 +44,10 @@ class Regression:
     noise_std: Tensor | None
     """Broadcasts to `means`; None where the spread of the draws already holds the noise."""
     scores: Mapping[str, Tensor] = field(default_factory=dict)
-    """The method's own scores by name: [n] each, and higher for stranger inputs."""
+    """The method's own scores by name: [n] each, and higher for stranger inputs.
+
+    One named `variance` is converted, with the means, to the targets' units.
+    """
     distribution: Distribution | None = None
     """Where the draws are not Gaussian. `means` and `noise_std` are then its moments."""
 

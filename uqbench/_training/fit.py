@@ -30,24 +30,33 @@ def fit_recipe(
     seed: int,
     device: str = "cpu",
     saved_teacher: SavedModel | None = None,
+    teacher_seed: Callable[[str], int] | None = None,
 ) -> FittedMethod:
-    """Fit `recipe`, and first its teacher unless that comes already fitted."""
+    """Fit `recipe`, and first its teacher unless that comes already fitted.
+
+    `teacher_seed` gives, for a method's name, the seed of the fit that it would get by itself.
+    """
     with isolated(seed, device):
         if isinstance(problem.network, OnBackbone) and task.images:
             encode = problem.network.encode
             task = with_inputs(task, lambda _, rows: encode(rows.x.to(device)))
         teacher = saved_teacher.load(device) if saved_teacher else None
         if recipe.teacher and not teacher:
-            teacher = fit_recipe(recipe.teacher, task, problem, derive_seed(seed), device)
+            own = teacher_seed(recipe.teacher.cls.name) if teacher_seed else derive_seed(seed)
+            teacher = fit_recipe(recipe.teacher, task, problem, own, device, None, teacher_seed)
         method = recipe.cls(problem, recipe.config)
         if not task.select:
             return _train(method, task, teacher, device)
 
-        # A teacher has already seen the validation rows, so they cannot judge its pupil.
-        chosen, judged = ({}, teacher) if teacher else _choose(recipe, task, problem, device)
+        judged, config = teacher, recipe.config
+        if recipe.candidates or not judged:
+            judged = _choose(
+                recipe, task, problem, _without_validation(teacher, task, problem, device), device
+            )
+            config = judged.method.config
         parts = task.train, task.validation
         rows = Rows(torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts]))
-        method = variant(recipe, chosen, replace(problem, rows=len(rows)))
+        method = recipe.cls(replace(problem, rows=len(rows)), config)
         fitted = _train(method, replace(task, train=rows, validation=Rows()), teacher, device)
         fitted._noise_factor, fitted.temperature = judged._noise_factor, judged.temperature
         for warning in set(judged.journal.warnings) & {*temperature.WARNINGS}:
@@ -66,26 +75,35 @@ def variant(recipe: Recipe, changes: Settings, problem: Problem) -> UncertaintyM
     return recipe.cls(problem, override(recipe.config, changes, recipe.cls.name))
 
 
+def _without_validation(
+    teacher: FittedMethod | None, task: Task, problem: Problem, device: str
+) -> FittedMethod | None:
+    """A teacher has seen the validation rows, so they judge what builds on one that has not."""
+    if teacher is None:
+        return None
+    return _train(type(teacher.method)(problem, teacher.method.config), task, None, device)
+
+
 def _choose(
-    recipe: Recipe, task: Task, problem: Problem, device: str
-) -> tuple[Settings, FittedMethod]:
-    """The candidate with the least validation NLL, and its fit with a noise or a temperature."""
+    recipe: Recipe, task: Task, problem: Problem, teacher: FittedMethod | None, device: str
+) -> FittedMethod:
+    """The fit of the candidate with the least validation NLL, with a noise or a temperature."""
     validation, y = task.validation.to(device), task.validation.to("cpu").y
 
-    def tried(changes: Settings) -> tuple[float, Settings, FittedMethod]:
-        trial = _train(variant(recipe, changes, problem), task, None, device)
+    def tried(changes: Settings) -> tuple[float, FittedMethod]:
+        trial = _train(variant(recipe, changes, problem), task, teacher, device)
         if task.classes:
             scored = classify(trial.sample(_SELECTION_DRAWS), validation.x).mean.numpy(), y.numpy()
             trial.temperature = temperature.fit_temperature(
                 *scored, trial.journal.warn, _LOG_TEMPERATURE_STD
             )
-            return temperature.nll(*scored), changes, trial
+            return temperature.nll(*scored), trial
         trial._noise_factor = 1.0
         prediction = regress(trial.sample(_SELECTION_DRAWS), validation.x)
         nll, trial._noise_factor = fit_noise(prediction, y)
-        return nll, changes, trial
+        return nll, trial
 
-    return min(map(tried, recipe.candidates or [{}]), key=lambda trial: trial[0])[1:]
+    return min(map(tried, recipe.candidates or [{}]), key=lambda trial: trial[0])[1]
 
 
 def fit_noise(prediction: Regression, y: torch.Tensor) -> tuple[float, float]:

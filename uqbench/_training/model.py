@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -97,7 +97,11 @@ class FittedMethod:
             scale = self._scales["y"]
             prediction = prediction._on_cpu() if scale.is_exact else prediction
             place = prediction.means.device
-            return prediction._stretched(scale.mean.to(place), scale.std.to(place))
+            prediction = prediction._stretched(scale.mean.to(place), scale.std.to(place))
+            if (variance := prediction.scores.get("variance")) is None:
+                return prediction
+            variance = variance.to(place) * scale.std.to(place).square().mean()
+            return replace(prediction, scores={**prediction.scores, "variance": variance})
 
         return in_data_units
 

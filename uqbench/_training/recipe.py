@@ -65,18 +65,21 @@ def resolve(
         config = override(cls.defaults(problem), settings, cls.name)
         memory.require_batch(problem, config)
         method = cls(problem, config)
+    teacher = None
     if required := method.requires():
         teacher_cls, given = lookup(required[0])
         asked, chain = {**given, **required[1]}, (*pupils, cls.name)
         teacher = resolve(teacher_cls, asked, problem, lookup, selecting=selecting, pupils=chain)
-        return Recipe(cls, method.config, (), teacher)
+        # Its trials need the teacher fitted again, which only one without a teacher can be.
+        if teacher.teacher or not method.candidates():
+            return Recipe(cls, method.config, (), teacher)
     candidates: list[Settings] = []
     for changes in _candidates(method, selecting.effort) if selecting and selecting.select else ():
         free = {key: value for key, value in changes.items() if key not in settings}
         override(method.config, free, cls.name)  # to refuse a mistake now
         if free not in candidates:
             candidates.append(free)
-    return Recipe(cls, method.config, candidates)
+    return Recipe(cls, method.config, candidates, teacher)
 
 
 def _candidates(method: UncertaintyMethod, effort: float) -> Sequence[Settings]:
