@@ -34,6 +34,7 @@ class NearestNeighbours(WeightDistribution):
     figure_color = "#88AA66"
     display_order = 18
     stochastic = False
+    keeps_data = True
     profiles = ("extended", "cifar")
     config: Config
     weights: Tensor

@@ -52,7 +52,10 @@ class MCDropout(UncertaintyMethod):
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__(problem, config)
         if not problem.network.hidden_shapes:
-            raise Unsupported("dropout needs a network with hidden activations or dropout layers")
+            raise Unsupported(
+                "masks need hidden activations or dropout layers that have an axis of rows, "
+                "and that are the same in training and in eval mode"
+            )
         self.network, self.likelihood = problem.network, problem.likelihood()
         self.weights = nn.Parameter(self.network.initial_weights(1))
 

@@ -11,11 +11,12 @@ from torch.nn import functional
 
 from uqbench import InputError
 
-revision = 1
+revision = 2
 NAMES = ("timm:NAME",)
 
 
-def backbone(name: str) -> Callable[[], nn.Module] | None:
+def backbone(name: str) -> Callable[[int], nn.Module] | None:
+    """It loads the backbone as a given version of the model format has it."""
     family, _, model = name.partition(":")
     return partial(_load, model) if family == "timm" and model else None
 
@@ -29,17 +30,21 @@ class Backbone(nn.Module):
     def __init__(self, model: nn.Module, config: dict[str, Any]) -> None:
         super().__init__()
         self.model, self.size = model, config["input_size"][1:]
+        self.interpolation = config.get("interpolation", "bilinear")
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(config[name]).view(-1, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = functional.interpolate(x, self.size, mode="bilinear", antialias=True)
+        if self.interpolation == "nearest":
+            x = functional.interpolate(x, self.size, mode="nearest-exact")
+        else:
+            x = functional.interpolate(x, self.size, mode=self.interpolation, antialias=True)
         features: Tensor = self.model((x - self.mean) / self.std)  # this makes grey three channels
         return features
 
 
 @cache
-def _load(name: str) -> nn.Module:
+def _load(name: str, version: int) -> nn.Module:
     try:
         import timm
     except ImportError:
@@ -57,4 +62,9 @@ def _load(name: str) -> nn.Module:
     except Exception as error:  # timm, the hub's client and the network each have their own
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"cannot load timm:{name}: {type(error).__name__}: {reason}") from None
-    return Backbone(model, model.pretrained_cfg)  # type: ignore[arg-type]
+    config = dict(vars(model)["pretrained_cfg"])
+    if version < 3:
+        config["interpolation"] = "bilinear"
+    if (kind := config.get("interpolation", "bilinear")) not in ("bilinear", "bicubic", "nearest"):
+        raise InputError(f"timm:{name} resizes by {kind} interpolation, which torch lacks")
+    return Backbone(model, config)

@@ -20,27 +20,25 @@ from uqbench._export.arguments import given_to_fit
 from uqbench._export.model import PreparedModel, with_its_preparation
 from uqbench._files import read_bytes, write_atomically
 from uqbench._interfaces.method import Budget, UncertaintyMethod
-from uqbench._interfaces.profile import OWN_DATA
+from uqbench._interfaces.profile import OWN_DATA, is_built_in
 from uqbench._plugins.networks import find_network, name_of
 from uqbench._plugins.registry import Registry
 from uqbench._readers.formats import declared_categories, frame_text, require_cells
 from uqbench._results.manifest import Outcome
 from uqbench._results.merge import Run
-from uqbench._results.stored_methods import current_name
+from uqbench._results.stored_methods import added_settings, current_name
 from uqbench._results.tables import typed
 from uqbench._runner.datasets import check_task
 from uqbench._runner.machine import available_devices, choose_device
 from uqbench._runner.request import cache_folder, make_request
 from uqbench._runner.run import PathLike, Resources, run
 from uqbench._training.fit import fit_recipe
-from uqbench._training.model import (
-    FittedMethod,
-    from_bytes,
-    read_header,
-)
+from uqbench._training.model import FittedMethod
+from uqbench._training.model_file import read_header
 from uqbench._training.recipe import Settings, pose, resolve
 from uqbench._training.scales import nearer_zero
-from uqbench._training.seeding import derive_seed, isolated, plain_torch
+from uqbench._training.seeding import derive_seed, plain_torch
+from uqbench._training.sharing import forget_rows, open_model
 
 Array = Tensor | ArrayLike
 
@@ -225,6 +223,7 @@ def fit(
     rows, offsets = nearer_zero(rows, inputs=not rows.images and not problem.network.takes_indices)
     seed = derive_seed(seed, "fit")
     fitted = fit_recipe(recipe, rows, problem, seed, device, teacher_seed=lambda _: seed)
+    forget_rows(fitted)
     for name, offset in (*offsets.items(), *given.offsets.items()):
         fitted._scales[name] = fitted._scales[name].moved(offset)
     for warning in fitted.journal.warnings:
@@ -277,7 +276,7 @@ def load(
     """
     data = read_bytes(Path(path))
     header = read_header(data, str(path))
-    name = header["method"] if method else current_name(header["method"], header["settings"])
+    name = header.method if method else current_name(header.method, header.settings)
     if not method and name not in (known := Registry(map(Path, plugins)).methods):
         raise InputError(
             f"{path} holds the method {name!r}; load its file with --plugin or plugins="
@@ -285,30 +284,27 @@ def load(
     cls = method or known[name].cls
     if cls.name != name:
         raise InputError(f"{path} holds the method {name!r}, not {cls.name!r}")
+    if is_built_in(cls):
+        header.settings = added_settings(name) | header.settings
     factory = None if network is None else _choice(network).factory
-    try:
-        with isolated(0):  # building a method draws weights, which the file then replaces
-            fitted = from_bytes(data, cls, choose_device(device, available_devices()), factory)
-    except RuntimeError as error:
-        raise InputError(f"{path} does not fit this method and network: {error}") from None
-    model = with_its_preparation(fitted)
-    if isinstance(model, PreparedModel) and isinstance(network, str):
+    device = choose_device(device, available_devices())
+    model = with_its_preparation(open_model(data, header, cls, device, factory, str(path)))
+    if isinstance(model, PreparedModel) and isinstance(network, str) and header.format_version < 3:
         _require_same_network(model, network)
     return model
 
 
 def _require_same_network(model: PreparedModel, given: str) -> None:
-    """Weights of the right shapes would load into any network, and then mean nothing."""
+    """An older file has no stored outputs to check, so the network's code must be the same."""
     plugin, built = find_network(given), model.method.problem.network
     if (revision := model.prepared.network_revision) is None:
         return
     if plugin.choice.name.rpartition(":")[2] != built.name.rpartition(":")[2]:
         raise InputError(f"the model was fitted with the network {built.name}, not {given}")
     if plugin.revision(built) != revision:
-        logging.getLogger("uqbench").warning(
-            "the code of %s has changed since the model was fitted; if the network has, the "
-            "predictions are wrong",
-            given,
+        raise InputError(
+            f"the code of {given} has changed since the model was fitted; restore it, or export "
+            "the model again"
         )
 
 

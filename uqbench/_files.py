@@ -7,11 +7,14 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import charset_normalizer
+import pydantic
 
 from uqbench._errors import InputError, StorageError
+
+M = TypeVar("M", bound=pydantic.BaseModel)
 
 
 def write_atomically(files: Mapping[Path, bytes]) -> None:
@@ -101,8 +104,17 @@ def match_encoding(
 def parse_json(data: bytes, origin: Path) -> Any:
     try:
         return json.loads(data)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not valid JSON: {error}") from None
+
+
+def validated(model: type[M], document: object, origin: Path | str) -> M:
+    try:
+        return model.model_validate(document)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
+        raise InputError(f"{origin} is damaged{place}: {first['msg']}") from None
 
 
 def check_format(document: object, name: str, version: int, origin: str) -> dict[str, Any]:

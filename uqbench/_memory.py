@@ -11,6 +11,13 @@ import psutil
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
+def usable_memory() -> int:
+    """The machine's bytes, or fewer where this process is held to a limit."""
+    total: int = psutil.virtual_memory().total
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    return min(total, limit) if limit > 0 else total
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning memory after every step, only to fault it in again."""
     if _GLIBC:

@@ -95,22 +95,6 @@ def test_a_spectral_norm_follows_each_draws_weights(norm):
     assert torch.equal(network(weights, torch.eye(5)), matrices)
 
 
-def test_any_other_part_that_changes_its_buffers_stays_as_it_was_with_a_warning(blobs):
-    class Drift(nn.Linear):
-        def __init__(self):
-            super().__init__(2, 2)
-            self.register_buffer("seen", torch.zeros(2))
-
-        def forward(self, x):
-            self.seen += self.training
-            return super().forward(x) + self.seen * torch.arange(2)
-
-    (model := uqbench.fit("map", *blobs, network=Drift, settings=FEW)).save("model")
-    loaded = uqbench.load("model", network=Drift)
-    assert_close(loaded.predict(blobs[0]).mean, model.predict(blobs[0]).mean)
-    assert "Drift changes its buffers" in model.journal.warnings[0]
-
-
 def test_own_dropout_is_on_only_in_training_passes():
     network = ModuleNetwork(stack((nn.Linear, 2, 50), (nn.Dropout,), (nn.Linear, 50, 1)), (2,), 1)
     weights, x = network.initial_weights(1).requires_grad_(), torch.randn(3, 2)

@@ -9,7 +9,7 @@ import uqbench
 from uqbench import Regression, Rows, Task
 from uqbench._backends.choice import NetworkChoice
 from uqbench._training.fit import fit_noise, fit_recipe
-from uqbench._training.model import to_bytes
+from uqbench._training.model_file import to_bytes
 from uqbench._training.recipe import Recipe, pose, resolve
 from uqbench.methods.map import MAP
 

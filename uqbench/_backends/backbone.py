@@ -16,14 +16,15 @@ class OnBackbone(LayeredNetwork):
     """To a method it is an ordinary network whose inputs are features."""
 
     def __init__(
-        self, name: str, backbone: nn.Module, image_shape: Sequence[int], outputs: int
+        self, name: str, backbone: nn.Module, image_shape: Sequence[int], outputs: int, version: int
     ) -> None:
+        """`version` is that of the model format for which `backbone` was loaded."""
         if len(image_shape) != 3 or image_shape[0] not in (1, 3):
             raise Misfit(f"{name} needs grey or colour images, not inputs of {list(image_shape)}")
         self.backbone, self.image_shape = backbone.eval().requires_grad_(False), tuple(image_shape)
         width = self.encode(torch.zeros(1, *image_shape)).shape[1]
         super().__init__(default_network(images=False), (width,), outputs)
-        self.name = name
+        self.name, self.version = name, version
 
     def with_outputs(self, outputs: int) -> LayeredNetwork:
         return LayeredNetwork(default_network(images=False), self.input_shape, outputs)

@@ -8,7 +8,7 @@ from uqbench._backends.architectures import look_up, unknown_network
 from uqbench._backends.backbone import OnBackbone
 from uqbench._backends.factory import Factory
 from uqbench._backends.layered import LayeredNetwork
-from uqbench._backends.module import ModuleNetwork, Shared
+from uqbench._backends.module import VERSION, ModuleNetwork, Shared
 from uqbench._backends.residual import ResidualNetwork
 from uqbench._interfaces.network import Network
 
@@ -20,7 +20,7 @@ class NetworkChoice:
     """For a user's own network. A job holds it as `module:function`."""
 
     def build(
-        self, shape: Sequence[int], outputs: int, classifies: bool, version_1: bool = False
+        self, shape: Sequence[int], outputs: int, classifies: bool, version: int = VERSION
     ) -> Network:
         factory = resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
         if factory is None:
@@ -30,12 +30,12 @@ class NetworkChoice:
                 case (_, "blocks", widths):
                     return ResidualNetwork(self.name, widths, shape, outputs)
                 case (_, "backbone", load):
-                    return OnBackbone(self.name, load(), shape, outputs)
+                    return OnBackbone(self.name, load(version), shape, outputs, version)
                 case (_, "factory", factory):
                     pass
                 case _:
                     raise unknown_network(self.name)
-        shared = Shared(version_1=version_1)
+        shared = Shared(version=version)
         return ModuleNetwork(
             factory, shape, outputs, name=self.name, classifies=classifies, shared=shared
         )

@@ -2,8 +2,11 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -41,28 +44,36 @@ class Builder:
         return module
 
     def build_from(self, seed: int) -> nn.Module:
-        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed), torch.device("cpu"):
             return self.build()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of torch's CPU, NumPy and Python, and put them back afterwards."""
+    of_numpy, of_python = np.random.get_state(), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            np.random.seed(seed)
+            random.seed(seed)
+            yield
+    finally:
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)
 
 
 class Misfit(InputError):
     """The network does not suit this task, though it may suit another."""
 
 
-def drop_running_statistics(module: nn.Module) -> None:
-    """Draws cannot share them. A frozen layer, as in a pretrained backbone, keeps its own."""
-    for part in module.modules():
-        if isinstance(part, nn.modules.batchnorm._NormBase) and part.running_var is not None:
-            trains = [weight.requires_grad for weight in part.parameters()]
-            if any(trains) if trains else bool((part.running_var == 1).all()):
-                part.track_running_stats = False
-                part.running_mean = part.running_var = part.num_batches_tracked = None
-
-
 def frozen_tensors(module: nn.Module) -> dict[str, Tensor]:
     """What a saved model needs and does not hold."""
-    return {k: v for k, v in module.state_dict(keep_vars=True).items() if not v.requires_grad}
+    return {name: tensor for name, tensor in tensors_of(module).items() if not tensor.requires_grad}
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    return {k: v for k, v in module.state_dict(keep_vars=True).items() if isinstance(v, Tensor)}
 
 
 def digest(tensors: Mapping[str, Tensor]) -> str:

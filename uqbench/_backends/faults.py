@@ -10,6 +10,8 @@ from uqbench._errors import InputError, explain
 
 
 def check_module(network: ModuleNetwork, classifies: bool) -> None:
+    if network.fault:
+        raise InputError(f"the network {network.fault}")
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         weights, x = network.try_out(0)
         statistics: Statistics = []

@@ -1,11 +1,13 @@
-"""Finds a module's last layer, by watching a pass with random weights."""
+"""Finds the last layer that a module's outputs come from, by watching it run."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from uqbench._backends.factory import seeded
 from uqbench._backends.passes import LayerCall, Pass
 from uqbench._backends.wrapped import Wrapped
 from uqbench._interfaces.network import Head
@@ -15,12 +17,15 @@ def find_head(
     wrapped: Wrapped, by_name: Callable[[Tensor], dict[str, Tensor]], weights: Tensor, x: Tensor
 ) -> Head | None:
     """`by_name` cuts a flat vector, such as `weights`, into the module's tensors."""
-    tensors = by_name(weights)
-    outputs = wrapped.as_rows(wrapped.run(tensors, x, seen := Pass()))
+    for training in (False, True) if wrapped.version > 2 else ():
+        wrapped.head_calls[training] = _last_used_call(wrapped, by_name(weights), x, training)
+    tensors, call = by_name(weights), wrapped.head_calls.get(False)
+    outputs = wrapped.as_rows(wrapped.run(tensors, x, seen := Pass(head=call)))
     if not (layer := seen.last_layer) or layer.features().shape[:-1] != (len(x),):
         return None
-    places = by_name(torch.arange(len(weights)))
-    positions = _positions(layer, {id(tensors[name]): places[name] for name in tensors})
+    parts = torch.arange(len(weights)).split([tensor.numel() for tensor in tensors.values()])
+    places = {id(t): part.view(t.shape) for t, part in zip(tensors.values(), parts, strict=True)}
+    positions = _positions(layer, places)
     if wrapped.one_logit and len(positions) == 1:
         positions = functional.pad(positions, (0, 0, 1, 0), value=-1)
     width = layer.features().shape[1]
@@ -28,13 +33,42 @@ def find_head(
         return Head(width, positions, linear=False)
 
     # Take the features without the head's weights, in case an earlier layer shares them.
-    wrapped.run(by_name(weights.index_fill(0, positions[positions >= 0], 0)), x, headless := Pass())
+    without = by_name(weights.index_fill(0, positions[positions >= 0], 0))
+    wrapped.run(without, x, headless := Pass(head=call))
     assert headless.last_layer is not None
     features = functional.pad(headless.last_layer.features(), (0, 1), value=1)
     direct = features @ Head(width, positions, linear=True).of(weights[None])[0].T
     # A log-softmax at the end changes no probability.
     error = min((result - outputs).abs().max() for result in (direct, direct.log_softmax(1)))
     return Head(width, positions, linear=bool(error <= 1e-3 * outputs.abs().max()))
+
+
+class _Tapped(Pass):
+    """It adds a zero to each layer's result, whose gradient shows whether that result is used."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.taps: list[Tensor] = []
+
+    def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if len(self.taps) == self.layer_calls:
+            return result
+        self.taps.append(torch.zeros((), requires_grad=True))
+        return result + self.taps[-1]
+
+
+@torch.enable_grad()
+def _last_used_call(
+    wrapped: Wrapped, tensors: dict[str, Tensor], x: Tensor, training: bool
+) -> int | None:
+    with seeded(0):
+        outputs = wrapped.run(tensors, x, seen := _Tapped(), training)
+    if not seen.taps or not outputs.requires_grad:
+        return None
+    gradients = torch.autograd.grad(outputs.sum(), seen.taps, allow_unused=True)
+    used = (call for call, gradient in enumerate(gradients) if gradient is not None)
+    return max(used, default=None)
 
 
 def _positions(layer: LayerCall, places: dict[int, Tensor]) -> Tensor:

@@ -14,6 +14,7 @@ from uqbench._backends.kernels import convolve, max_pool, split, strips
 from uqbench._errors import InputError
 from uqbench._interfaces.network import Head, Network
 
+MOST_WEIGHTS = 50_000_000
 _KERNEL = 5
 # Convolutions run on blocks of this many draws and examples, so that they stay in the cache.
 _BLOCK_DRAWS, _BLOCK_EXAMPLES = 4, 32
@@ -98,6 +99,11 @@ class LayeredNetwork(Network):
         self.shapes = [s for ly in self.layers for s in (ly.weight_shape, ly.weight_shape[:1])]
         self.hidden_shapes = [layer.output_shape for layer in self.layers[:-1]]
         self._convolutions = len(channels)
+        if self.size > MOST_WEIGHTS:
+            raise InputError(
+                f"network {name[:60]} would have {self.size:,} weights, above the limit of "
+                f"{MOST_WEIGHTS:,}"
+            )
 
     def with_outputs(self, outputs: int) -> "LayeredNetwork":
         return LayeredNetwork(self.name, self.input_shape, outputs)

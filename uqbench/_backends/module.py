@@ -1,22 +1,25 @@
 """Any `nn.Module` as the main network, evaluated draw by draw on a CPU and batched on a device."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
+from uqbench._backends.agreement import Constants, constants, disagreement
 from uqbench._backends.batched import Masks, in_batches
-from uqbench._backends.factory import Builder, Factory, frozen_tensors
+from uqbench._backends.factory import Builder, Factory, frozen_tensors, tensors_of
 from uqbench._backends.heads import find_head
 from uqbench._backends.passes import Statistics
 from uqbench._backends.statistics import FEWEST_ROWS, Reference
 from uqbench._backends.wrapped import PROBE_ROWS, Wrapped
+from uqbench._errors import InputError
 from uqbench._interfaces.network import Head, Network
 
 CUSTOM = "custom"
+VERSION = 3
 
 
 @dataclass
@@ -26,11 +29,14 @@ class Shared:
     reference: Reference = field(default_factory=Reference)
     training: bool = False
     warnings: set[str] = field(default_factory=set)
-    version_1: bool = False
-    """Whether it serves a model of that format, whose masks follow activation modules alone."""
+    version: int = VERSION
+    """That of the model format whose rules it follows, so that an old model predicts as it did."""
 
 
 class ModuleNetwork(Network):
+    built_in = False
+    """Whether its module is uqbench's own, which needs no comparison with plain PyTorch."""
+
     def __init__(
         self,
         factory: Factory,
@@ -44,24 +50,34 @@ class ModuleNetwork(Network):
         self.name, self.input_shape, self.outputs = name, tuple(input_shape), outputs
         self.shared, self._builder = shared or Shared(), Builder(factory, input_shape, outputs)
         self.resizable = "outputs" in self._builder.arguments
-        with torch.device("cpu"):  # frozen weights are not saved, so they must always build alike
-            module, version_1 = self._builder.build_from(0), self.shared.version_1
-            self.wrapped = found = Wrapped(module, self.input_shape, outputs, classifies, version_1)
-        self._module, self._names = module, list(found.trainable)
+        self.fault = ""
+        """How it differs from the same module in plain PyTorch, if it does."""
+        self._constants: Constants = {}
+        with torch.device("cpu"):
+            self.wrapped = found = self._wrap(classifies)
+        self._module, self._names = found.module, list(found.trainable)
         self._can_batch = True
         self.shapes = [tuple(weight.shape) for weight in found.trainable.values()]
         self.hidden_shapes, self.dropout_rates = found.hidden_shapes, found.dropout_rates
         self.has_batch_norm, self.takes_indices = found.has_batch_norm, found.takes_indices
-        for part, path in found.stateful.items():
-            if not isinstance(part, nn.modules.batchnorm._NormBase):  # a frozen one is meant to
-                self.shared.warnings.add(
-                    f"the network's {path or type(part).__name__} changes its buffers in training, "
-                    "which draws cannot share, so it stays in eval mode"
-                )
+
+    def _wrap(self, classifies: bool) -> Wrapped:
+        """The faster way to run the module, unless that disagrees with plain PyTorch."""
+        build = partial(self._builder.build_from, 0)  # frozen weights are not saved, so one seed
+        facts = self.input_shape, self.outputs, classifies, self.shared.version
+        wrapped = Wrapped(build(), *facts)
+        self.fault = "" if self.built_in else disagreement(wrapped, build)
+        if self.fault:
+            with suppress(InputError):  # a module that cannot be copied
+                wrapped = Wrapped(build(), *facts, copies=True)
+                self.fault = disagreement(wrapped, build)
+        if not self.built_in and not self.fault and self.shared.version > 2:
+            self._constants = constants(wrapped)
+        return wrapped
 
     def with_outputs(self, outputs: int) -> "ModuleNetwork":
-        factory, shape = self._builder.factory, self.input_shape
-        return ModuleNetwork(factory, shape, outputs, name=self.name, shared=self.shared)
+        shape = self.input_shape
+        return ModuleNetwork(self.factory, shape, outputs, name=self.name, shared=self.shared)
 
     def initial_weights(self, draws: int) -> Tensor:
         weights = torch.empty(draws, self.size)
@@ -76,15 +92,19 @@ class ModuleNetwork(Network):
 
     def fixed_start(self) -> Tensor:
         parts = zip(self._names, self.unflatten(self._flat(self._module)), strict=True)
-        kept = () if self.shared.version_1 else self.fixed_tensors
+        kept = () if self.shared.version == 1 else self.fixed_tensors
         start = torch.cat([part.flatten() * (name in kept) for name, part in parts])
         return start.to(torch.empty(0).device)
 
     @cached_property
     def fixed_tensors(self) -> dict[str, Tensor]:
         """Those that the factory loads or sets, rather than draws."""
-        ours, other = self._module.state_dict(), self._builder.build_from(1).state_dict()
-        return {k: v for k, v in ours.items() if torch.equal(v.cpu(), other[k].cpu())}
+        ours, other = tensors_of(self._module), tensors_of(self._builder.build_from(1))
+        return {k: v.detach() for k, v in ours.items() if torch.equal(v.cpu(), other[k].cpu())}
+
+    @property
+    def factory(self) -> Factory:
+        return self._builder.factory
 
     @property
     def frozen(self) -> dict[str, Tensor]:
@@ -144,7 +164,7 @@ class ModuleNetwork(Network):
         training: bool,
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """One draw's outputs, and a function that gives its features."""
-        done = self.wrapped.new_pass(masks, statistics)
+        done = self.wrapped.new_pass(masks, statistics, training)
         return self.wrapped.run(self.by_name(weights), x, done, training), done.features
 
     def _statistics(self, weights: Tensor, masks: Masks) -> list[Statistics] | None:
@@ -157,7 +177,12 @@ class ModuleNetwork(Network):
         return self.shared.reference.statistics([weights, *masks], measure)
 
     def by_name(self, weights: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self._names, self.unflatten(weights), strict=True))
+        tensors = dict(zip(self._names, self.unflatten(weights), strict=True))
+        for name, (constant, values) in self._constants.items():
+            tensors[name] = values.to(weights).where(constant.to(weights.device), tensors[name])
+        if self.wrapped.copies:  # the module may change them in place
+            return {name: tensor.clone() for name, tensor in tensors.items()}
+        return tensors
 
     def _flat(self, module: nn.Module) -> Tensor:
         tensors = dict(module.named_parameters())

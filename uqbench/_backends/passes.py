@@ -43,7 +43,8 @@ class Pass(TorchFunctionMode):
     """After the block, its attributes say what the module did.
 
     Without `statistics`, BatchNorm uses those of the batch. With an empty list, it fills that list.
-    `masks` are by their number among the `places`.
+    `masks` are by their number among the `places`. `head` is the number of the layer's call to
+    keep as `last_layer`; by default it is the last.
     """
 
     def __init__(
@@ -51,8 +52,10 @@ class Pass(TorchFunctionMode):
         sites: Sites | None = None,
         masks: Mapping[int, Tensor] | None = None,
         statistics: Statistics | None = None,
+        head: int | None = None,
     ) -> None:
         super().__init__()
+        self._head, self.layer_calls = head, 0
         self._sites, self._masks, self._statistics = sites, masks or {}, statistics
         self.places: list[tuple[int, ...]] = []
         """The shape, rows included, of each tensor that a mask could apply to."""
@@ -78,9 +81,14 @@ class Pass(TorchFunctionMode):
                 return self._dropout(function, call.arguments)
         elif name in _LAYERS:
             given = dict(zip(LayerCall._fields[1:], args, strict=False)) | dict(kwargs)
-            self.last_layer = LayerCall(name, given["input"], given["weight"], given.get("bias"))
+            if self._head in (None, self.layer_calls):
+                bias = given.get("bias")
+                self.last_layer = LayerCall(name, given["input"], given["weight"], bias)
+            self.layer_calls += 1
         elif name in ("embedding", "embedding_bag"):
             self.lookups.append(args[0])
+            if "sparse" in kwargs:  # the flat weight vector's gradient is dense
+                kwargs = {**kwargs, "sparse": False}
         result = self._call(function, *args, **kwargs)
         if self._sites == "activations" and name.removesuffix("_") in _ACTIVATIONS:
             return self.masked(result)

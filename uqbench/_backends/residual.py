@@ -53,6 +53,8 @@ class ResNet(nn.Module):
 
 
 class ResidualNetwork(ModuleNetwork):
+    built_in = True
+
     def __init__(
         self,
         name: str,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqbench._backends.passes import Statistics
+from uqbench._backends.surrogate import Surrogate
 from uqbench._memory import release_freed_memory
 
 MOST_ROWS, FEWEST_ROWS = 512, 32
@@ -16,22 +17,30 @@ _HASHED_AT_ONCE = 2**22
 
 
 class Reference:
-    """The sample, and the statistics of the draws that were last measured on it."""
+    """The sample or its surrogate, and the statistics of the draws that were last measured."""
 
     def __init__(self) -> None:
         self.rows: Tensor | None = None
+        self.surrogate: Surrogate | None = None
         self._measured: dict[Hashable, Statistics] = {}
 
     def take_from(self, x: Tensor) -> None:
         count = min(max(_MOST_VALUES // x[0].numel(), FEWEST_ROWS), MOST_ROWS)
         order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0), device="cpu")
-        self.rows, self._measured = x[order[:count]].detach(), {}
+        self.rows, self.surrogate, self._measured = x[order[:count]].detach(), None, {}
+
+    def forget_rows(self, whole_numbers: bool, predict: Callable[[], object]) -> None:
+        """Put a surrogate in the sample's place, anchored at the draws that `predict` runs."""
+        if self.rows is not None:
+            self.surrogate, self._measured = Surrogate.of(self.rows, whole_numbers), {}
+            predict()
+            self.rows, self._measured = None, {}
 
     def statistics(
         self, draws: Sequence[Tensor], measure: Callable[..., Statistics]
     ) -> list[Statistics] | None:
         """Those of each draw that these weights and masks make, or None without a sample."""
-        if self.rows is None:
+        if self.rows is None and self.surrogate is None:
             return None
         found = []
         for key, *draw in zip(_fingerprints(draws), *draws, strict=True):
@@ -39,11 +48,23 @@ class Reference:
                 if len(self._measured) >= _REMEMBERED_DRAWS:
                     del self._measured[next(iter(self._measured))]
                 with torch.no_grad():
-                    self._measured[key] = measure(self.rows.to(draw[0]), *draw)
+                    self._measured[key] = self._of_draw(draw, measure)
                 if draw[0].is_cpu:  # what is kept lies among the pass's freed activations
                     release_freed_memory()
             found.append(self._measured[key])
         return found
+
+    def _of_draw(self, draw: Sequence[Tensor], measure: Callable[..., Statistics]) -> Statistics:
+        def on(rows: Tensor) -> Statistics:
+            return measure(rows.to(draw[0]), *draw)
+
+        if self.rows is None:
+            assert self.surrogate
+            return self.surrogate.corrected(draw, on(self.surrogate.rows))
+        real = on(self.rows)
+        if self.surrogate:
+            self.surrogate.add_anchor(draw, on(self.surrogate.rows), real)
+        return real
 
 
 def _fingerprints(draws: Sequence[Tensor]) -> list[Hashable]:

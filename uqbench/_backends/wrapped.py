@@ -1,5 +1,6 @@
 """Runs a user's module with other weights, and learns from made-up rows how it behaves."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -8,12 +9,12 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
-from uqbench._backends.factory import Misfit, drop_running_statistics
+from uqbench._backends.factory import Misfit, seeded
+from uqbench._backends.modes import prepare, set_mode, spectral_buffers
 from uqbench._backends.passes import Pass, Sites, Statistics
 from uqbench._errors import InputError, explain
 
 PROBE_ROWS = 3
-_POWER_ITERATIONS = 10
 _VERSION_1_SITES = (
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.SELU, nn.CELU, nn.GELU),
     *(nn.SiLU, nn.Mish, nn.Softplus, nn.Tanh, nn.Sigmoid, nn.Hardswish),
@@ -21,59 +22,62 @@ _VERSION_1_SITES = (
 
 
 class Wrapped:
+    """With `copies`, each pass has a copy of the module, and so leaves nothing for the next."""
+
     def __init__(
         self,
         module: nn.Module,
         input_shape: tuple[int, ...],
         outputs: int,
         classifies: bool,
-        version_1: bool,
+        version: int,
+        copies: bool = False,
     ) -> None:
-        self.module, self.input_shape, self._version_1 = module.eval(), input_shape, version_1
-        drop_running_statistics(module)
+        self.module, self.input_shape = prepare(module, version), input_shape
+        self.version, self.copies = version, copies
         self.trainable = {k: v for k, v in module.named_parameters() if v.requires_grad}
         if not self.trainable:
             raise InputError("the network has no weights to train")
-        self.one_logit = self.takes_indices = self._integers = False
+        self.one_logit = self.takes_indices = self.integers = False
         self.dropout_rates: list[float] = []
+        self.head_calls: dict[bool, int | None] = {}
+        """By whether it is in training, the head's number among the calls of layers."""
         self._sites: Sites | None = None
-        self.stateful: dict[nn.Module, str] = {}
-        """The parts that change their buffers in training, with their names."""
-        self._spectral = {} if version_1 else _spectral_norms(module)
-        self._set_mode(training=False)
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
+        self._training, self._spectral_buffers = True, spectral_buffers(module)
+        with seeded(0), torch.no_grad():
             self._probe(outputs, classifies)
 
-    def new_pass(self, masks: Sequence[Tensor], statistics: Statistics | None) -> Pass:
-        return Pass(self._sites, dict(zip(self._places, masks, strict=False)), statistics)
+    def new_pass(
+        self, masks: Sequence[Tensor], statistics: Statistics | None, training: bool
+    ) -> Pass:
+        places = zip(self._row_axes.items(), masks, strict=False)
+        by_place = {place: mask.movedim(0, axis) for (place, axis), mask in places}
+        return Pass(self._sites, by_place, statistics, self.head_calls.get(training))
 
     def run(
         self, tensors: dict[str, Tensor], x: Tensor, mode: Pass, training: bool = False
     ) -> Tensor:
         """What the module itself returns, with `tensors` in the place of its own."""
-        if training != self._in_training_mode:
-            self._set_mode(training)
-        tensors = (
-            tensors
-            | {  # each pass iterates from the same start, so that none affects another
-                name: buffer.clone()
-                for part, prefix in self._spectral.items()
-                for name, buffer in part.named_buffers(prefix, recurse=False)
-            }
-        )
+        module, inputs = self.module, x.long() if self.integers else x.clone()
+        if self.copies:  # it changes mode with the draw's weights in place, as it would alone
+            module = copy.deepcopy(module, {id(self.trainable[k]): v for k, v in tensors.items()})
+            set_mode(module, training, self.version)
+        elif training != self._training:
+            set_mode(module, training, self.version)
+            self._training = training
         with ExitStack() as hooks:
-            for part in self.module.modules() if self._version_1 else ():
+            for part in module.modules() if self.version == 1 else ():
                 if isinstance(part, _VERSION_1_SITES):
                     hooks.enter_context(part.register_forward_hook(lambda *a: mode.masked(a[2])))
+            # Each pass iterates from the same singular vectors, so that none affects another.
+            starts = {name: module.get_buffer(name).clone() for name in self._spectral_buffers}
             with mode:
-                inputs = x.long() if self._integers else x.clone()  # it may work in place
-                outputs: Tensor = functional_call(self.module, tensors, (inputs,))
+                outputs: Tensor = (
+                    module(inputs)
+                    if self.copies
+                    else functional_call(module, tensors | starts, (inputs,))
+                )
         return outputs
-
-    def _set_mode(self, training: bool) -> None:
-        self._in_training_mode = training
-        for part in self.module.modules():
-            part.training = (training and part not in self.stateful) or part in self._spectral
 
     def as_rows(self, outputs: Tensor) -> Tensor:
         outputs = outputs[:, None] if outputs.ndim == 1 else outputs
@@ -86,7 +90,7 @@ class Wrapped:
             result = self.run({}, x, seen)
         except Exception as error:
             try:
-                self._integers = True
+                self.integers = True
                 result = self.run({}, x, seen := Pass())
             except Exception:
                 raise Misfit(
@@ -103,45 +107,35 @@ class Wrapped:
         if seen.lookups:  # those of positions, say, do not depend on the inputs
             self.run({}, x + 1, other := Pass())
             self.takes_indices = not all(map(torch.equal, seen.lookups, other.lookups))
-        self.takes_indices |= self._integers
-        if not self._version_1:
-            self._find_stateful_parts(x)
+        self.takes_indices |= self.integers
         self._find_places(x)
 
     def _find_places(self, x: Tensor) -> None:
         """Masks replace the network's own dropout or, if it has none, follow its activations."""
-        choices: list[Sites | None] = [None] if self._version_1 else ["dropout", "activations"]
+        choices: list[Sites | None] = [None] if self.version == 1 else ["dropout", "activations"]
         for self._sites in choices:
             self.run({}, x, few := Pass(self._sites))
             self.run({}, x.repeat_interleave(2, 0), more := Pass(self._sites))
             # An activation of a weight, say, has no rows to mask.
-            pairs = enumerate(zip(few.places, more.places, strict=False))
-            self._places = [
-                i for i, (a, b) in pairs if (a, b) == ((len(x), *b[1:]), (2 * len(x), *a[1:]))
-            ]
-            if self._places:
+            self._row_axes = {
+                place: axis
+                for place, (a, b) in enumerate(zip(few.places, more.places, strict=False))
+                for axis in range(len(a) if self.version > 2 else min(len(a), 1))
+                if a[axis] == len(x) and b == (*a[:axis], 2 * len(x), *a[axis + 1 :])
+            }
+            if self.version > 2 and not self._same_places_in_training(x, few):
+                self._row_axes = {}
+            if self._row_axes:
                 break
-        self.hidden_shapes = [few.places[index][1:] for index in self._places]
+        shapes = ((few.places[place], axis) for place, axis in self._row_axes.items())
+        self.hidden_shapes = [(*shape[:axis], *shape[axis + 1 :]) for shape, axis in shapes]
         if self._sites == "dropout":
-            self.dropout_rates = [few.dropout_rates[index] for index in self._places]
+            self.dropout_rates = [few.dropout_rates[place] for place in self._row_axes]
 
-    def _find_stateful_parts(self, x: Tensor) -> None:
-        """A part that changes its buffers in training stays in eval mode: draws share them."""
-        before = dict(self.module.named_buffers())
-        after = {name: buffer.clone() for name, buffer in before.items()}
-        if before:
-            moved = {name: torch.randn_like(weight) for name, weight in self.trainable.items()}
-            self.run(after | moved, x, Pass(), training=True)
-        changed = (name for name in before if not torch.equal(before[name], after[name]))
-        owners = {name.rpartition(".")[0] for name in changed}
-        self.stateful = {self.module.get_submodule(name): name for name in owners}
-
-
-def _spectral_norms(module: nn.Module) -> dict[nn.Module, str]:
-    """Set each spectral norm to find its singular vectors anew, since draws cannot share them."""
-    found = {}
-    for name, part in module.named_modules():
-        for norm in (part, *part._forward_pre_hooks.values()):  # torch has one of each kind
-            if hasattr(norm, "n_power_iterations"):
-                vars(norm)["n_power_iterations"], found[part] = _POWER_ITERATIONS, name
-    return found
+    def _same_places_in_training(self, x: Tensor, in_eval: Pass) -> bool:
+        """Masks go by their number, so a place that only training has would shift them."""
+        try:
+            self.run({}, x, seen := Pass(self._sites), training=True)
+        except Exception:  # the comparison with plain PyTorch reports it
+            return False
+        return seen.places[: len(in_eval.places)] == in_eval.places

@@ -29,6 +29,9 @@ def export(
     network: OwnNetwork = None,
     data_dir: DataDir = None,
     device: Device = "cpu",
+    include_data: Annotated[
+        bool, Option("--include-data", help="Allow a method that keeps its training rows.")
+    ] = False,
 ) -> None:
     """Refit one method of a run, and save it as a model for `predict`."""
     from uqbench._export.refit import Refit
@@ -37,14 +40,15 @@ def export(
     from uqbench._results.folder import Folder
     from uqbench._runner.machine import available_devices, choose_device
     from uqbench._runner.request import data_folder
-    from uqbench._training.model import require_model_or_free
+    from uqbench._training.sharing import require_model_or_free
 
     manifest = Folder(folder.expanduser()).require_manifest()
     refit = Refit(manifest, method, dataset, Registry(plugins or []))
     require_model_or_free(out := out.expanduser())
     require_writable(out.parent, "model's")
     device = choose_device(device, available_devices())
-    refit.model(data, data_folder(data_dir), network, device).save(out)
+    model = refit.model(data, data_folder(data_dir), network, device, include_data)
+    model.save(out, include_data=include_data)
     code = [word for file in plugins or [] for word in ("--plugin", str(file))]
     code += ["--network", network] if network and ".py:" in network else []
     print(f"Wrote {out}. To use it: {shlex.join(['uqbench', 'predict', str(out), 'FILE', *code])}")

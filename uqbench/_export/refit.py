@@ -26,6 +26,7 @@ from uqbench._results.manifest import Manifest
 from uqbench._training.fit import fit_recipe
 from uqbench._training.recipe import Recipe, pose
 from uqbench._training.seeding import derive_seed, isolated
+from uqbench._training.sharing import forget_rows, require_consent
 
 logger = logging.getLogger("uqbench")
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
@@ -54,7 +55,7 @@ class Refit:
             raise InputError(f"{label} was trained elsewhere, so there is nothing to refit")
 
     def model(
-        self, data: Path | None, folder: Path, network: str | None, device: str
+        self, data: Path | None, folder: Path, network: str | None, device: str, include_data: bool
     ) -> PreparedModel:
         manifest, name, seed = self._manifest, self._record.method, self._cell.seed
         plugin = self._network(network)
@@ -65,12 +66,14 @@ class Refit:
             raise InputError(f"the network {plugin.choice.name} has changed since the run")
         prepared.network_revision = revision if plugin.choice.factory else None
         recipe = self._recipe(name, self._record.settings[self.dataset], problem)
+        require_consent(name, recipe.cls.keeps_data, include_data)
         logger.info("fitting %s with seed %d", self._cell.method, seed)
 
         def seed_of(method: str) -> int:
             return derive_seed(seed, self.dataset, 0, method, "fit")
 
         fitted = fit_recipe(recipe, task, problem, seed_of(name), device, teacher_seed=seed_of)
+        forget_rows(fitted)
         model = PreparedModel(fitted, prepared)
         with isolated(seed, device):
             if task.classes and not task.select and len(task.validation):
@@ -137,8 +140,9 @@ class Refit:
             raise InputError(f"the method {name} is not loaded; add --plugin FILE")
         plugin, settings = self._registry.methods[name], dict(recorded)
         if plugin.revision != self._manifest.revisions.get(name):
-            logger.warning(
-                "the code of %s has changed since the run, so its scores may not hold", name
+            raise InputError(
+                f"{name} has changed since the run, so this would not be the model that was "
+                "scored; repeat the run, and export from its results"
             )
         settings.pop(TUNING, None)
         candidates, teacher = settings.pop(CANDIDATES, ()), None

@@ -16,6 +16,7 @@ from uqbench._files import (
     parse_json,
     read_bytes,
     require_replaceable,
+    validated,
     write_atomically,
 )
 from uqbench._gate.evidence import Evidence, Key
@@ -29,7 +30,6 @@ from uqbench._results.manifest import (
     MethodRecord,
     Protocol,
     to_json,
-    validated,
 )
 from uqbench._results.migration import without_source_hashes
 from uqbench._results.stored_methods import upgrade_record

@@ -76,6 +76,8 @@ class UncertaintyMethod(nn.Module, ABC):
     """Its place among the methods in a figure."""
     stochastic: ClassVar[bool] = True
     """Whether draws differ from each other."""
+    keeps_data: ClassVar[bool] = False
+    """Whether its state holds something of each training row, so that saving it needs consent."""
     profiles: ClassVar[tuple[str, ...] | None] = None
     """The profiles that run the method without being asked to; None for all of them."""
     _reference: ClassVar[str] = ""

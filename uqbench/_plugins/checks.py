@@ -23,7 +23,8 @@ from uqbench._interfaces.settings import Range, override
 from uqbench._interfaces.task import Task
 from uqbench._training.checkpoints import Monitor, monitored
 from uqbench._training.fit import fit_recipe
-from uqbench._training.model import FittedMethod, SavedModel, from_bytes, to_bytes
+from uqbench._training.model import FittedMethod
+from uqbench._training.model_file import SavedModel, from_bytes, to_bytes
 from uqbench._training.recipe import Lookup, pose, resolve
 from uqbench._training.seeding import isolated
 

@@ -12,9 +12,9 @@ import pandas as pd
 import pydantic
 
 from uqbench._errors import InputError, unknown
-from uqbench._files import check_format, parse_json
+from uqbench._files import check_format, parse_json, validated
 from uqbench._results import migration, transaction
-from uqbench._results.manifest import FORMAT, FORMAT_VERSION, FileName, Manifest, to_json, validated
+from uqbench._results.manifest import FORMAT, FORMAT_VERSION, FileName, Manifest, to_json
 from uqbench._results.merge import Run
 from uqbench._results.stored_methods import upgrade_manifest
 from uqbench._results.tables import parse_table, required_columns

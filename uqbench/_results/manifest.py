@@ -3,12 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import pydantic
 
-from uqbench._errors import InputError
 from uqbench._interfaces.names import NAME_PATTERN
 from uqbench._interfaces.reporting import Headline, Metric
 
@@ -17,7 +15,6 @@ Name = Annotated[str, pydantic.StringConstraints(pattern=NAME_PATTERN)]
 # A manifest may come from anyone, so it can name only the kinds of file that uqbench writes.
 _FILE = r"^(figures/|tables/)?[A-Za-z0-9][A-Za-z0-9_.+-]*\.(csv|html|md|pdf|png|tex)$"
 FileName = Annotated[str, pydantic.StringConstraints(pattern=_FILE)]
-M = TypeVar("M", bound=pydantic.BaseModel)
 
 
 class Cell(NamedTuple):
@@ -169,15 +166,6 @@ class Manifest(pydantic.BaseModel):
         """Those behind the results, the commonest first."""
         counts = Counter(origin.environment for c in self.completed for origin in (c.fit, c.score))
         return [self.environments[key] for key, _ in counts.most_common()]
-
-
-def validated(model: type[M], document: object, path: Path) -> M:
-    try:
-        return model.model_validate(document)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        place = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
-        raise InputError(f"{path} is damaged{place}: {first['msg']}") from None
 
 
 def to_json(document: pydantic.BaseModel, line_by_line: Iterable[str] = ()) -> bytes:

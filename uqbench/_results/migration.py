@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import pydantic
 
+from uqbench._files import validated
 from uqbench._interfaces.reporting import Direction, Metric
 from uqbench._results.identity import REQUIRES, plugins_used
 from uqbench._results.manifest import (
@@ -18,7 +19,6 @@ from uqbench._results.manifest import (
     Manifest,
     MethodRecord,
     Name,
-    validated,
 )
 from uqbench._results.provenance import environment_key
 from uqbench._results.tables import required_columns

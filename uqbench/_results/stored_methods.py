@@ -17,12 +17,17 @@ def current_name(method: str, settings: Mapping[str, Any]) -> str:
     return str(retired["successor"]) if retired and retired["setting"] in settings else method
 
 
+def added_settings(method: str) -> dict[str, Any]:
+    """Those that earlier releases lacked, with the values that compute what they did."""
+    return dict(_HISTORY["added"].get(method, {}))
+
+
 def upgrade_record(record: MethodRecord) -> None:
     """Results keep their label, so they are never pooled with those of the method's own name."""
     for settings in record.settings.values():
         record.method = current_name(record.method, settings)
         for method, own in with_teachers(record.method, settings):
-            own.update(_HISTORY["added"].get(method, {}) | own)
+            own.update(added_settings(method) | own)
 
 
 def upgrade_manifest(manifest: Manifest) -> None:

@@ -15,8 +15,8 @@ import pydantic
 from filelock import FileLock
 
 from uqbench._errors import InputError
-from uqbench._files import parse_json, write_durably, writing
-from uqbench._results.manifest import FileName, validated
+from uqbench._files import parse_json, validated, write_durably, writing
+from uqbench._results.manifest import FileName
 
 _LOCK, _STAGING, _COMMITTED = ".uqbench.lock", ".uqbench-staging", ".uqbench-committed"
 _Removals = pydantic.RootModel[list[FileName]]

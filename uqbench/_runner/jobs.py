@@ -15,9 +15,10 @@ from uqbench._interfaces.prediction import Probabilities, Regression, classify, 
 from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Task
 from uqbench._training.fit import fit_recipe, with_inputs
-from uqbench._training.model import SavedModel, from_bytes, to_bytes
+from uqbench._training.model_file import SavedModel, from_bytes, to_bytes
 from uqbench._training.recipe import Recipe, Settings, pose
 from uqbench._training.seeding import isolated
+from uqbench._training.sharing import require_same_when_loaded
 
 FEATURES = "features of "
 """Starts the names of the inputs that hold a backbone's features."""
@@ -73,7 +74,8 @@ class FitJob:
         recipe = Recipe(cls, config, self.candidates)
         fitted = fit_recipe(recipe, task, problem, self.seed, self.device, teacher)
         size = sum(tensor.numel() for tensor in fitted.method.state_dict().values())
-        return to_bytes(fitted), {"stored_parameters": size}
+        require_same_when_loaded(fitted, data := to_bytes(fitted))
+        return data, {"stored_parameters": size}
 
 
 @dataclass(frozen=True)

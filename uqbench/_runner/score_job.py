@@ -19,7 +19,7 @@ from uqbench._interfaces.task import Task
 from uqbench._results.tables import RESAMPLES, to_csv
 from uqbench._runner.bootstrap import bootstrap
 from uqbench._runner.jobs import Output, load_prediction
-from uqbench._training.model import from_bytes
+from uqbench._training.model_file import from_bytes
 from uqbench._training.seeding import isolated
 from uqbench.metrics import DIRECTIONS, METRICS
 

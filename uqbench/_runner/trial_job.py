@@ -16,7 +16,7 @@ from uqbench._interfaces.prediction import classify, regress
 from uqbench._interfaces.task import Rows
 from uqbench._runner.jobs import Output, features_or
 from uqbench._training.fit import fit_noise
-from uqbench._training.model import from_bytes
+from uqbench._training.model_file import from_bytes
 from uqbench._training.seeding import isolated
 
 _DRAWS = 50

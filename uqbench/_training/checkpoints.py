@@ -15,6 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from uqbench._errors import InputError
+
 Stateful = nn.Module | Optimizer
 
 
@@ -54,7 +56,7 @@ def resumable_steps(steps: int, state: Sequence[Stateful]) -> Iterator[int]:
         return
     monitor.loops += 1
     prefix = f"{monitor.loops}/"
-    saved = _under(prefix, monitor.tensors)
+    saved = under(prefix, monitor.tensors)
     for step in range(_restore(saved, state) if saved else 0, steps):
         yield step
         monitor.progress(step + 1, steps)
@@ -64,6 +66,19 @@ def resumable_steps(steps: int, state: Sequence[Stateful]) -> Iterator[int]:
         if due:
             monitor.save(safetensors.torch.save(monitor.tensors))
             monitor.saved_at = time.monotonic()
+
+
+def state_of(module: nn.Module) -> dict[str, Tensor]:
+    """Its `state_dict`, unless that holds something that a safetensors file cannot."""
+    state = module.state_dict()
+    for key, value in state.items():
+        if not isinstance(value, Tensor):
+            raise InputError(
+                f"the state {key} of {type(module).__name__} is a {type(value).__name__}, but only "
+                "tensors are saved; keep it in buffers (register_buffer), or have get_extra_state "
+                "return one tensor"
+            )
+    return state
 
 
 def snapshot(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -88,7 +103,7 @@ def _capture(step: int, state: Sequence[Stateful]) -> dict[str, Tensor]:
         tensors["device_rng"] = torch.get_device_module(device).get_rng_state()
     for index, item in enumerate(state):
         if isinstance(item, nn.Module):
-            tensors |= {f"{index}/{key}": value for key, value in item.state_dict().items()}
+            tensors |= {f"{index}/{key}": value for key, value in state_of(item).items()}
             continue
         for number, moments in item.state_dict()["state"].items():
             tensors |= {
@@ -101,12 +116,12 @@ def _capture(step: int, state: Sequence[Stateful]) -> dict[str, Tensor]:
 
 def _restore(tensors: dict[str, Tensor], state: Sequence[Stateful]) -> int:
     for index, item in enumerate(state):
-        own = _under(f"{index}/", tensors)
+        own = under(f"{index}/", tensors)
         if isinstance(item, nn.Module):
             load_state(item, own)
             continue
         numbers = {int(key.partition("/")[0]) for key in own}
-        moments = {number: snapshot(_under(f"{number}/", own)) for number in numbers}
+        moments = {number: snapshot(under(f"{number}/", own)) for number in numbers}
         item.load_state_dict(item.state_dict() | {"state": moments})
     torch.set_rng_state(tensors["rng"])
     if "device_rng" in tensors:
@@ -114,5 +129,5 @@ def _restore(tensors: dict[str, Tensor], state: Sequence[Stateful]) -> int:
     return int(tensors["step"])
 
 
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

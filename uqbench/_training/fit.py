@@ -14,10 +14,13 @@ from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Rows, Task
 from uqbench._training import temperature
 from uqbench._training.augmentation import augmenting
-from uqbench._training.model import FittedMethod, SavedModel
+from uqbench._training.checkpoints import state_of
+from uqbench._training.model import FittedMethod
+from uqbench._training.model_file import SavedModel
 from uqbench._training.recipe import Recipe, Settings
 from uqbench._training.scales import Scale
 from uqbench._training.seeding import derive_seed, isolated
+from uqbench._training.sharing import holds_rows
 
 _SELECTION_DRAWS = 100
 _LOG_TEMPERATURE_STD = 0.3  # a prior, without which a few rows set wild temperatures
@@ -146,7 +149,9 @@ def _train(
         method.to(device).train().fit(data)
     for warning in sorted(network.shared.warnings) if isinstance(network, ModuleNetwork) else ():
         data.journal.warn(warning)
-    for key, value in method.state_dict().items():
+    for key, value in state_of(method).items():
         if value.isnan().any():
             raise FloatingPointError(f"training left NaN in {key}")
-    return FittedMethod(method, scales, data.journal)
+    fitted = FittedMethod(method, scales, data.journal)
+    fitted._holds_rows = holds_rows(method, data)
+    return fitted

@@ -1,27 +1,20 @@
-"""A fitted method with its standardisation, and the file that it is saved as."""
+"""A fitted method with its standardisation."""
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from uqbench._backends.architectures import look_up
 from uqbench._backends.backbone import OnBackbone
-from uqbench._backends.choice import NetworkChoice
-from uqbench._backends.factory import Factory, fingerprint, same_fingerprint
-from uqbench._backends.module import ModuleNetwork
 from uqbench._errors import InputError
-from uqbench._files import check_format, require_replaceable, write_atomically
 from uqbench._interfaces.journal import Journal
 from uqbench._interfaces.method import Problem, UncertaintyMethod
 from uqbench._interfaces.network import Network
@@ -33,14 +26,12 @@ from uqbench._interfaces.prediction import (
     classify,
     regress,
 )
-from uqbench._interfaces.settings import as_json, override
+from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Rows
-from uqbench._training.checkpoints import load_state, snapshot
 from uqbench._training.scales import Scale
 from uqbench._training.seeding import plain_torch
 
-FORMAT_VERSION = 2
-_REFERENCE = "network.reference"
+MOST_DRAWS = 100_000
 
 
 class FittedMethod:
@@ -52,6 +43,8 @@ class FittedMethod:
     """The names of its classes, in the order of their probabilities, where they have any."""
     _prepared: Mapping[str, Any] | None = None
     """How users' files become inputs, and outputs their answers, as JSON."""
+    _holds_rows = False
+    """Whether training inputs were found in the method's state."""
 
     def __init__(
         self,
@@ -77,8 +70,8 @@ class FittedMethod:
         Args:
             draws: The number of draws.
         """
-        if draws < 1:
-            raise InputError(f"draws must be at least 1, not {draws}")
+        if not 1 <= draws <= MOST_DRAWS:
+            raise InputError(f"draws must be at least 1 and at most {MOST_DRAWS:,}, not {draws}")
         device, network = self._device(), self.method.problem.network
         with nullcontext() if device.type == "cpu" else torch.device(device):
             predictor = self.method.sample(draws)
@@ -126,38 +119,20 @@ class FittedMethod:
         mix = classify if problem.kind == "classification" else regress
         return mix(self.sample(draws), inputs)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
         """Write a safetensors file that `uqbench.load` opens. It replaces only a saved model.
 
         Args:
             path: The file to write.
+            include_data: Whether to save a method that keeps its training rows, as `knn` does.
         """
-        require_model_or_free(Path(path))
-        write_atomically({Path(path): to_bytes(self)})
+        from uqbench._training.sharing import save
 
-
-@dataclass(frozen=True)
-class SavedModel:
-    """The bytes of a saved model, with the class that opens them."""
-
-    cls: type[UncertaintyMethod]
-    data: bytes
-    factory: Factory | str | None = None
-
-    def load(self, device: str) -> FittedMethod:
-        return from_bytes(self.data, self.cls, device, self.factory)
-
-
-def require_model_or_free(path: Path) -> None:
-    require_replaceable(path, "saved model", rb'(?s).{8}\{"__metadata__":\{"uqbench":')
+        save(self, Path(path), include_data)
 
 
 def data_shape(network: Network) -> tuple[int, ...]:
     return network.image_shape if isinstance(network, OnBackbone) else network.input_shape
-
-
-def _frozen(network: Network) -> list[tuple[float, float]]:
-    return fingerprint(network.frozen if isinstance(network, ModuleNetwork | OnBackbone) else {})
 
 
 def as_tensor(values: Tensor | ArrayLike, name: str) -> Tensor:
@@ -186,83 +161,3 @@ def build(
 ) -> UncertaintyMethod:
     """An unfitted method with its defaults for `problem`, overridden by `settings`."""
     return cls(problem, override(cls.defaults(problem), settings, cls.name))
-
-
-def to_bytes(fitted: FittedMethod) -> bytes:
-    """The saved-model format: tensors, and a JSON description in the safetensors metadata."""
-    method, problem = fitted.method, fitted.method.problem
-    tensors = {f"method.{key}": value for key, value in method.state_dict().items()}
-    tensors["journal"] = fitted.journal._text
-    for name, scale in fitted._scales.items():
-        tensors |= {f"{name}.mean": scale.mean, f"{name}.std": scale.std}
-    network, version = problem.network, FORMAT_VERSION
-    if isinstance(network, ModuleNetwork):
-        version = 1 if network.shared.version_1 else version
-        if (rows := network.shared.reference.rows) is not None:
-            tensors[_REFERENCE] = rows
-    further = {"temperature": fitted.temperature, "prepared": fitted._prepared}
-    header = {
-        "format": "uqbench-model",
-        "format_version": version,
-        "method": method.name,
-        "settings": as_json(method.config),
-        "noise_factor": fitted._noise_factor,
-        **{key: value for key, value in further.items() if value is not None},
-        "problem": {key: getattr(problem, key) for key in ("kind", "rows", "budget", "noise_std")},
-        "network": {
-            "name": network.name,
-            "input_shape": data_shape(network),
-            "outputs": network.outputs,
-            "frozen": _frozen(network),
-        },
-    }
-    return safetensors.torch.save(snapshot(tensors), {"uqbench": json.dumps(header)})
-
-
-def read_header(data: bytes, origin: str) -> dict[str, Any]:
-    """The JSON description of a saved model."""
-    try:
-        safetensors.deserialize(data)
-        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-        description = json.loads(header["__metadata__"]["uqbench"])
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise InputError(f"{origin} is damaged or is not a uqbench model ({error})") from None
-    return check_format(description, "uqbench-model", FORMAT_VERSION, origin)
-
-
-def from_bytes(
-    data: bytes, cls: type[UncertaintyMethod], device: str, factory: Factory | str | None = None
-) -> FittedMethod:
-    """Rebuild a saved model. No code comes from the file, so its class is an argument."""
-    header, tensors = read_header(data, "the model"), safetensors.torch.load(data)
-    network = _rebuilt_network(header, factory)
-    if isinstance(network, ModuleNetwork):
-        network.shared.reference.rows = tensors.get(_REFERENCE)
-    method = build(cls, Problem(network=network, **header["problem"]), header["settings"])
-    state = {k.removeprefix("method."): v for k, v in tensors.items() if k.startswith("method.")}
-    load_state(method.to(device), state)
-    scaled = [name for name in "xy" if f"{name}.mean" in tensors]
-    scales = {name: Scale(tensors[f"{name}.mean"], tensors[f"{name}.std"]) for name in scaled}
-    journal = Journal()
-    journal._text = tensors.get("journal", journal._text)
-    fitted = FittedMethod(method, scales, journal, header.get("noise_factor"))
-    fitted.temperature, fitted._prepared = header.get("temperature"), header.get("prepared")
-    return fitted
-
-
-def _rebuilt_network(header: dict[str, Any], factory: Factory | str | None) -> Network:
-    name, shape, outputs = (header["network"][key] for key in ("name", "input_shape", "outputs"))
-    if (look_up(name) is None) != (factory is not None):
-        raise InputError(
-            f"the model was fitted with the network {name!r}; "
-            "pass network=FACTORY, or --network, for a custom one, and only then"
-        )
-    classifies = header["problem"]["kind"] == "classification"
-    choice = NetworkChoice(name, factory)
-    network = choice.build(shape, outputs, classifies, version_1=header["format_version"] == 1)
-    saved = header["network"].get("frozen")
-    if saved is not None and not same_fingerprint(saved, _frozen(network)):
-        raise InputError(
-            "the network's frozen weights or buffers are not those that the model was fitted with"
-        )
-    return network

@@ -1,6 +1,7 @@
 """What to fit: the problem that a task poses, and a method with every setting decided."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from uqbench._backends.architectures import default_network
@@ -11,6 +12,7 @@ from uqbench._errors import InputError
 from uqbench._interfaces.method import Budget, Problem, UncertaintyMethod
 from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Task
+from uqbench._training.checkpoints import state_of
 from uqbench._training.memory import WithinMemory
 from uqbench._training.scales import Scale
 from uqbench._training.seeding import isolated
@@ -65,6 +67,8 @@ def resolve(
         config = override(cls.defaults(problem), settings, cls.name)
         memory.require_batch(problem, config)
         method = cls(problem, config)
+    with suppress(AttributeError):  # its extra state may exist only after `fit`
+        state_of(method)
     teacher = None
     if required := method.requires():
         teacher_cls, given = lookup(required[0])

@@ -1,0 +1,52 @@
+"""The layers whose state draws cannot share: BatchNorm's running statistics and spectral norms.
+
+`version` is that of the model format whose rules apply, so that an old model predicts as it did.
+"""
+
+from torch import nn
+from torch.nn.modules.batchnorm import _NormBase
+
+_POWER_ITERATIONS = 10
+
+
+def prepare(module: nn.Module, version: int) -> nn.Module:
+    """Drop running statistics, have spectral norms iterate anew, and leave it in training mode.
+
+    A BatchNorm that is frozen, or that the module holds in eval mode, keeps its statistics.
+    """
+    module.train()
+    for part in module.modules():
+        if isinstance(part, _NormBase) and part.running_var is not None:
+            trains = [weight.requires_grad for weight in part.parameters()]
+            learns = any(trains) if trains else bool((part.running_var == 1).all())
+            if learns and (part.training or version < 3):
+                part.track_running_stats = False
+                part.running_mean = part.running_var = part.num_batches_tracked = None
+        for norm in _spectral_norms(part):
+            vars(norm)["n_power_iterations"] = _POWER_ITERATIONS
+    set_mode(module, True, version)
+    return module
+
+
+def set_mode(module: nn.Module, training: bool, version: int) -> None:
+    if training:
+        module.train()
+    else:
+        module.eval()
+    for part in module.modules():
+        if isinstance(part, _NormBase) and part.running_var is not None:
+            part.training = False
+        elif version > 1 and _spectral_norms(part):
+            part.training = True
+
+
+def spectral_buffers(module: nn.Module) -> list[str]:
+    """The names of the singular vectors from which its spectral norms iterate."""
+    parts = ((prefix, part) for prefix, part in module.named_modules() if _spectral_norms(part))
+    return [name for prefix, part in parts for name, _ in part.named_buffers(prefix, recurse=False)]
+
+
+def _spectral_norms(part: nn.Module) -> list[object]:
+    """torch has one kind that is a module, and one that is a hook."""
+    candidates = part, *part._forward_pre_hooks.values()
+    return [norm for norm in candidates if hasattr(norm, "n_power_iterations")]
