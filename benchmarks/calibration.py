@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from pydantic import PositiveInt
+from pydantic import Field
 from scipy import stats
 from torch import Tensor
 
@@ -36,7 +37,7 @@ COVERAGES = np.arange(1, 201) / 200
 
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
-    bins: PositiveInt = 15
+    bins: Annotated[int, Field(gt=0, le=1000)] = 15
 
 
 class Calibration(Benchmark):

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from uqbench import (
@@ -57,7 +57,7 @@ AXES = {
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     levels: Annotated[tuple[Level, ...], Field(min_length=1)] = (0.8, 0.9, 0.95)
-    halvings: PositiveInt = 20
+    halvings: Annotated[int, Field(gt=0, le=1000)] = 20
     """Scores are means over so many random halvings, which are the same for every method."""
     shift: Literal["rotation", "corruption"] = "rotation"
     """What images undergo. The corruptions are those of `corruption-shift`, at strength 3."""

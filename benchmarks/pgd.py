@@ -41,7 +41,7 @@ class Config(BenchmarkConfig):
     images: PositiveInt = 500
     epsilons: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.05, 0.1, 0.2, 0.3)
     steps: PositiveInt = 20
-    gradient_draws: PositiveInt = 12
+    gradient_draws: Annotated[int, Field(gt=0, le=10_000)] = 12
     """Fresh draws behind each step's gradient."""
 
 

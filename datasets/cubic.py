@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from uqbench import Dataset, Rows, Task
 
 
 @dataclass(frozen=True)
 class Config:
-    points: PositiveInt = 20
+    points: Annotated[int, Field(gt=0, le=1_000_000)] = 20
     noise_variance: PositiveFloat = 9.0
     seed: NonNegativeInt = 1
     """Fixes the points, so that every run seed sees the same ones."""

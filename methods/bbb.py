@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
 
+from ._shared.limits import Draws
 from ._shared.search import Space
 from ._shared.variational import VariationalConfig, gaussian_kl
 
@@ -22,7 +23,7 @@ from ._shared.variational import VariationalConfig, gaussian_kl
 @dataclass(frozen=True, kw_only=True)
 class Config(VariationalConfig):
     initial_std: PositiveFloat = 0.01
-    train_draws: PositiveInt = 1
+    train_draws: Draws = 1
     """Weight draws averaged in each step; more lower the gradient's variance."""
 
 

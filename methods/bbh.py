@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
 
 from ._shared.hypernetwork import MOST_BYTES, calibrate, mlp, too_large
+from ._shared.limits import Draws
 from ._shared.search import Space
 from ._shared.variational import VariationalConfig
 
@@ -31,9 +32,9 @@ class Config(VariationalConfig):
     latent: PositiveInt = 8
     hidden: tuple[PositiveInt, ...] = (16, 32, 64)
     initial_std: PositiveFloat = 0.01
-    kl_draws: Annotated[int, Field(ge=2)] = 5
+    kl_draws: Annotated[int, Field(ge=2, le=1000)] = 5
     """n and m."""
-    train_draws: PositiveInt = 1
+    train_draws: Draws = 1
     """How many of those draws also enter the likelihood."""
     estimator: Estimator = "per-weight"
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from uqbench import Problem, Range, Rows, TrainingData, Unsupported, WeightDistribution, batches
 
+from ._shared.limits import Draws
 from ._shared.search import Space
 
 MAX_WORK = 100_000
@@ -24,7 +25,7 @@ MAX_WORK = 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    chains: PositiveInt = 32
+    chains: Draws = 32
     steps: Annotated[int, Field(ge=2)] = 160
     """Iterations of each chain, the warm-up included."""
     warmup: Annotated[float, Field(gt=0, lt=1)] = 0.375

@@ -27,6 +27,7 @@ from uqbench import (
     minimize,
 )
 
+from ._shared.limits import Draws
 from ._shared.search import Space, around, lengths_and_priors, rate_and_prior
 
 _LONGEST_STEP = 1.0  # a guard against divergence, far above any ordinary step's length
@@ -40,8 +41,8 @@ class Config(TrainingConfig):
     """In regression it is multiplied by the noise variance, to cancel the loss's scale."""
     start: Literal["mode", "prior"] = "mode"
     """Where the chains begin. Only `mode` uses `steps` and `learning_rate`."""
-    chains: PositiveInt = 1
-    samples: PositiveInt = 30
+    chains: Draws = 1
+    samples: Draws = 30
     """Kept from each chain."""
     burn_in: Annotated[float, Field(ge=0, lt=1)] = 0.25
     temperature: PositiveFloat = 1.0

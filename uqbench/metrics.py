@@ -293,11 +293,35 @@ def crps_by_row(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLik
     centres = _finite(means)
     stds = _stds(0.0 if noise_std is None else noise_std, centres)
     errors = np.stack([_errors(centre, targets) for centre in centres])
-    between = [
-        _mean_absolute(centre - centres, np.hypot(std, stds))
-        for centre, std in zip(centres, stds, strict=True)
-    ]
-    return np.asarray(_mean_absolute(errors, stds) - 0.5 * np.mean(between, axis=0))
+    return np.asarray(_mean_absolute(errors, stds) - 0.5 * _mean_distance(centres, stds))
+
+
+def _mean_distance(centres: _Array, stds: _Array) -> _Array:
+    """E|X - X'| for two independent values of the mixture."""
+    count = len(centres)
+    if not stds.any():
+        weights = (2 * np.arange(count) - count + 1) * 2 / count**2
+        return np.asarray(np.tensordot(weights, np.sort(centres, 0), 1))
+    if count <= 128:
+        return _by_pairs(centres, stds)
+    rows = zip(centres.reshape(count, -1).T, stds.reshape(count, -1).T, strict=True)
+    return np.reshape([_of_one_mixture(*row) for row in rows], centres.shape[1:])
+
+
+def _of_one_mixture(centres: _Array, stds: _Array) -> float:
+    """It is 2 ∫ F (1 - F), on which the trapezoid rule is exact to rounding at this spacing."""
+    low, high, step = (centres - 7 * stds).min(), (centres + 7 * stds).max(), 0.7 * stds.min()
+    if high - low >= 4 * step * len(centres):  # the pairs are then less work
+        return float(_by_pairs(centres, stds))
+    cdf = special.ndtr((np.arange(low, high, step)[:, None] - centres) / stds).mean(1)
+    return float(2 * step * (cdf * (1 - cdf)).sum())
+
+
+def _by_pairs(centres: _Array, stds: _Array) -> _Array:
+    pairs = zip(centres, stds, strict=True)
+    return np.asarray(
+        np.mean([_mean_absolute(c - centres, np.hypot(s, stds)) for c, s in pairs], 0)
+    )
 
 
 def _mean_absolute(mean: _Array, std: _Array) -> _Array:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from .._shared.limits import Draws
 from .._shared.synthetic import SyntheticConfig
 from .discriminators import Design
 
@@ -24,7 +25,7 @@ class Config(SyntheticConfig):
     output: Literal["deterministic", "gaussian", "gumbel"] = "deterministic"
     """Whether the main network's output is the generated y, or the distribution that y is from."""
     gumbel_temperature: PositiveFloat = 1.0
-    draws: PositiveInt = 1
+    draws: Draws = 1
     """Generated samples of each row in a step."""
     draw_per: Literal["batch", "row"] = "batch"
 
@@ -35,7 +36,7 @@ class Config(SyntheticConfig):
     teacher: str = "fidelity-ensemble"
     fidelity: float | None = None
     """τ*, for `fidelity-ensemble`; None takes its default."""
-    teacher_draws: PositiveInt = 1000
+    teacher_draws: Draws = 1000
     teacher_temperature: PositiveFloat = 1.0
     """Divides the logits of each of the teacher's draws; below 1 it makes them more confident."""
     warm_start: bool = False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import pandas as pd
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from uqbench._interfaces.prediction import Probabilities, Regression, classify, regress
@@ -30,7 +30,7 @@ class BenchmarkConfig:
     """What methods are trained on, each in turn."""
     eval_datasets: tuple[str, ...] = ()
     """Further sets to score on."""
-    draws: PositiveInt = 100
+    draws: Annotated[int, Field(gt=0, le=10_000)] = 100
     """How many draws to take from each method."""
 
 

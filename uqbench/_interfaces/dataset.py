@@ -12,6 +12,8 @@ from uqbench._errors import InputError
 from uqbench._files import read_bytes, write_atomically
 from uqbench._interfaces.task import Task
 
+_RETRIES = 2
+
 
 class Dataset(ABC):
     """Turns files, or a recipe, into a `Task`. Annotate `config` to give it settings."""
@@ -86,8 +88,10 @@ class RemoteFile:
         reasons = []
         for url in self.urls:
             try:
-                downloader = pooch.HTTPDownloader(timeout=20)
-                pooch.retrieve(url, self.sha256, target.name, target.parent, downloader=downloader)
+                files = {target.name: self.sha256}, {target.name: url}
+                source = pooch.Pooch(target.parent, "", *files, retry_if_failed=_RETRIES)
+                downloader = pooch.HTTPDownloader(progressbar=True, timeout=20)
+                source.fetch(target.name, downloader=downloader)
             except OSError as error:  # requests' errors are OSErrors, and some ValueErrors too
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 reason = f"HTTP {status}" if status else error.strerror or type(error).__name__

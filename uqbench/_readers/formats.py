@@ -74,6 +74,7 @@ def frame_text(frame: pd.DataFrame) -> str:
     """As the frame would be saved. An index that has a name becomes a column."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError("the data frame has several levels of column names; flatten them")
+    require_text("the table", frame)
     if "m" in [dtype.kind for dtype in frame.dtypes]:  # durations become seconds
         frame = frame.apply(lambda c: c.dt.total_seconds() if c.dtype.kind == "m" else c)
     named = [name for name in frame.index.names if name is not None and name not in frame]
@@ -84,9 +85,15 @@ def declared_categories(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name, dtype in frame.dtypes.items() if dtype == "category"]
 
 
-def require_bytes(path: Path, count: int) -> None:
+def require_bytes(path: object, count: int) -> None:
     if count > MAX_BYTES:
         raise InputError(f"{path} holds more than the limit of {MAX_BYTES // 10**6} MB")
+
+
+def require_text(origin: object, frame: pd.DataFrame) -> None:
+    """Cells may share one long text, which writing them out would repeat."""
+    cells = frame.select_dtypes(["object", "category"]).to_numpy().flat
+    require_bytes(origin, sum(len(cell) for cell in cells if isinstance(cell, str | bytes)))
 
 
 def require_cells(origin: object, count: int) -> None:
@@ -107,6 +114,7 @@ def _excel(path: Path, data: bytes, sheet: str | None) -> TableText:
             require_cells(path, (cells.max_row or 0) * (cells.max_column or 0))
         frame = pd.read_excel(file, sheet, header=None, dtype=object, keep_default_na=False)
     note = f"the sheet {sheet!r} is read, of {len(names)}; --set own-data.sheet=NAME reads another"
+    require_text(path, frame)
     text = frame.to_csv(index=False, header=False, lineterminator="\n")
     return TableText(text, ",", [note] * (len(names) > 1))
 
@@ -118,8 +126,26 @@ def _parquet(path: Path, data: bytes) -> TableText:
     require_cells(path, facts.num_rows * facts.num_columns)
     groups = map(facts.row_group, range(facts.num_row_groups))
     require_bytes(path, sum(group.total_byte_size for group in groups))
+    # A text that the file stores once may stand in every row, so it is measured while still shared.
+    texts = [one.path for one in facts.schema if one.physical_type == "BYTE_ARRAY"]
+    table = parquet.read_table(io.BytesIO(data), read_dictionary=texts)
+    require_bytes(path, sum(_spelled_out(chunk) for column in table for chunk in column.chunks))
     frame = pd.read_parquet(io.BytesIO(data))
     return TableText(frame_text(frame), ",", categorical=declared_categories(frame))
+
+
+def _spelled_out(array: Any) -> int:
+    """The bytes of an Arrow array once each row has its own copy of its value."""
+    from pyarrow import compute, types
+
+    if types.is_struct(array.type):
+        return sum(map(_spelled_out, array.flatten()))
+    if types.is_nested(array.type):
+        return _spelled_out(array.values)
+    if not types.is_dictionary(array.type):
+        return int(array.nbytes)
+    lengths = compute.binary_length(array.dictionary.cast("large_binary"))
+    return int(compute.sum(lengths.take(array.indices)).as_py() or 0)
 
 
 def _arff(text: str) -> TableText:
