@@ -28,6 +28,7 @@ from uqbench._results.manifest import Outcome
 from uqbench._results.merge import Run
 from uqbench._results.stored_methods import added_settings, current_name
 from uqbench._results.tables import typed
+from uqbench._runner.cache import Cache
 from uqbench._runner.datasets import check_task
 from uqbench._runner.machine import available_devices, choose_device
 from uqbench._runner.request import cache_folder, make_request
@@ -320,6 +321,6 @@ def _as_file(data: PathLike | pd.DataFrame | None, cache_dir: PathLike | None) -
         return data
     require_cells("the data frame", data.size)
     content = frame_text(data).encode()
-    path = cache_folder(cache_dir) / "frames" / f"{hashlib.sha256(content).hexdigest()[:16]}.csv"
+    path = Cache(cache_folder(cache_dir)).frames / f"{hashlib.sha256(content).hexdigest()[:16]}.csv"
     write_atomically({path: content})
     return path

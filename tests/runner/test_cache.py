@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ROOT, both, computed, copy_plugins, edit, manifest, result_files, tiny
+from support import ROOT, both, computed, copy_plugins, edit, houses, manifest, result_files, tiny
 
+import uqbench
 from uqbench._plugins.registry import Registry
 from uqbench._plugins.sources import closure
 
@@ -62,7 +63,7 @@ def test_fresh_recomputes_what_no_key_can_see_and_outdates_what_came_from_it(cli
     edit(
         (plugins := copy_plugins()) / "jitter.py",
         "range(2)",
-        "range(int(os.environ.get('LOOPS', 2)))",
+        "range(int(os.environ.get('LO' + 'OPS', 2)))",
     )
     run, other = (
         tiny(plugins=plugins),
@@ -209,3 +210,30 @@ def test_the_cache_is_listed_and_pruned_by_age(cli):
     assert "Deleted 1 entries" in cli("cache", "--prune=0").out
     assert foreign.exists()
     assert cli("cache", "--prune=-1").refused("--prune")
+
+
+READS = {
+    "on import": ("NOISE = 0.1", "NOISE = float(open('level.txt').read())"),
+    "in a job": ("self.mean + NOISE", "self.mean + float(Path('level.txt').read_text())"),
+    "from the environment": ("NOISE = 0.1", "import os; NOISE = float(os.environ['LEVEL'])"),
+}
+
+
+@pytest.mark.parametrize("how", READS)
+def test_a_changed_file_or_variable_that_a_plug_in_read_is_noticed(cli, how, monkeypatch):
+    plugins, numbers = copy_plugins(), []
+    edit(plugins / ("jitter.py" if how == "in a job" else "_amount.py"), *READS[how])
+    for level, jobs in (("0.1", both("jitter")), ("0.1", []), ("5.0", both("jitter"))):
+        Path("level.txt").write_text(level)
+        monkeypatch.setenv("LEVEL", level)
+        assert computed(cli(*tiny(plugins=plugins))) == jobs
+        numbers.append(result_files("out")["metrics.csv"])
+    assert numbers[0] == numbers[1] != numbers[2]
+
+
+def test_pruning_removes_the_copy_of_a_data_frame(cli):
+    settings = {"own-data.splits": 1, "own-data.references": False}
+    uqbench.compare(["constant"], data=houses(), target="price", settings=settings, jobs=1)
+    assert list(Path("cache").rglob("*.csv"))
+    assert cli("cache", "--prune=0").status == 0
+    assert not [path for path in Path("cache").rglob("*") if path.is_file()]

@@ -2,8 +2,10 @@
 
 import pickle
 import signal
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from support import PLUGINS, result_files, start, tiny, wait_for
@@ -46,7 +48,7 @@ def test_dask_gives_the_same_files_whatever_is_stopped(cli, expected, trap, tmp_
         run.send_signal(signal.SIGINT)
         _, err = run.communicate(timeout=60)
         assert ("Traceback" in err, run.returncode) == (False, 130), err
-        wait_for(lambda: gone(job) and not scheduler.tasks, seconds=20)
+        wait_for(lambda: gone(job) and not scheduler.tasks)
         (kept,) = (v for name, v in scheduler.task_metadata.items() if name.startswith("uqbench"))
         assert not any(kept.values())
         assert all(queue.empty() for queue in scheduler.extensions["queues"].queues.values())
@@ -109,3 +111,24 @@ def test_ctrl_c_waits_for_a_call_to_dask_to_return():
         call()
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert returned
+
+
+@pytest.mark.stopping
+@pytest.mark.parametrize("how", ["the scheduler closes", "SIGTERM"])
+def test_a_worker_that_has_run_a_job_exits(cli, how):
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        address = cluster.scheduler_address
+        options = ["--nthreads=1", "--no-dashboard", "--host=127.0.0.1", "--no-nanny"]
+        worker = psutil.Popen(
+            [sys.executable, "-m", "distributed.cli.dask_worker", address, *options]
+        )
+        try:
+            assert cli(*tiny("constant", f"--scheduler={address}")).status == 0
+            family = [worker, *worker.children(recursive=True)]
+            if how == "SIGTERM":
+                worker.terminate()
+            else:
+                cluster.close()
+            wait_for(lambda: all(map(gone, family)))
+        finally:
+            worker.kill()

@@ -62,11 +62,11 @@ def of_plan(prepared: Prepared) -> str:
     lines = sorted(
         f"cached  {node.title}"
         for key, node in nodes.items()
-        if key not in schedule.pending and schedule.cache.get(node.kind, key)
+        if key not in schedule.pending and schedule.stored(node)
     )
     total = f"Jobs: {len(schedule.pending)} to run, {len(lines)} cached."
-    for key, node in schedule.pending.items():
-        resumes = not schedule.fresh and schedule.cache.get("checkpoint", key)
+    for node in schedule.pending.values():
+        resumes = not schedule.fresh and schedule.stored(node, "checkpoint")
         lines.append(f"{'resume' if resumes else 'run':8}{node.title}")
     lines += [*problems(prepared.plan.manifest), total]
     time, slots = estimate(prepared.plan, schedule.pending), prepared.executor.slots

@@ -9,6 +9,7 @@ from types import CodeType, ModuleType
 
 import psutil
 
+from uqbench._plugins import opened
 from uqbench._plugins.sources import Source, is_core
 
 _served: dict[str, Source] = {}
@@ -17,6 +18,8 @@ _served: dict[str, Source] = {}
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         source = _served[fullname]
+        if not fullname.startswith("uqbench."):
+            opened.watch(fullname, source.path)
         lines = source.text.splitlines(keepends=True)  # for tracebacks where the file is absent
         linecache.cache[source.path] = (len(source.text), None, lines, source.path)
         return compile(source.text, source.path, "exec", dont_inherit=True)
@@ -66,7 +69,7 @@ def install(sources: Mapping[str, Source]) -> None:
 
 def _has_changed(name: str, source: Source) -> bool:
     if name in _served:
-        return _served[name] != source
+        return _served[name] != source or not opened.unchanged(opened.read_by([name]))
     # The user's program, such as a notebook, may have imported it before an edit.
     file = Path(source.path)
     if name not in sys.modules or not file.is_file():

@@ -1,7 +1,9 @@
 """Finds the source that a module depends on, to key the cache and to send to workers."""
 
 import ast
+import hashlib
 import importlib.util
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +25,8 @@ class Source:
     text: str
     imports: frozenset[str]
     """Every module that it may import. Names that are not modules do no harm."""
+    variables: str = ""
+    """A digest of the environment variables that it names, if it reads any."""
 
 
 def is_core(module: str) -> bool:
@@ -47,13 +51,20 @@ def closure(module: str, roots: Roots | None = None) -> dict[str, Source]:
         if not (path := locate(tuple(places[top]), tuple(parts))):
             continue
         text = read_core(path) if is_core(name) else _read(path)
+        variables = "" if name.startswith("uqbench.") else _variables(text)
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        found[name] = source = Source(str(path), text, _imports(text, package))
+        found[name] = source = Source(str(path), text, _imports(text, package), variables)
         for file in path.parent.glob("*.[ch]") if is_core(name) and package == name else ():
             found[f"{name}.{file.name}"] = Source(str(file), read_core(file), frozenset())
         queue.append(name.rpartition(".")[0])
         queue += [n for n in source.imports if n.startswith("uqbench") or not is_core(name)]
     return found
+
+
+def _variables(text: str) -> str:
+    names = re.findall(r"""["'](\w+)["']""", text) if re.search("environ|getenv", text) else []
+    values = sorted({(name, os.environ[name]) for name in names if name in os.environ})
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16] if values else ""
 
 
 def _read(path: Path) -> str:

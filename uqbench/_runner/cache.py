@@ -19,6 +19,7 @@ from uqbench._files import write_atomically, writing
 
 FORMAT_VERSION = 1
 _FILE = r"\.?[0-9a-f]{32}\.(features|fit|prediction|scores|checkpoint)(\.[0-9a-f]{8}\.part)?"
+_FRAME = r"\.?[0-9a-f]{16}\.csv(\.[0-9a-f]{8}\.part)?"
 logger = logging.getLogger("uqbench")
 
 
@@ -31,6 +32,10 @@ class CacheEntry:
     """The environment and source hash of its job and of its model's fit, by kind of job."""
     fits: dict[str, str] = field(default_factory=dict)
     """By key, the digests of the fitted models that it was made from, or is."""
+    opened: dict[str, str] = field(default_factory=dict)
+    """By path, the digests of the files that plug-ins read for it or for its inputs."""
+    readers: list[str] = field(default_factory=list)
+    """Where those plug-ins lay, since a copy elsewhere may read other files."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Listing:
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / f"store-v{FORMAT_VERSION}"
+        self.frames = folder / "frames"
         self._reported: set[Path] = set()
 
     def get(self, kind: str, key: str) -> CacheEntry | None:
@@ -90,11 +96,17 @@ class Cache:
                 if kind != "part" or idle > 1 / 24:
                     title = _header(path).get("title", "damaged")
                     found.append(Listing(path, kind, title, status.st_size, idle))
+        for path in self.frames.glob("*"):
+            with suppress(OSError):
+                status = path.stat()
+                if re.fullmatch(_FRAME, path.name):
+                    idle = (time.time() - status.st_mtime) / 86_400
+                    found.append(Listing(path, "frame", path.name, status.st_size, idle))
         return sorted(found, key=lambda listing: (listing.kind, listing.title))
 
 
 def _header(path: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError, TypeError), path.open("rb") as stream:
         stream.readline(100)
-        return dict(json.loads(stream.readline(100_000)))
+        return dict(json.loads(stream.readline(10_000_000)))
     return {}

@@ -9,6 +9,7 @@ import pickle
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from multiprocessing.util import Finalize
 
 from distributed import Queue, get_client, get_worker
 
@@ -18,6 +19,8 @@ from uqbench._runner.work import Checkpoint, Done, Event, Failed, Lost, Progress
 
 _ONE_JOB = threading.Lock()
 _CHILD = Processes(1)
+# An ending process waits for its children, and this one would wait for a job for ever.
+Finalize(None, _CHILD.close, exitpriority=0)
 
 
 @dataclass(frozen=True)

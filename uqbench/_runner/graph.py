@@ -20,7 +20,7 @@ from uqbench._plugins.hashes import source_hash
 from uqbench._plugins.libraries import release_versions
 from uqbench._plugins.registry import Registry
 from uqbench._plugins.sources import Source, closure, is_core
-from uqbench._results.identity import CANDIDATES, REQUIRES
+from uqbench._results.manifest import CANDIDATES, REQUIRES
 from uqbench._runner.datasets import Split
 from uqbench._runner.jobs import FEATURES, FeatureJob, FitJob, PredictJob
 from uqbench._runner.machine import arithmetic
@@ -183,7 +183,10 @@ class Graph:
     ) -> Node:
         inputs = {name: need.key for name, need in needs.items()}
         parts = kind, facts, job.seed, inputs, code.hash, code.libraries, self._arithmetic
-        key = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+        variables = sorted(one.variables for one in code.sources.values() if one.variables)
+        key = hashlib.sha256(json.dumps((*parts, variables), sort_keys=True).encode()).hexdigest()[
+            :32
+        ]
         return Node(kind, key, title, job, code, needs)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from uqbench._errors import InputError
+from uqbench._plugins.opened import unchanged
 from uqbench._runner.cache import Cache, CacheEntry
 from uqbench._runner.graph import Node
 from uqbench._runner.jobs import FEATURES, FitJob
@@ -52,6 +53,7 @@ class Schedule:
         self.cached: dict[str, Node] = {}
         self.pending: dict[str, Node] = {}
         self._running: dict[str, _Running] = {}
+        self._made: set[str] = set()
         self._losses: Counter[str] = Counter()
         for node in wanted:
             self._want(node)
@@ -66,7 +68,7 @@ class Schedule:
     def _want(self, node: Node) -> None:
         if node.key in self.pending or node.key in self.cached:
             return
-        if not self.fresh and (entry := self.cache.get(node.kind, node.key)):
+        if not self.fresh and (entry := self.stored(node)):
             self.cached[node.key] = node
             if node.kind == "scores":
                 self.results[node.key] = entry
@@ -74,6 +76,13 @@ class Schedule:
         for need in node.needs.values():
             self._want(need)
         self.pending[node.key] = node
+
+    def stored(self, node: Node, kind: str | None = None) -> CacheEntry | None:
+        """Its entry, unless a file that was read for it has changed. Ours may be a worker's."""
+        entry = self.cache.get(kind or node.kind, node.key)
+        if not entry or not entry.opened or node.key in self._made:
+            return entry
+        return entry if entry.readers == _readers(node) and unchanged(entry.opened) else None
 
     def run(self, executor: Executor, bars: Bars) -> None:
         self._bars = bars
@@ -102,16 +111,16 @@ class Schedule:
                 self.results[self.pending.pop(node.key).key] = failure
                 self._bars.finish(node.key, None)
                 return None
-        if entry := self.cache.get(node.kind, node.key):  # another run has done it meanwhile
+        if entry := self.stored(node):  # another run has done it meanwhile
             self._keep(self.pending.pop(node.key), entry, "was cached meanwhile")
             return None
         inputs = {}
         for name, need in node.needs.items():
-            if not (entry := self.cache.get(need.kind, need.key)):  # pruned meanwhile
+            if not (entry := self.stored(need)):  # pruned meanwhile
                 self.pending[need.key] = need
                 return None
             inputs[name] = entry
-        checkpoint = self.cache.get("checkpoint", node.key)
+        checkpoint = self.stored(node, "checkpoint")
         if checkpoint:
             logger.info("%s: resuming from a checkpoint", node.title)
         spent = checkpoint.costs["seconds"] if checkpoint else 0
@@ -132,12 +141,14 @@ class Schedule:
         match event:
             case Progress(step, steps):
                 self._bars.advance(key, node.title, step, steps)
-            case Checkpoint(data, seconds):
-                entry = CacheEntry(node.title, {"seconds": running.seconds + seconds}, data)
+            case Checkpoint(data, seconds, opened):
+                spent, opened = {"seconds": running.seconds + seconds}, _inherited(running) | opened
+                entry = CacheEntry(node.title, spent, data, opened=opened, readers=_readers(node))
                 self.cache.put("checkpoint", key, entry)
             case Done(costs=costs):
                 self.cache.put(node.kind, key, entry := _entry(running, event))
                 self.cache.discard("checkpoint", key)
+                self._made.add(key)
                 self._keep(self._running.pop(key).node, entry, f"{costs['seconds']:.1f} s")
             case Lost(reason) if self._losses[key] + 1 < ATTEMPTS:
                 self._losses[key] += 1
@@ -162,6 +173,15 @@ def _size(node: Node) -> int:
     return len(node.job.task.train) if isinstance(node.job, FitJob) else 0
 
 
+def _readers(node: Node) -> list[str]:
+    sources = (item for one in node.with_all_needs() for item in one.code.sources.items())
+    return sorted({source.path for name, source in sources if not name.startswith("uqbench.")})
+
+
+def _inherited(running: _Running) -> dict[str, str]:
+    return {k: v for entry in running.inputs.values() for k, v in entry.opened.items()}
+
+
 def _entry(running: _Running, done: Done) -> CacheEntry:
     """A finished job with what it inherits: a teacher's costs count as its pupil's."""
     node, inputs = running.node, running.inputs
@@ -179,4 +199,5 @@ def _entry(running: _Running, done: Done) -> CacheEntry:
     fits = {key: digest for entry in inputs.values() for key, digest in entry.fits.items()}
     if node.kind == "fit":
         fits[node.key] = hashlib.sha256(done.data).hexdigest()[:16]
-    return CacheEntry(node.title, costs, done.data, origins, fits)
+    opened = _inherited(running) | done.opened
+    return CacheEntry(node.title, costs, done.data, origins, fits, opened, _readers(node))

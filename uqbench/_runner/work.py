@@ -15,6 +15,7 @@ from uqbench._interfaces.method import predicting_function
 from uqbench._memory import keep_freed_memory, peak_memory
 from uqbench._plugins.hashes import core_hash
 from uqbench._plugins.importer import install
+from uqbench._plugins.opened import Digests, read_by
 from uqbench._plugins.sources import Source
 from uqbench._results.manifest import Environment
 from uqbench._runner.graph import Job
@@ -50,6 +51,7 @@ class Progress:
 class Checkpoint:
     data: bytes
     seconds: float
+    opened: Digests
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Done:
     data: bytes
     costs: dict[str, float]
     environment: Environment
+    opened: Digests
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
             emit(Progress(step, steps))
 
     def save(data: bytes) -> None:
-        emit(Checkpoint(data, time.monotonic() - start))
+        emit(Checkpoint(data, time.monotonic() - start, read_by(work.sources)))
 
     try:
         install(work.sources)
@@ -129,7 +132,7 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
         reason = explain(error, _suspect(work.job, error))
         return Failed(reason, traceback.format_exc())
     costs = {"seconds": time.monotonic() - start, "peak_memory_mb": peak()} | costs
-    return Done(data, costs, describe_environment(work.job.device))
+    return Done(data, costs, describe_environment(work.job.device), read_by(work.sources))
 
 
 def _import_plug_ins(job: Job) -> None:
