@@ -30,7 +30,7 @@ test: $(READY)
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 test-stopping: $(READY)
-	$(BIN)/python -m pytest -q -n 2 -m stopping tests/runner
+	$(BIN)/python -m pytest -q -n 2 -m stopping tests/runner tests/gate
 
 # On a stand-in for an accelerator, which needs a process of its own.
 test-device: $(READY)
@@ -76,7 +76,7 @@ measure-own-data: $(READY)
 	$(BIN)/python scripts/own_data.py scale --out $(MEASURED)
 
 studies: $(READY)
-	for study in ablation any-network as-printed as-printed-toy chunked real-samples toy; do \
+	for study in ablation any-network as-printed as-printed-toy chunked pgd-optimiser real-samples toy; do \
 		$(BIN)/uqbench run --config studies/$$study.toml --out $(STUDIES)/$$study \
 			--overwrite || exit; \
 	done

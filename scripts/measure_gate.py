@@ -1,7 +1,7 @@
 """Measures the gate on the quick profile; `make measure-gate` runs this.
 
 It writes a CSV file for each part: `noise` (false alarms and power, on real and simulated seeds),
-`faults` and `subtle` (each fault planted alone in a copy of the source), and `time`.
+and `faults` and `subtle` (each fault planted alone in a copy of the source).
 """
 
 import argparse
@@ -11,8 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from pathlib import Path
 
@@ -42,7 +41,6 @@ DROPS = {  # method, metric, condition, and the mean that it falls to
         0.51,
     ),
 }
-OTHER_HARDWARE = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 Row = dict[str, object]
 
 
@@ -90,14 +88,12 @@ def dropped(pool: Evidence, method: str, metric: str, condition: str, mean: floa
     return changed
 
 
-def uqbench(
-    folder: Path, cache: Path, *words: str, env: Mapping[str, str] = {}
-) -> tuple[bool, str]:
+def uqbench(folder: Path, cache: Path, *words: str) -> tuple[bool, str]:
     """Whether the command passed, with the source in `folder`, and all that it printed."""
     done = subprocess.run(
         [sys.executable, "-m", "uqbench", *words, f"--cache-dir={cache}"],
         cwd=folder,
-        env={**os.environ, **env, "PYTHONPATH": str(folder)},
+        env={**os.environ, "PYTHONPATH": str(folder)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -148,34 +144,13 @@ def true_size(measure: Measure, evidence: Evidence) -> float:
     return float(noise.worsening(noise.centre + change) / noise.deviation)
 
 
-def times() -> Iterator[Row]:
-    """The gate starts with the jobs of one run. So time that run, and then the gate on its cache.
-
-    The baseline should be from this kind of machine.
-    """
-    for case, env in (("unchanged code", {}), ("another instruction set", OTHER_HARDWARE)):
-        with tempfile.TemporaryDirectory() as folder:
-            start = time.monotonic()
-            uqbench(ROOT, Path(folder), "run", f"--out={folder}/out", env=env)
-            run = time.monotonic() - start
-            _, printed = uqbench(ROOT, Path(folder), "gate", f"--baseline={BASELINE}", env=env)
-            total = time.monotonic() - start
-        yield {
-            "case": case,
-            "seconds_for_a_run": round(run),
-            "further_seconds": round(total - run),
-            "times_a_run": f"{total / run:.2f}",
-            "verdict": printed.splitlines()[-1],
-        }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "results", type=Path, help="a quick run of six seeds that the baseline lacks"
     )
     parser.add_argument("--out", type=Path, default=Path("results/measure-gate"))
-    parser.add_argument("--parts", nargs="+", default=["noise", "faults", "subtle", "time"])
+    parser.add_argument("--parts", nargs="+", default=["noise", "faults", "subtle"])
     parser.add_argument("--jobs")
     options, baseline = parser.parse_args(), read_baseline(BASELINE)
     jobs = [f"--jobs={options.jobs}"] if options.jobs else []
@@ -183,7 +158,6 @@ def main() -> None:
         "noise": lambda: noise(baseline, Evidence.read(Folder(options.results))),
         "faults": lambda: (plant(fault, baseline, jobs) for fault in GROSS),
         "subtle": lambda: (plant(fault, baseline, jobs) for fault in SUBTLE),
-        "time": times,
     }
     options.out.mkdir(parents=True, exist_ok=True)
     for name in options.parts:

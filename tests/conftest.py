@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from uqbench._cli import main
+from uqbench._runner.local import InProcess
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
@@ -30,6 +31,12 @@ def _sandbox(tmp_path, monkeypatch):
 def unrendered(monkeypatch):
     """For runs that are not about their pictures: figures are made, but saved as empty files."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """The gate starts a worker even for one job, which takes longer than these tests' fits."""
+    monkeypatch.setattr("uqbench._runner.run.Processes", lambda *_: InProcess())
 
 
 @dataclass

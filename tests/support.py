@@ -1,5 +1,6 @@
 """Small runs and problems that several test files use."""
 
+import hashlib
 import json
 import re
 import runpy
@@ -142,6 +143,12 @@ def manifest(folder="out"):
 def edit_manifest(folder, change):
     change(document := manifest(folder))
     Path(folder, "manifest.json").write_text(json.dumps(document))
+
+
+def reseal(folder, name="metrics.csv"):
+    """As if uqbench had written the file as it now stands."""
+    digest = hashlib.sha256(Path(folder, name).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    edit_manifest(folder, lambda document: document["files"].update({name: digest}))
 
 
 def snapshot(folder):

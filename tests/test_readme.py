@@ -69,10 +69,16 @@ def test_a_method_joins_the_published_ones(cli, blocks, unrendered):
     assert {"noisy", "mnf", "adversarial-hypernet"} <= set(leaders["method"])
 
 
-def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, unrendered):
+def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, unrendered, in_process):
     record, check = blocks["gate"]
-    assert cli(*record, "--set=noisy.steps=30", "--seeds=0-7").status == 0
+    assert (
+        cli(*record, "--set=noisy.steps=30", "--set=calibration.draws=4", "--seeds=0-7").status == 0
+    )
     assert cli(*check).status == 0
     edit("noisy.py", "0.02", "0.00002")
     assert cli(*check).status == 1
     assert "spread" in Path("gate.md").read_text()
+    edit("noisy.py", "0.00002", "0.02")
+    edit("noisy.py", "return self.nll", "return (-1 if self.problem.images else 1) * self.nll")
+    assert cli(*check).status == 1
+    assert "accuracy" in Path("gate.md").read_text()

@@ -85,7 +85,7 @@ def _listed(names: Sequence[str] | None) -> list[str] | None:
 def _contents(results: Results | PathLike, plugins: Sequence[PathLike], style: Style) -> Contents:
     files = [Path(file) for file in plugins]
     if not isinstance(results, Results):
-        return Contents(Folder(locate(results)).run, Registry(files), style)
+        return Contents(Folder(locate(results)).intact_run(), Registry(files), style)
     if results._run is None:
         raise InputError("these results did not come from `compare`, so they have no manifest")
     return Contents(results._run, Registry(dict.fromkeys([*results._plugins, *files])), style)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import ROOT, tiny
+from support import ROOT, reseal, tiny
 
 import uqbench
 from uqbench._cli import main
@@ -15,6 +15,7 @@ from uqbench._gate.baseline import read_baseline
 from uqbench._gate.evidence import Evidence, Key
 from uqbench._gate.judge import Judge, Scope
 from uqbench._gate.limits import Noise
+from uqbench._gate.report import Finding
 from uqbench._results.folder import Folder
 
 SEEDS = "--seeds=0,1,2,3,4,5,6,7,8,9"
@@ -47,6 +48,7 @@ def set_value(metric, value, folder="out"):
     chosen = (table["method"] == "map") & (table["metric"] == metric)
     table.loc[chosen, "value"] = str(value)
     (table[~chosen] if value is None else table).to_csv(f"{folder}/metrics.csv", index=False)
+    reseal(folder)
 
 
 def change_json(path, change):
@@ -180,6 +182,7 @@ def test_unusable_runs_and_files_are_refused(cli):
     assert cli("check", "out", "--baseline=out/manifest.json").refused("not a uqbench-baseline")
     text = Path("out/metrics.csv").read_text()
     Path("out/metrics.csv").write_text(text + text.splitlines()[-1])
+    reseal("out")
     assert cli(*CHECK).refused("twice")
     change_json("base.json", lambda b: b["metrics"][0].update(rows="many"))
     assert cli(*CHECK).refused("metrics.0.rows")
@@ -200,9 +203,43 @@ def test_a_reason_stays_text_in_markdown_and_xml(cli):
 def test_a_limit_that_cannot_fail_is_not_ok(cli):
     change_json("base.json", lambda b: b["metrics"][0].update(values=[0.02, 0.98] * 5))
     result = cli(*CHECK, "--junit=gate.xml")
-    assert result.out.splitlines()[-1] == "PASSED (3 ok, 1 too noisy)"
-    assert ElementTree.parse("gate.xml").find(".//skipped") is not None
-    assert "2 too noisy" in cli(*CHECK, "--tolerance=accuracy=1").out
+    assert (result.status, result.out.splitlines()[-1]) == (1, "FAILED (3 ok, 1 too noisy)")
+    assert "add seeds" in result.out
+    assert cli(*CHECK, "--tolerance=accuracy=0.3").status == 0
+
+
+@pytest.mark.parametrize("cut", [3, 60], ids=["inside a number", "whole rows"])
+def test_a_cut_table_is_refused_by_everything_that_reads_it(cli, cut):
+    Path("ten/metrics.csv").write_bytes(Path("ten/metrics.csv").read_bytes()[:-cut])
+    for command in ("baseline --out=b.json", "check --baseline=base.json", "table", "plot"):
+        assert cli(*command.split(), "ten").refused("metrics.csv has changed")
+
+
+def test_a_folder_never_replaces_a_baseline_that_checks_more(cli):
+    assert cli("baseline", "ten", "--out=base.json", "--tolerance=map:nll=0.1").status == 0
+    assert cli("baseline", "ten", "--out=base.json").status == 0
+    assert read_baseline(Path("base.json")).tolerances == {"map:nll": 0.1}
+    before = Path("base.json").read_bytes()
+    cli(*tiny("jitter", SEEDS, out="one"))
+    assert cli("baseline", "one", "--out=base.json").refused("would drop map")
+    cli(*tiny(*BOTH, "--seeds=0-5", out="six"))
+    assert cli("baseline", "six", "--out=base.json").refused("4 of its seeds")
+    assert Path("base.json").read_bytes() == before
+    assert cli("baseline", "one", "--out=base.json", "--overwrite").status == 0
+
+
+def test_a_name_that_a_shell_would_run_is_refused(cli):
+    Path("base.json").write_text(Path("base.json").read_text().replace('"map"', '"map; echo #"'))
+    assert cli(*CHECK).refused("base.json is damaged")
+
+
+def test_junit_names_are_unique_and_failures_carry_their_numbers():
+    keys = (Key("ood", on, 0, "letters", "map", "", "auroc") for on in ("digits", "clothes"))
+    findings = [Finding(key, "regressed", (0.9, 0.5, 0.8)) for key in keys]
+    report = uqbench.GateReport(findings, ["\ufffe and \ud800"], "uqbench gate")
+    cases = ElementTree.fromstring(report.to_junit().encode()).findall(".//testcase")
+    assert len({case.get("name") for case in cases}) == 2
+    assert "baseline 0.9, observed 0.5, limit 0.8" in cases[0].find("failure").text
 
 
 def test_other_metrics_need_only_be_finite_unless_asked_for(cli):
@@ -228,7 +265,8 @@ def test_a_baseline_takes_the_seeds_that_every_method_has(cli, unrendered):
 
 @pytest.mark.parametrize("seeds", [[0], [0, 1, 2]], ids=["one seed", "three seeds"])
 def test_three_points_of_accuracy_fail_against_the_published_three_seeds(cli, seeds):
-    cli("baseline", PAPER, "--out=paper.json")
+    assert cli("baseline", PAPER, "--out=paper.json").refused("pgd:adversarial-hypernet", "seeds")
+    cli("baseline", PAPER, "--out=paper.json", "--tolerance=pgd:*:accuracy=0.2")
     assert uqbench.check(PAPER, "paper.json").passed
     baseline, evidence = read_baseline(Path("paper.json")), Evidence.read(Folder(PAPER))
     for method in ("mnf", "mc-dropout", "adversarial-hypernet"):

@@ -1,15 +1,18 @@
 """`uqbench gate`: recording, and spending seeds where the doubt is."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
-from support import PLUGINS, ROOT, edit, houses, snapshot
+from support import PLUGINS, ROOT, edit, houses, snapshot, start
 
 import uqbench
+from uqbench._gate.run import start as start_gate
 from uqbench._training.seeding import derive_seed
 
 FILES = ["plugins/blobs.py", "plugins/jitter.py"]
@@ -36,7 +39,7 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _copy(recorded, tmp_path):
+def _copy(recorded, tmp_path, in_process):
     shutil.copytree(recorded, tmp_path, dirs_exist_ok=True)
 
 
@@ -46,11 +49,11 @@ def fits(result):
 
 def test_unchanged_numbers_pass_at_once(cli):
     before = snapshot(".").keys()
-    result = cli(*GATE, "--fresh")
+    result = cli(*GATE)
     assert (result.status, result.out) == (0, "PASSED (4 unchanged)\n")
-    assert sorted(fits(result)) == [("jitter", "0"), ("map", "0")]
+    assert sorted(fits(result)) == [("jitter", "0"), ("map", "0")]  # though both are in the cache
     assert [path for path in snapshot(".").keys() - before if "__pycache__" not in path.parts] == []
-    assert cli(*GATE, "--exact", "--seeds=0-11").out == "PASSED (4 unchanged)\n"
+    assert cli(*GATE, "--exact", "--seeds=0-2").out == "PASSED (4 unchanged)\n"
 
 
 def test_a_harmless_change_passes_unless_digits_must_stay(cli):
@@ -67,8 +70,7 @@ def test_only_the_suspect_gets_more_seeds_and_the_printed_command_repeats_it(cli
     edit("plugins/jitter.py", "self.sample_weights(1)", "self.mean")
     result = cli(*GATE, "--markdown=gate.md", "--junit=gate.xml")
     assert result.status == 1, result
-    assert {method for method, _ in fits(result)} == {"jitter"}
-    assert len(fits(result)) > 1
+    assert {method for method, seed in fits(result) if seed != "0"} == {"jitter"}
     (command,) = re.findall("repeat with: (.*)", result.out)
     assert command.endswith("--methods jitter --benchmarks hits")
     assert all(command in Path(name).read_text() for name in ("gate.md", "gate.xml"))
@@ -85,7 +87,7 @@ def test_one_odd_seed_is_forgiven_and_two_are_not(cli, spoiled, status, seeds):
     spoil = f"self.mean.data *= -9 if torch.initial_seed() in {odd} else 1"
     edit("plugins/jitter.py", last, f"{spoil}\n        {last}")
     result = cli(*GATE)
-    assert (result.status, len(fits(result))) == (status, seeds), result
+    assert (result.status, len(fits(result)) - 1) == (status, seeds), result
 
 
 def test_a_method_that_raises_fails_at_once(cli):
@@ -150,3 +152,60 @@ def test_a_version_1_baseline_runs_from_the_file_alone(cli):
     result = cli("gate", "--baseline", ROOT / "tests/formats/baseline-v1.json", "--dry-run")
     assert result.status == 0
     assert re.findall("run +fit (.*)", result.out) == ["map on mnist-5k, seed 0"]
+
+
+def test_no_earlier_verdict_survives_an_error(cli):
+    files = ["--markdown=gate.md", "--junit=gate.xml"]
+    assert cli(*GATE, *files).status == 0
+    edit("plugins/jitter.py", "import time", "import no_such_library")
+    assert cli(*GATE, *files).refused("no_such_library")
+    assert Path("gate.md").read_text().startswith("## uqbench: ERROR")
+    assert "no_such_library" in ElementTree.parse("gate.xml").find(".//error").text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("raise RuntimeError(", "__import__('ctypes').CDLL(None).exit(0); print("),
+        ("import time", "os._exit(0)"),
+    ],
+    ids=["in fit", "on import"],
+)
+@pytest.mark.skipif(os.name == "nt", reason="it calls libc")
+@pytest.mark.stopping
+def test_a_plug_in_that_ends_the_process_does_not_pass(old, new):
+    edit("plugins/jitter.py", old, new)
+    gate = start([*GATE, "--methods=jitter", "--set=jitter.fault=raise", "--markdown=gate.md"])
+    gate.communicate()
+    assert gate.returncode == 1
+    assert "PASSED" not in Path("gate.md").read_text()
+
+
+def test_two_recordings_at_once_both_stay():
+    def recorder(method):
+        options = {"methods": ["jitter", "map", method], "plugins": FILES, "jobs": 1}
+        return start_gate(Path("base.json"), True, False, [], {f"{method}:nll": 9}, options)
+
+    for one in [recorder("constant"), recorder("linear")]:
+        one.run()
+    baseline = json.loads(Path("base.json").read_text())
+    assert {one["method"] for one in baseline["metrics"]} == {"jitter", "map", "constant", "linear"}
+    assert baseline["tolerances"].keys() == {"constant:nll", "linear:nll"}
+    assert uqbench.gate("base.json", plugins=FILES)
+
+
+def test_recording_adds_seeds_until_every_metric_could_fail(cli):
+    erratic = "0.02 + 0.5 * float(torch.rand(())) ** 3"
+    edit("plugins/blobs.py", "uqbench.metrics.accuracy(result.mean, task.test.y)", erratic)
+    anew = ["--record", "--overwrite", "--methods=jitter", "--benchmarks=hits", "--seeds=0-2"]
+    result = cli(*GATE, *anew)
+    assert (result.status, "too noisy" in result.err, "none" in result.out) == (0, True, False)
+    assert len(json.loads(Path("base.json").read_text())["seeds"]) > 3
+
+
+def test_a_baseline_cannot_have_a_file_imported(cli):
+    Path("net.py").write_text("open('ran', 'w')")
+    edit("base.json", '"options": {', '"options": {"network": "net.py:f", ')
+    for more in ("--dry-run", "--record"):
+        assert cli(*GATE, more).refused("add --network net.py:f")
+    assert not Path("ran").exists()

@@ -1,5 +1,6 @@
 """Nothing of the user's is lost, and a folder changes all at once or not at all."""
 
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -162,15 +163,15 @@ def test_runs_with_separate_caches_take_turns_at_one_folder(cli):
 @pytest.mark.parametrize("moves", [0, 1, 5])
 def test_a_kill_between_two_renames_leaves_a_whole_folder(cli, monkeypatch, moves):
     cli(*tiny())
-    allowed, move = iter(range(moves)), shutil.move
+    allowed, move = iter(range(moves)), Path.replace
 
     def dying(source, target):
-        if next(allowed, None) is None:
+        if ".uqbench-committed" in source.parts and next(allowed, None) is None:
             raise KeyboardInterrupt
         move(source, target)
 
     with monkeypatch.context() as patched:
-        patched.setattr(shutil, "move", dying)
+        patched.setattr(Path, "replace", dying)
         assert cli(*tiny("jitter", "--seeds=1")).status == 130
     assert set(Folder(Path("out")).intact_run().tables["metrics"]["seed"]) == {"0", "1"}
     assert cli(*tiny("jitter", "--seeds=2")).status == 0
@@ -254,3 +255,18 @@ def test_single_files_replace_only_their_own_kind(cli):
     with pytest.raises(uqbench.InputError, match="mine exists"):
         model.save("mine")
     assert Path("mine").read_text() == '{"mine": 1}'
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need privileges")
+@pytest.mark.parametrize("leftover", [False, True])
+@pytest.mark.parametrize("link", ["tables", "figures", ".uqbench-staging", ".uqbench.lock"])
+def test_nothing_outside_the_folder_is_touched(cli, link, leftover):
+    shutil.copytree(ROOT / "tests/formats/results-v2", "theirs")
+    Path("mine").mkdir()
+    Path("mine/notes.md").write_text("mine")
+    Path("theirs", link).symlink_to(Path("mine/notes.md" if "lock" in link else "mine").absolute())
+    if leftover:
+        Path("theirs/.uqbench-committed/files").mkdir(parents=True)
+        Path("theirs/.uqbench-committed/removals.json").write_text('["tables/notes.md"]')
+    assert cli("plot", "theirs").refused(link, "is a link")
+    assert snapshot("mine") == {Path("mine/notes.md"): b"mine"}

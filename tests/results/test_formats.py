@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
-from support import NETWORKS, PAPER_METHODS, ROOT, edit, manifest
+from support import NETWORKS, PAPER_METHODS, ROOT, edit, manifest, reseal
 
 import uqbench
 
@@ -22,18 +23,21 @@ def test_a_version_1_model_predicts_as_it_did(name):
     assert prediction.total_std.item() == pytest.approx(stored["total_std"], rel=0.05)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_models_on_a_users_module_predict_as_they_did_even_when_saved_again(version):
     for file, stored in json.loads(
         (FORMATS / f"model-v{version}-modules.json").read_text()
     ).items():
         network = NETWORKS[stored["network"]]
         uqbench.load(FORMATS / file, network=network).save("again")
-        model = uqbench.load("again", network=network)
-        torch.manual_seed(0)
-        prediction = model.predict([[0.5]], 50)
-        assert prediction.mean.item() == pytest.approx(stored["mean"], abs=1e-4)
-        assert prediction.total_std.item() == pytest.approx(stored["total_std"], rel=1e-4)
+        assert "network.reference" not in safetensors.torch.load_file("again")
+        had_rows = "network.reference" in safetensors.torch.load_file(FORMATS / file)
+        for path, tolerance in ((FORMATS / file, 1e-4), ("again", 0.02 if had_rows else 1e-4)):
+            model = uqbench.load(path, network=network)
+            torch.manual_seed(0)
+            prediction = model.predict([[0.5]], 50)
+            assert prediction.mean.item() == pytest.approx(stored["mean"], abs=tolerance)
+            assert prediction.total_std.item() == pytest.approx(stored["total_std"], rel=tolerance)
 
 
 def test_version_1_results_are_drawn_and_checked_against_a_version_1_baseline(cli):
@@ -42,6 +46,7 @@ def test_version_1_results_are_drawn_and_checked_against_a_version_1_baseline(cl
     assert Path("out/figures/calibration.png").is_file()
     assert cli("check", "out", "--baseline", FORMATS / "baseline-v1.json").status == 0
     edit("out/metrics.csv", ",accuracy,0.968", ",accuracy,0.268")
+    reseal("out")
     assert cli("check", "out", "--baseline", FORMATS / "baseline-v1.json").status == 1
 
 
@@ -65,6 +70,17 @@ def test_whole_baselines_of_each_version_still_judge(name):
     report = uqbench.check(ROOT / "results/published/quick", FORMATS / f"{name}.json")
     assert report.passed
     assert " ok, " in str(report)
+
+
+@pytest.mark.parametrize("name", ["laplace", "mahalanobis", "sngp", "swag"])
+def test_a_model_of_a_method_that_was_since_revised_predicts_as_it_did(name):
+    stored = json.loads((FORMATS / "model-v2-revised.json").read_text())[name]
+    model = uqbench.load(FORMATS / f"model-v2-{name}.safetensors")
+    torch.manual_seed(0)
+    prediction = model.predict(torch.linspace(0, 1, 16).view(1, 1, 4, 4), 20)
+    assert prediction.mean[0].tolist() == pytest.approx(stored["mean"], abs=1e-4)
+    for score, value in stored["scores"].items():
+        assert prediction.scores[score].item() == pytest.approx(value, rel=1e-3)
 
 
 def test_a_model_of_the_retired_paper_discriminator_predicts_as_it_did():
@@ -94,7 +110,10 @@ def test_stored_hypernetworks_take_further_seeds_only_of_their_own_recipe(
     assert result.status == status, result
 
 
-def test_its_baseline_still_trains_the_recorded_recipe_on_each_data_set():
-    report = uqbench.gate(FORMATS / "baseline-v2-paper-discriminator.json", jobs=1)
+def test_its_baseline_still_trains_the_recorded_recipe_on_each_data_set(in_process):
+    at_chance = {"aurc": 0.1}  # its three steps leave this too near its worst value to fail
+    report = uqbench.gate(
+        FORMATS / "baseline-v2-paper-discriminator.json", tolerances=at_chance, jobs=1
+    )
     assert report.passed, str(report)
     assert "other settings" not in str(report)

@@ -48,12 +48,14 @@ def test_other_loaded_weights_refit_even_under_a_declared_revision(cli):
     assert not computed(cli(*tiny("jitter", NETWORK)))
 
 
-def test_the_gate_finds_it_from_anywhere_and_judges_an_edit(cli, monkeypatch):
+def test_the_gate_finds_it_from_anywhere_and_judges_an_edit(cli, monkeypatch, in_process):
     plugins = [f"--plugin={PLUGINS / name}" for name in ("jitter.py", "blobs.py")]
     choices = ["--methods=jitter", "--benchmarks=hits", "--set=jitter.steps=30", "--seeds=0-5"]
     gate = ["gate", "--jobs=1", *plugins]
     assert cli(*gate, "--baseline=ci/base.json", "--record", NETWORK, *choices).status == 0
     monkeypatch.chdir("ci")
+    assert cli(*gate, "--baseline=base.json").refused("--network '../my nets/net.py:net'")
+    gate.append("--network=../my nets/net.py:net")
     assert cli(*gate, "--baseline=base.json", "--exact").status == 0
     edit("../my nets/net.py", "nn.BatchNorm1d(WIDTH)", "nn.Threshold(99, 0), nn.Hardshrink()")
     assert cli(*gate, "--baseline=base.json").status == 1

@@ -2,8 +2,10 @@
 
 import io
 import logging
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, NoReturn
 
 import typer
@@ -60,7 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     logger.addHandler(console)
     logger.setLevel(logging.INFO)
     try:
-        status = app(arguments, prog_name="uqbench", standalone_mode=False) or 0
+        with _no_false_success():
+            status = app(arguments, prog_name="uqbench", standalone_mode=False) or 0
     except InputError as error:
         status = _complain(str(error), 2)
     except StorageError as error:
@@ -76,6 +79,23 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if status == 130:
         print("interrupted; the same command continues from here", file=sys.stderr)
     sys.exit(status)
+
+
+@contextmanager
+def _no_false_success() -> Iterator[None]:
+    """A plug-in that ends this process with `os._exit(0)` has not completed the command."""
+    end, ours = os._exit, os.getpid()
+
+    def failing(status: int) -> NoReturn:
+        if os.getpid() == ours:  # forked children end so by rights
+            status = _complain(f"a plug-in called os._exit({status})", status or 1)
+        end(status)
+
+    os._exit = failing
+    try:
+        yield
+    finally:
+        os._exit = end
 
 
 def _complain(message: str, status: int) -> int:

@@ -1,5 +1,6 @@
 """`uqbench gate`, `baseline` and `check`."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -31,11 +32,12 @@ from uqbench._cli.options import (
     Timeout,
     names,
 )
-from uqbench._errors import InputError
+from uqbench._errors import InputError, explain
 from uqbench._files import require_replaceable, write_atomically
 
 if TYPE_CHECKING:
     from uqbench._gate.report import GateReport
+    from uqbench._gate.run import Checker, Recorder
 
 Judged = Annotated[
     list[str] | None,
@@ -106,39 +108,46 @@ def gate(
     dry_run: DryRun = False,
 ) -> None:
     """Run against a baseline; exit 1 if anything regressed."""
-    from uqbench._cli import summary
-    from uqbench._gate.run import start
-    from uqbench._runner.request import split_assignments
-    from uqbench._runner.run import prepare
 
-    _require_free(markdown, junit)
-    options = {
-        **{"profile": profile, "methods": names(methods), "benchmarks": names(benchmarks)},
-        **{"seeds": names(seeds), "settings": split_assignments(settings or []), "config": config},
-        **{"plugins": plugins or None, "network": network, "data": data, "target": target},
-        **{"group": group, "time": time},
-        **{"task": task, "ood": ood, "out": out, "overwrite": overwrite, "fresh": fresh},
-        **{"data_dir": data_dir, "cache_dir": cache_dir, "jobs": jobs, "device": device},
-        "scheduler": scheduler,
-        "timeout": timeout,
-    }
-    work = start(baseline, record, exact, judge or [], _distances(tolerance), options)
+    def started() -> "Recorder | Checker":
+        from uqbench._gate.run import start
+        from uqbench._runner.request import split_assignments
+
+        options = {
+            **{"profile": profile, "methods": names(methods), "benchmarks": names(benchmarks)},
+            **{"seeds": names(seeds), "settings": split_assignments(settings or [])},
+            **{"config": config, "plugins": plugins or None, "network": network, "data": data},
+            **{"target": target, "group": group, "time": time, "task": task, "ood": ood},
+            **{"out": out, "overwrite": overwrite, "fresh": fresh, "jobs": jobs, "device": device},
+            **{"data_dir": data_dir, "cache_dir": cache_dir},
+            **{"scheduler": scheduler, "timeout": timeout},
+        }
+        return start(baseline, record, exact, judge or [], _distances(tolerance), options)
+
     if dry_run:
+        from uqbench._cli import summary
+
         with ExitStack() as stack:
-            print(summary.of_plan(prepare(work.request, work.resources, stack)))
-        return
-    _conclude(work.run(), markdown, junit)
+            print(summary.of_plan(started().plan(stack)))
+    else:
+        _conclude(lambda: started().run(), markdown, junit)
 
 
 def baseline(
     folder: ResultsFolder,
     out: Annotated[Path, Option(metavar="FILE", help="The JSON file to write.")],
     judge: Judged = None,
+    tolerance: Tolerances = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Discard what the baseline held before.")
+    ] = False,
 ) -> None:
     """Record a baseline from a finished run of several seeds."""
     from uqbench._gate.check import record_folder
+    from uqbench._gate.judge import Scope
 
-    print(record_folder(folder, out, judge or []))
+    scope = Scope(judge=judge or [], tolerances=_distances(tolerance))
+    print(record_folder(folder, out, scope, overwrite))
 
 
 def check(
@@ -154,23 +163,11 @@ def check(
     """Compare a finished run with a baseline; exit 1 if it regressed."""
     from uqbench._gate.check import check
 
-    _require_free(markdown, junit)
-    report = check(
-        folder,
-        baseline,
-        methods=names(methods),
-        benchmarks=names(benchmarks),
-        tolerances=_distances(tolerance),
-        judge=judge or [],
-    )
-    _conclude(report, markdown, junit)
+    def checked() -> "GateReport":
+        scope = {"methods": names(methods), "benchmarks": names(benchmarks)}
+        return check(folder, baseline, tolerances=_distances(tolerance), judge=judge or [], **scope)
 
-
-def _require_free(markdown: Path | None, junit: Path | None) -> None:
-    if markdown:
-        require_replaceable(markdown, "gate report", rb"## uqbench: ")
-    if junit:
-        require_replaceable(junit, "gate report", rb'(?s)<\?xml.*<testsuite name="uqbench"')
+    _conclude(checked, markdown, junit)
 
 
 def _distances(items: list[str] | None) -> dict[str, float]:
@@ -184,10 +181,34 @@ def _distances(items: list[str] | None) -> dict[str, float]:
     return tolerances
 
 
-def _conclude(report: "GateReport", markdown: Path | None, junit: Path | None) -> None:
+def _conclude(judge: Callable[[], "GateReport"], markdown: Path | None, junit: Path | None) -> None:
+    """However it ends, the files never hold an earlier verdict."""
+    from uqbench._gate.report import NoVerdict
+
+    _write(NoVerdict("the command was stopped before its verdict"), markdown, junit)
+    try:
+        report = judge()
+    except Exception as error:
+        reason = str(error) if isinstance(error, InputError) else explain(error)
+        _write(NoVerdict(reason), markdown, junit)
+        raise
     print(report)
-    _require_free(markdown, junit)  # the run may since have written under such a name
-    outputs = ((markdown, report.to_markdown), (junit, report.to_junit))
-    write_atomically({path: render().encode() for path, render in outputs if path})
+    _write(report, markdown, junit)
     if not report.passed:
         raise Exit(1)
+
+
+def _write(report: "GateReport", markdown: Path | None, junit: Path | None) -> None:
+    """One file that cannot be replaced does not keep the other's earlier verdict."""
+    with ExitStack() as both:
+        for path, render, signature in (
+            (markdown, report.to_markdown, rb"## uqbench: "),
+            (junit, report.to_junit, rb'(?s)<\?xml.*<testsuite name="uqbench"'),
+        ):
+            if path:
+                both.callback(_replace, path, render(), signature)
+
+
+def _replace(path: Path, text: str, signature: bytes) -> None:
+    require_replaceable(path, "gate report", signature)
+    write_atomically({path: text.encode(errors="backslashreplace")})

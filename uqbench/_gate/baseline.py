@@ -8,32 +8,32 @@ from typing import Annotated, Any
 
 import pandas as pd
 import pydantic
-from pydantic import Field, FiniteFloat, NonNegativeInt
+from pydantic import Field, FiniteFloat, NonNegativeFloat, NonNegativeInt
 
 from uqbench._errors import InputError
 from uqbench._files import (
     check_format,
     parse_json,
     read_bytes,
-    require_replaceable,
     validated,
-    write_atomically,
 )
 from uqbench._gate.evidence import Evidence, Key
 from uqbench._interfaces.reporting import Direction, Metric, MetricScale
 from uqbench._plugins.registry import Registry
 from uqbench._report.headlines import declarations
-from uqbench._results.identity import CANDIDATES, TUNING
 from uqbench._results.manifest import (
+    CANDIDATES,
+    TUNING,
     Environment,
     Manifest,
     MethodRecord,
+    Name,
     Protocol,
-    to_json,
 )
 from uqbench._results.migration import without_source_hashes
 from uqbench._results.stored_methods import upgrade_record
 from uqbench._results.tables import is_disagreement
+from uqbench._runner.request import Tuned
 
 FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
 LEAST_SEEDS = 3
@@ -41,11 +41,11 @@ logger = logging.getLogger("uqbench")
 
 
 class Expected(pydantic.BaseModel):
-    benchmark: str
-    dataset: str
+    benchmark: Name
+    dataset: Name
     split: int
     eval_dataset: str
-    method: str
+    method: Name
     condition: str
     metric: str
     judged: bool = True
@@ -78,10 +78,10 @@ class Baseline(pydantic.BaseModel):
     seeds: list[int]
     options: dict[str, Any] = {}
     """Those of `gate --record`, as the keys of a config file; paths start at the baseline."""
-    tolerances: dict[str, float] = {}
+    tolerances: dict[str, NonNegativeFloat] = {}
     environment: Environment
-    protocols: dict[str, Protocol]
-    methods: dict[str, RecordedMethod]
+    protocols: dict[Name, Protocol]
+    methods: dict[Name, RecordedMethod]
     metrics: Annotated[list[Expected], Field(min_length=1)]
 
     @pydantic.model_validator(mode="after")
@@ -89,12 +89,24 @@ class Baseline(pydantic.BaseModel):
         for one in self.metrics:
             if len(one.values) != len(self.seeds):
                 raise ValueError(f"{one.metric} of {one.method} needs one value for each seed")
+            if one.method not in self.methods or one.benchmark not in self.protocols:
+                raise ValueError(f"nothing describes {one.method} in {one.benchmark}")
+        if len({one.key for one in self.metrics}) < len(self.metrics):
+            raise ValueError("it holds a metric twice")
         return self
+
+
+class _Options(pydantic.BaseModel):
+    """Those that are edited before a request checks them."""
+
+    settings: dict[str, dict[str, Any]] = {}
+    tuned: dict[str, dict[str, Tuned]] = {}
 
 
 def read_baseline(path: Path) -> Baseline:
     document = check_format(parse_json(read_bytes(path), path), FORMAT, FORMAT_VERSION, str(path))
     baseline = validated(Baseline, without_source_hashes(document), path)
+    validated(_Options, baseline.options, path)
     for label, method in baseline.methods.items():
         stored = method.method
         upgrade_record(method)
@@ -117,15 +129,6 @@ def _pin_settings(baseline: Baseline, label: str, retired: str) -> None:
         earlier = tuned.get(label, {"trials": 1, "splits": [{}] * splits})
         tuned[label] = earlier | {"splits": [fixed | changes for changes in earlier["splits"]]}
         recorded[TUNING] = {label: {key: tuned[label][key] for key in ("trials", "splits")}}
-
-
-def require_baseline_or_free(path: Path) -> None:
-    require_replaceable(path, "baseline", rb'(?s).*"format":\s*"uqbench-baseline"')
-
-
-def write_baseline(path: Path, baseline: Baseline) -> None:
-    require_baseline_or_free(path)
-    write_atomically({path: to_json(baseline, ["metrics"])})
 
 
 def require_enough_seeds(seeds: Sequence[int]) -> None:

@@ -1,27 +1,22 @@
 """`baseline` and `check`, which work from results folders and train nothing."""
 
-import logging
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from uqbench._files import require_writable
 from uqbench._gate.baseline import (
-    Baseline,
     from_version_1,
     read_baseline,
     record,
-    require_baseline_or_free,
-    write_baseline,
 )
 from uqbench._gate.evidence import Evidence
-from uqbench._gate.judge import Judge, Scope, matching
-from uqbench._gate.limits import most_seeds
-from uqbench._gate.report import Finding, GateReport, Recording
+from uqbench._gate.judge import Judge, Scope
+from uqbench._gate.recording import Destination
+from uqbench._gate.report import GateReport, Recording
 from uqbench._plugins.registry import Registry
 from uqbench._results.folder import Folder, locate
-
-logger = logging.getLogger("uqbench")
 
 
 def check(
@@ -59,27 +54,18 @@ def check(
     return GateReport(arbiter.findings(evidence), notes, shlex.join(words))
 
 
-def record_folder(folder: Path, out: Path, judge: Sequence[str]) -> Recording:
-    require_baseline_or_free(out)
-    return save(record(Evidence.read(Folder(locate(folder))), Registry()), out, Scope(judge=judge))
-
-
-def save(baseline: Baseline, path: Path, scope: Scope) -> Recording:
-    """Write the baseline with the scope's choice of metrics, and say what it can show."""
-    if (seeds := len(baseline.seeds)) < 10:
-        logger.warning("%d seeds give wide limits; twenty catch much more", seeds)
-    metrics = {one.key: one for one in baseline.metrics}
-    for key in (key for pattern in scope.judge for key in matching(pattern, metrics)):
-        metrics[key].judged = True
-    baseline.tolerances = dict(scope.tolerances)
-    rows = [
-        (Finding(one.key, "recorded", (one.mean,), splits=len(one.splits)), *one.sensitivity())
-        for one in Judge(baseline, Scope()).measures
-    ]
-    write_baseline(path, baseline)
-    most = most_seeds(len(baseline.seeds))
-    summary = f"Wrote {path}: {len(metrics)} metrics from {len(baseline.seeds)} seeds"
-    return Recording(rows, f"{summary}. The gate judges {len(rows)}, on up to {most} seeds each.")
+def record_folder(folder: Path, out: Path, scope: Scope, overwrite: bool) -> Recording:
+    destination = Destination.open(out, overwrite)
+    baseline = record(Evidence.read(Folder(locate(folder))), Registry())
+    destination.choose_metrics(baseline, scope)
+    if earlier := destination.earlier:
+        if (fewer := len(earlier.seeds) - len(baseline.seeds)) > 0:
+            destination.require_kept({f"{fewer} of its seeds"})
+        settings = ({k: v.settings for k, v in one.methods.items()} for one in (earlier, baseline))
+        if earlier.protocols == baseline.protocols and next(settings) == next(settings):
+            baseline.options = earlier.options
+    require_writable(out.parent, "baseline's")
+    return destination.save(baseline)
 
 
 def as_options(scope: Scope) -> list[str]:

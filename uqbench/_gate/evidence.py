@@ -53,6 +53,7 @@ class Evidence:
     @classmethod
     def read(cls, folder: Folder) -> "Evidence":
         manifest = folder.require_manifest()
+        folder.require_intact(["metrics.csv"])
         return cls.of(manifest, values_of(folder.table("metrics"), f"{folder.path}/metrics.csv"))
 
     def add(self, further: "Evidence") -> None:

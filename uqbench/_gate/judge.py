@@ -100,7 +100,11 @@ class Judge:
             if all(findings[one.key].status == "present" for one in measure.splits):
                 for one in measure.splits:
                     del findings[one.key]
-                findings[measure.key] = measure.judge(measure.observed(evidence), more_to_come)
+                finding = measure.judge(measure.observed(evidence), more_to_come)
+                changed = any(self._changed(one.key, evidence) for one in measure.splits)
+                if finding.status == "too noisy" and not changed:
+                    finding = Finding(measure.key, "unchanged")
+                findings[measure.key] = finding
         return [findings[key] for key in sorted(findings)]
 
     def exact_findings(self, evidence: Evidence) -> list[Finding]:

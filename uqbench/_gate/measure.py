@@ -55,17 +55,35 @@ class Measure:
             return self._finding("regressed", far, seeds, self._limits(float(noise.far())))
         else:
             worsening, suspect = float(noise.worsening(new.mean(0))), bool(noise.suspect(new))
-            width = float(noise.reach() if early else noise.limit(new))
+            width = self._passable(float(noise.reach() if early else noise.limit(new)))
             improved, limits = -worsening > float(noise.limit(new)), self._limits(width)
-        if early and suspect:
+        if early and (suspect or worsening > width):
             status = "suspect"
         elif worsening > width:
             status = "regressed"
         elif improved:
             status = "improved"
         else:
-            status = "ok" if self._sides(limits) else "too noisy"
+            status = "too noisy" if self._cannot_fail(limits) else "ok"
         return self._finding(status, values, str(len(new)), limits)
+
+    def too_noisy(self, baseline_seeds: int | None = None) -> bool:
+        """Whether Student's limit lies outside the range, with a baseline of so many seeds."""
+        return self._cannot_fail(self._limits(float(self.noise.reach(baseline_seeds))))
+
+    def _passable(self, width: float) -> float:
+        """In place of a limit outside the range: halfway to its end, if that is well past noise."""
+        if not self._cannot_fail(self._limits(width)):
+            return width
+        ends = {1: [self.scale.low], -1: [self.scale.high]}.get(self.sign, [])
+        halfway = self.noise.worsening(self.scale.forward([(self.mean + end) / 2 for end in ends]))
+        farthest = max(self.noise.worsening(self.noise.past).max(), 2 * self.noise.deviation)
+        return min([width, *halfway[halfway > farthest]])
+
+    def _cannot_fail(self, limits: tuple[float, float]) -> bool:
+        """A tolerance is the user's own choice, and the worst possible value cannot get worse."""
+        worst = {1: self.scale.low, -1: self.scale.high}.get(self.sign)
+        return self.tolerance is None and self.mean != worst and not self._sides(limits)
 
     def sensitivity(self) -> tuple[str, str]:
         """The smallest regression that the gate can show, and the seeds that would halve it."""
@@ -75,7 +93,7 @@ class Measure:
         if self.tolerance is not None:
             limits, halving = (self.mean - self.tolerance, self.mean + self.tolerance), "-"
         changes = (f"{limit - self.mean:+.3g}" for limit in self._sides(limits))
-        return " or ".join(changes) or "none: too noisy", halving
+        return " or ".join(changes) or "none", halving
 
     def _limits(self, width: float) -> tuple[float, float]:
         centre = float(self.noise.centre)

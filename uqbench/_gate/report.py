@@ -1,12 +1,14 @@
 """The gate's verdict, as text, Markdown and JUnit XML."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Literal
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
 import pandas as pd
 
@@ -28,7 +30,8 @@ Status = Literal[
 ]
 _HEADINGS = ("", "method", "benchmark", "metric", "baseline", "observed", "limit", "seeds")
 _MOST_ROWS = 40
-_REMARKS = {"new": "not in the baseline", "too noisy": "no value could fail; record more seeds"}
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_REMARKS = {"new": "not in the baseline", "too noisy": "no value could have failed; add seeds"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Finding:
 
     @property
     def fails(self) -> bool:
-        return self.status in ("regressed", "missing", "changed")
+        return self.status in ("regressed", "missing", "changed", "too noisy")
 
     @property
     def metric(self) -> str:
@@ -79,7 +82,7 @@ class GateReport:
 
     @property
     def passed(self) -> bool:
-        """Whether nothing has regressed, changed or gone missing."""
+        """Whether every metric could be judged, and none has regressed or changed."""
         return not any(finding.fails for finding in self._findings)
 
     def __bool__(self) -> bool:
@@ -105,36 +108,20 @@ class GateReport:
 
     def to_junit(self) -> str:
         """The report as JUnit XML, with a test case for each metric."""
-        statuses, repeats = Counter(one.status for one in self._findings), self._repeats()
-        root = ElementTree.Element("testsuites")
-        suite = ElementTree.SubElement(
-            root,
-            "testsuite",
-            name="uqbench",
-            tests=str(len(self._findings)),
-            failures=str(sum(finding.fails for finding in self._findings)),
-            errors="0",
-            skipped=str(statuses["too noisy"] + statuses["suspect"]),
-        )
+        repeats, cases = self._repeats(), []
         for finding in self._findings:
-            group = f"{finding.key.benchmark}.{finding.key.method}"
-            case = ElementTree.SubElement(suite, "testcase", classname=group, name=finding.metric)
-            message = finding.reason or "baseline {}, observed {}, limit {}".format(
-                *finding.numbers
-            )
-            if finding.fails:
-                failure = ElementTree.SubElement(case, "failure", message=message)
-                failure.attrib["type"], failure.text = (
-                    finding.status,
-                    repeats.get(finding.key.method),
-                )
-            elif finding.status in ("too noisy", "suspect"):
-                ElementTree.SubElement(case, "skipped", message=f"{finding.status}: {message}")
-        ElementTree.SubElement(suite, "system-out").text = "\n".join(self._remarks())
-        ElementTree.indent(root)
-        text = ElementTree.tostring(root, encoding="unicode")
-        legal = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", text)  # XML has no control characters
-        return f'<?xml version="1.0" encoding="utf-8"?>\n{legal}\n'
+            key = finding.key
+            name = f"{key.method} trained on {key.dataset}, {key.benchmark}: {finding.metric}"
+            cases.append(case := Element("testcase", classname=f"{key.benchmark}.{key.method}"))
+            case.set("name", name)
+            numbers = "baseline {}, observed {}, limit {}".format(*finding.numbers)
+            message = f"{finding.status}: {finding.reason or numbers}"
+            if finding.fails:  # some viewers show only the text
+                failure = SubElement(case, "failure", message=message, type=finding.status)
+                failure.text = f"{message}\n{repeats.get(key.method, '')}".strip()
+            elif finding.status == "suspect":
+                SubElement(case, "skipped", message=message)
+        return _junit(cases, "\n".join(self._remarks()))
 
     def _rows(self) -> list[list[str]]:
         changed = [one for one in self._findings if one.status == "changed"][:_MOST_ROWS]
@@ -166,7 +153,8 @@ class GateReport:
             if one.fails:
                 failed.setdefault(one.key.method, {})[one.key.benchmark] = None
         return {
-            method: f"{self._command} --methods {method} --benchmarks {','.join(benchmarks)}"
+            method: f"{self._command} "
+            + shlex.join(["--methods", method, "--benchmarks", ",".join(benchmarks)])
             for method, benchmarks in failed.items()
         }
 
@@ -174,6 +162,26 @@ class GateReport:
         counts = Counter(finding.status for finding in self._findings)
         summary = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
         return f"{'PASSED' if self.passed else 'FAILED'} ({summary})"
+
+
+class NoVerdict(GateReport):
+    """What stands in a report's files when the gate has not reached a verdict."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__([], [])
+        self._reason = " ".join(reason.split())
+
+    @property
+    def passed(self) -> bool:
+        return False
+
+    def to_junit(self) -> str:
+        case = Element("testcase", classname="uqbench", name="the gate reaches a verdict")
+        SubElement(case, "error", message=self._reason).text = self._reason
+        return _junit([case], "")
+
+    def _verdict(self) -> str:
+        return f"ERROR ({self._reason})"
 
 
 class Recording(GateReport):
@@ -195,3 +203,16 @@ class Recording(GateReport):
 
     def _verdict(self) -> str:
         return self._summary
+
+
+def _junit(cases: Sequence[Element], remarks: str) -> str:
+    root, outcomes = Element("testsuites"), Counter(child.tag for case in cases for child in case)
+    suite = SubElement(root, "testsuite", name="uqbench", tests=str(len(cases)))
+    for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(name, str(outcomes[tag]))
+    suite.extend(cases)
+    SubElement(suite, "system-out").text = remarks
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, encoding="unicode")
+    legal = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{legal}\n'

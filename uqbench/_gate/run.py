@@ -1,7 +1,11 @@
 """`uqbench gate`: records a baseline, or runs what it takes to judge the code against one."""
 
+import logging
 import os
+import shlex
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -10,11 +14,12 @@ from typing import Any
 from uqbench._errors import InputError
 from uqbench._files import require_writable
 from uqbench._gate import baseline as baselines
-from uqbench._gate.check import as_options, save
+from uqbench._gate.check import as_options
 from uqbench._gate.confirm import Pairs, confirm
 from uqbench._gate.evidence import Evidence, values_of
 from uqbench._gate.judge import Judge, Scope
-from uqbench._gate.options import remembered, to_remember
+from uqbench._gate.options import own_network, remembered, to_remember
+from uqbench._gate.recording import Destination, seeds_needed
 from uqbench._gate.report import GateReport
 from uqbench._plugins.networks import name_of
 from uqbench._plugins.registry import Registry
@@ -22,6 +27,7 @@ from uqbench._runner import run as runner
 from uqbench._runner.request import Request, make_request
 
 SEEDS = 20
+logger = logging.getLogger("uqbench")
 _RESOURCES = (
     *("out", "overwrite", "fresh", "data_dir", "cache_dir"),
     *("jobs", "device", "scheduler", "timeout"),
@@ -47,7 +53,7 @@ def gate(
         exact: Whether any changed digit fails.
         judge: Patterns `[[benchmark:]method:]metric`, to judge beside the headline metrics.
         tolerances: By such a pattern, the distance from the baseline to allow.
-        **options: The arguments of `compare`. Checking needs none but `plugins`.
+        **options: The arguments of `compare`. Checking needs only `plugins` and a `network` file.
     """
     return start(Path(baseline), record, exact, judge, tolerances or {}, options).run()
 
@@ -65,6 +71,7 @@ def start(
     for name in given.keys() - {*_RESOURCES, *Request.model_fields, "config"}:
         raise TypeError(f"gate() got an unexpected keyword argument {name!r}")
     resources = runner.Resources.of(**{n: given.pop(n) for n in _RESOURCES if n in given})
+    resources = replace(resources, apart=True)
     if callable(given.get("network")):
         given["network"] = name_of(given["network"])
     if record and exact:
@@ -75,11 +82,19 @@ def start(
     return Checker(path.expanduser(), scope, given, resources, exact)
 
 
-def _request(given: Mapping[str, Any], base: Mapping[str, Any], command: list[str]) -> Request:
+def _request(
+    given: Mapping[str, Any], baseline: baselines.Baseline | None, path: Path, words: list[str]
+) -> Request:
     options = {name: value for name, value in given.items() if name not in ("config", "settings")}
     config = Path(given["config"]) if "config" in given else None
+    base = remembered(baseline, path) if baseline else {"seeds": range(SEEDS)}
     request = make_request(config, given.get("settings", {}), base, **options)
-    request._command = ["gate", *command]
+    request._command = ["gate", "--baseline", str(path), *words]
+    if baseline and not request.network and (network := own_network(baseline, path)):
+        raise InputError(
+            f"{path} was recorded with a network's own file, which is run only if you name it; "
+            f"if you trust it, add --network {shlex.quote(network)}"
+        )
     return request
 
 
@@ -92,33 +107,34 @@ class Recorder:
     def __init__(
         self, path: Path, scope: Scope, given: Mapping[str, Any], resources: runner.Resources
     ) -> None:
-        baselines.require_baseline_or_free(path)
-        base: dict[str, Any] = {"seeds": range(SEEDS)}
-        self._judged = set()
-        if not resources.overwrite and path.is_file() and path.stat().st_size:
-            earlier = baselines.read_baseline(path)
-            base = remembered(earlier, path)
-            scope = replace(scope, tolerances={**earlier.tolerances, **scope.tolerances})
-            if earlier.format_version > 1:
-                self._judged = {one.key for one in earlier.metrics if one.judged}
-        self.request = _request(given, base, ["--baseline", str(path), "--record"])
-        self._path, self._scope, self.resources = path, scope, resources
+        self._destination = Destination.open(path, resources.overwrite)
+        earlier = self._destination.earlier
+        self.request = _request(given, earlier, path, ["--record"])
+        self._scope, self.resources = scope, resources
         baselines.require_enough_seeds(self.request.seeds)
-        held = {*base.get("methods", ()), *base.get("benchmarks", ())}
-        if dropped := held - {*(self.request.methods or ()), *(self.request.benchmarks or ())}:
-            raise InputError(
-                f"this would drop {', '.join(sorted(dropped))} from {path}, so the gate would no "
-                "longer check that; name it too, or start a new baseline with --overwrite"
-            )
+        if earlier:
+            named = {*(self.request.methods or ()), *(self.request.benchmarks or ())}
+            self._destination.require_kept({*earlier.methods, *earlier.protocols} - named)
+
+    def plan(self, stack: ExitStack) -> runner.Prepared:
+        return runner.prepare(self.request, self.resources, stack)
 
     def run(self) -> GateReport:
-        require_writable(self._path.parent, "baseline's")
-        evidence = _evidence(runner.run(self.request, self.resources))
+        require_writable(self._destination.path.parent, "baseline's")
+        baseline = self._record(self.resources)
+        while (more := seeds_needed(baseline) - len(baseline.seeds)) > 0:
+            logger.info("a metric is too noisy to fail, so %d more seeds are run", more)
+            last = max(self.request.seeds)
+            self.request.seeds = [*self.request.seeds, *range(last + 1, last + 1 + more)]
+            baseline = self._record(replace(self.resources, fresh=False))
+        return self._destination.save(baseline)
+
+    def _record(self, resources: runner.Resources) -> baselines.Baseline:
+        evidence = _evidence(runner.run(self.request, resources))
         baseline = baselines.record(evidence, Registry(self.request.plugins))
-        baseline.options = to_remember(self.request, self._path)
-        for one in baseline.metrics:
-            one.judged |= one.key in self._judged
-        return save(baseline, self._path, self._scope)
+        baseline.options = to_remember(self.request, self._destination.path)
+        self._destination.choose_metrics(baseline, self._scope)
+        return baseline
 
 
 class Checker:
@@ -135,8 +151,7 @@ class Checker:
         baseline = baselines.read_baseline(path)
         scope.require_known([one.key for one in baseline.metrics])
         self._judge, self._exact, self.resources = Judge(baseline, scope), exact, resources
-        words = ["--baseline", str(path), *["--exact"] * exact, *as_options(scope)]
-        request = _request(given, remembered(baseline, path), words)
+        request = _request(given, baseline, path, [*["--exact"] * exact, *as_options(scope)])
         self._seeds, self._registry = request.seeds, Registry(request.plugins)
         methods = [name for name in baseline.methods if name in (scope.methods or baseline.methods)]
         benchmarks = list(scope.benchmarks or baseline.protocols)
@@ -148,7 +163,16 @@ class Checker:
         first = request.seeds if exact and "seeds" in given else request.seeds[:1]
         self.request = request.part(first, frozenset(product(benchmarks, methods)))
 
+    def plan(self, stack: ExitStack) -> runner.Prepared:
+        return runner.prepare(self.request, replace(self.resources, fresh=True), stack)
+
     def run(self) -> GateReport:
+        """With an empty cache, so that every number comes from the code as it is now."""
+        with tempfile.TemporaryDirectory(prefix="uqbench-gate-") as cache:
+            self.resources = replace(self.resources, cache=Path(cache))
+            return self._judged()
+
+    def _judged(self) -> GateReport:
         judge = self._judge
         evidence = _evidence(runner.run(self.request, self.resources, judge.require_same_protocol))
         if judge.baseline.format_version == 1:

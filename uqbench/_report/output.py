@@ -94,14 +94,12 @@ def merge_folders(paths: Sequence[Path], out: Path, registry: Registry, overwrit
 def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> Written:
     """Write the figures and the report of `path` into `out`, which may be `path` itself."""
     source, in_place = Folder(path), path.resolve() == out.resolve()
-    run = source.run
+    run = source.intact_run()
     style.require_known(run.manifest)
-    for name in source.changed_tables():
-        logger.warning("%s has changed since uqbench wrote it; drawing it as it is", path / name)
     with locked(out):
         folder = Folder(out)
         if in_place:
-            run = folder.run
+            run = folder.intact_run()
         elif folder.manifest:
             raise InputError(f"{out} holds results of its own; use another --out")
         files, failures = derive(run, registry, style)

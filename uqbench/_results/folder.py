@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -93,13 +93,17 @@ class Folder:
 
     def intact_run(self, way_out: str = _REBUILD) -> Run:
         """The results, unless a table has been edited, cut or lost since uqbench wrote it."""
-        for name in self.changed_tables():
+        self.require_intact(self.table_files, way_out)
+        return self.run
+
+    def require_intact(self, names: Collection[str], way_out: str = _REBUILD) -> None:
+        if changed := [name for name in self.changed_tables() if name in names]:
+            name = changed[0]
             state = "has changed since uqbench wrote it" if name in self.files else "is missing"
             raise InputError(
                 f"{self.path / name} {state}, so the manifest no longer describes the folder; "
                 f"{way_out}"
             )
-        return self.run
 
     def changed_tables(self) -> list[str]:
         lost = [name for name in self.table_files if name not in self.files]
@@ -117,6 +121,7 @@ class Folder:
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse, unless the folder can take `names` without harm to anything of the user's."""
+        transaction.require_no_links(self.path)
         for name in sorted(self.files.keys() - self.table_files):
             if self._edited(name):
                 raise InputError(

@@ -5,14 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from uqbench._results.manifest import Cell, Manifest, differences
-
-REQUIRES = "requires "
-"""In a method's recorded settings, the start of the key that holds its teacher's."""
-CANDIDATES = "chosen among"
-"""There too, the key for the changes that the run chooses among."""
-TUNING = "tuned by"
-"""There too, the key for what `uqbench tune` tried and chose, for it and for its teachers."""
+from uqbench._results.manifest import REQUIRES, Cell, Manifest, differences
 
 
 def conflicts(

@@ -11,6 +11,12 @@ from uqbench._interfaces.names import NAME_PATTERN
 from uqbench._interfaces.reporting import Headline, Metric
 
 FORMAT, FORMAT_VERSION = "uqbench-results", 2
+REQUIRES = "requires "
+"""In a method's recorded settings, the start of the key that holds its teacher's."""
+CANDIDATES = "chosen among"
+"""There too, the key for the changes that the run chooses among."""
+TUNING = "tuned by"
+"""There too, the key for what `uqbench tune` tried and chose, for it and for its teachers."""
 Name = Annotated[str, pydantic.StringConstraints(pattern=NAME_PATTERN)]
 # A manifest may come from anyone, so it can name only the kinds of file that uqbench writes.
 _FILE = r"^(figures/|tables/)?[A-Za-z0-9][A-Za-z0-9_.+-]*\.(csv|html|md|pdf|png|tex)$"
@@ -98,6 +104,48 @@ class MethodRecord(pydantic.BaseModel):
     settings: dict[str, dict[str, Any]]
     """By data set."""
 
+    @pydantic.model_validator(mode="after")
+    def _is_well_formed(self) -> "MethodRecord":
+        for settings in self.settings.values():
+            _check_recorded(settings)
+        return self
+
+
+class _Search(pydantic.BaseModel):
+    trials: int
+
+
+_SEARCHES = pydantic.TypeAdapter(tuple[list[dict[str, Any]], dict[str, _Search]])
+
+
+def _check_recorded(settings: object) -> None:
+    """What a method's settings hold beside the settings themselves."""
+    if not isinstance(settings, dict):
+        raise ValueError("a teacher has no settings")
+    _SEARCHES.validate_python((settings.get(CANDIDATES, []), settings.get(TUNING, {})))
+    for teacher in (value for key, value in settings.items() if key.startswith(REQUIRES)):
+        _check_recorded(teacher.get("settings") if isinstance(teacher, dict) else None)
+
+
+class _Rows(pydantic.BaseModel):
+    train: pydantic.NonNegativeInt
+    validation: pydantic.NonNegativeInt
+    test: pydantic.NonNegativeInt
+
+
+class _DatasetRecord(pydantic.BaseModel):
+    settings: dict[str, Any] = {}
+    sha256: Annotated[list[str], pydantic.Field(min_length=1)]
+    rows: _Rows = _Rows(train=0, validation=0, test=0)
+    notes: list[str] = []
+    warnings: list[str] = []
+    location: str = ""
+
+
+def _check_dataset(record: dict[str, Any]) -> dict[str, Any]:
+    _DatasetRecord.model_validate(record)
+    return record
+
 
 class Manifest(pydantic.BaseModel):
     format: str = FORMAT
@@ -109,7 +157,7 @@ class Manifest(pydantic.BaseModel):
     """Those that reproduce the folder, in order."""
     revisions: dict[Name, int | str] = {}
     """Of every plug-in that was used, teachers and references included."""
-    datasets: dict[Name, dict[str, Any]] = {}
+    datasets: dict[Name, Annotated[dict[str, Any], pydantic.AfterValidator(_check_dataset)]] = {}
     benchmarks: dict[Name, BenchmarkRecord] = {}
     methods: dict[Name, MethodRecord] = {}
     metrics: dict[str, Metric] = {}
@@ -130,6 +178,7 @@ class Manifest(pydantic.BaseModel):
             if not (
                 benchmark
                 and method
+                and one.dataset in self.datasets
                 and one.dataset in method.settings.keys() & benchmark.protocol.networks.keys()
                 and {one.fit.environment, one.score.environment} <= self.environments.keys()
             ):

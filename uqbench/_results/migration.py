@@ -12,8 +12,9 @@ import pydantic
 
 from uqbench._files import validated
 from uqbench._interfaces.reporting import Direction, Metric
-from uqbench._results.identity import REQUIRES, plugins_used
+from uqbench._results.identity import plugins_used
 from uqbench._results.manifest import (
+    REQUIRES,
     BenchmarkRecord,
     Environment,
     Manifest,

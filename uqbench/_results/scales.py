@@ -41,11 +41,14 @@ class Scale:
 
     def backward(self, value: float) -> float:
         """In the metric's own units, and within its range."""
+        return float(self.backward_all(np.asarray(value)))
+
+    def backward_all(self, values: Array) -> Array:
         if self.kind == "fraction":
-            value = math.sin(np.clip(value, 0, math.pi / 2)) ** 2
+            values = np.sin(values.clip(0, math.pi / 2)) ** 2
         elif self.kind == "log":
-            value = math.exp(min(value, 700))
-        return float(np.clip(value, self.low, self.high))
+            values = np.exp(np.minimum(values, 700))
+        return np.clip(values, self.low, self.high)
 
 
 def binomial_noise(rows: int) -> float:

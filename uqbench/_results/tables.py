@@ -1,6 +1,7 @@
 """The CSV tables of a run. Their cells stay text, so that they are rewritten digit for digit."""
 
 import io
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,6 +50,13 @@ def parse_csv(text: str) -> pd.DataFrame:
 
 def to_csv(table: pd.DataFrame) -> str:
     return table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
+
+
+def as_text(name: str) -> str:
+    """A name that a spreadsheet would run or convert gets an apostrophe, which marks it as text."""
+    is_number = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", name)
+    at_risk = re.match(r"[=+\-@\t\r]|[\d.][\d.,:/%eE+ -]*$", name)
+    return f"'{name}" if at_risk and not is_number else name
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,9 +6,11 @@ next writer finishes the move.
 """
 
 import json
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import pydantic
@@ -19,18 +21,30 @@ from uqbench._files import parse_json, validated, write_durably, writing
 from uqbench._results.manifest import FileName
 
 _LOCK, _STAGING, _COMMITTED = ".uqbench.lock", ".uqbench-staging", ".uqbench-committed"
-_Removals = pydantic.RootModel[list[FileName]]
+_Names = pydantic.RootModel[list[FileName]]
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the only writer of `folder`."""
+    require_no_links(folder)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         held = FileLock(folder / _LOCK).acquire()
     with held:
         _move_into_place(folder)
         yield
+
+
+def require_no_links(folder: Path) -> None:
+    """A write through a link would reach files outside the folder."""
+    own = (folder / name for name in ("figures", "tables", _LOCK, _STAGING, _COMMITTED))
+    for path in chain(own, (folder / _COMMITTED).glob("**/*")):
+        if os.path.realpath(path) != str(Path(os.path.realpath(path.parent), path.name)):
+            raise InputError(
+                f"{path} is a link, which uqbench does not write through; remove it, or use "
+                "another --out"
+            )
 
 
 def commit(folder: Path, files: Mapping[str, bytes], removals: Iterable[str]) -> None:
@@ -68,11 +82,14 @@ def _move_into_place(folder: Path) -> None:
     with writing(folder):
         with suppress(FileNotFoundError):
             path = committed / "removals.json"
-            for name in validated(_Removals, parse_json(path.read_bytes(), path), path).root:
+            for name in validated(_Names, parse_json(path.read_bytes(), path), path).root:
                 (folder / name).unlink(missing_ok=True)
         for path in sorted(path for path in committed.glob("files/**/*") if path.is_file()):
-            target = folder / path.relative_to(committed / "files")
+            name = path.relative_to(committed / "files").as_posix()
+            if name != "manifest.json":
+                validated(_Names, [name], committed)
+            target = folder / name
             with writing(target):  # as on Windows, while a spreadsheet has it open
                 target.parent.mkdir(exist_ok=True)
-                shutil.move(path, target)
+                path.replace(target)
         shutil.rmtree(committed)

@@ -1,7 +1,6 @@
 """The machine and the software that a run uses."""
 
 import json
-import logging
 import os
 import platform
 import re
@@ -15,12 +14,10 @@ from pathlib import Path
 import torch
 
 import uqbench
-from uqbench._backends.compiled.library import compiler, working
+from uqbench._backends.compiled.library import compiler, failures, working
 from uqbench._errors import InputError
 from uqbench._plugins.sources import PLUGIN_FOLDERS
 from uqbench._results.manifest import Environment
-
-logger = logging.getLogger("uqbench")
 
 # The variables by which torch's matrix libraries are held to an instruction set.
 _INSTRUCTION_LIMITS = (
@@ -69,10 +66,7 @@ def arithmetic(device: str) -> dict[str, str]:
 @cache
 def _working_compiler() -> str:
     """The command that builds the kernels; empty where torch stands in for them."""
-    command = " ".join(compiler())
-    if command and not working():
-        logger.warning("%s cannot build the CPU kernels, so slower ones stand in", command)
-    return command if working() else ""
+    return " ".join(compiler()) if working() else ""
 
 
 def describe_environment(device: str) -> Environment:
@@ -80,6 +74,8 @@ def describe_environment(device: str) -> Environment:
     hardware = {"device": device, "cpu": _cpu()}
     if device == "cpu":
         hardware["kernels"] = "compiled kernels" if working() else "torch alone"
+        if working() and failures:
+            hardware["kernels"] = f"torch in place of the kernels for {', '.join(sorted(failures))}"
     if device == "cuda":
         hardware["gpu"] = torch.cuda.get_device_name()
     return Environment(commit=_commit(), versions=versions | _libraries(), hardware=hardware)

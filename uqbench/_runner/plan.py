@@ -16,8 +16,8 @@ from uqbench._interfaces.settings import as_json, config_class, override, parse
 from uqbench._interfaces.task import Rows, Task
 from uqbench._plugins.registry import Registry
 from uqbench._readers.images import BACKBONE_SIDE
-from uqbench._results.identity import TUNING
 from uqbench._results.manifest import (
+    TUNING,
     BenchmarkRecord,
     Cell,
     Manifest,

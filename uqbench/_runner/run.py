@@ -45,6 +45,8 @@ class Resources:
     device: str = "cpu"
     scheduler: str | None = None
     timeout: float | None = None
+    apart: bool = False
+    """Whether even a single job runs in a process of its own, where it cannot end this one."""
 
     @classmethod
     def of(
@@ -124,7 +126,8 @@ def start_executor(resources: Resources, stack: ExitStack) -> tuple[Executor, st
     device = choose_device(resources.device, available_devices())
     gpus = visible_gpus() if device == "cuda" else []
     jobs = resources.jobs or (_default_jobs() if device == "cpu" else max(len(gpus), 1))
-    executor = InProcess() if jobs == 1 and not timeout else Processes(jobs, timeout, gpus)
+    here = jobs == 1 and not timeout and not resources.apart
+    executor = InProcess() if here else Processes(jobs, timeout, gpus)
     return stack.enter_context(closing(executor)), device
 
 
