@@ -34,6 +34,10 @@ from ._images import accuracy_resampling, attack_draws, require_unit_range
 from ._paper import Methods, PaperRun, Tables
 
 STYLES = {"noise": ":", "one-step": "--", "pgd": "-"}
+_NOTE = (
+    "Accuracy under PGD depends strongly on the optimiser's learning rate, so a difference "
+    "between methods need not come from their uncertainty."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +55,7 @@ class PGD(Benchmark):
     name = "pgd"
     revision = 1
     display_order = 6
-    headlines = (Headline("PGD 0.1", "accuracy", "attack=pgd;epsilon=0.1"),)
+    headlines = (Headline("PGD 0.1", "accuracy", "attack=pgd;epsilon=0.1", note=_NOTE),)
     profiles = ("extended",)
     config: Config
 

@@ -12,11 +12,12 @@ from support import ROOT
 from uqbench import Claim, Resampling
 from uqbench._plugins.registry import Registry
 from uqbench._report.claims import judge
-from uqbench._report.estimates import Estimate
+from uqbench._report.estimates import Estimate, difference_interval
 from uqbench._report.headlines import headlines
 from uqbench._report.statistics import analyse, holm_divisors
 from uqbench._results.folder import Folder
 from uqbench._results.manifest import Manifest
+from uqbench._results.scales import Scale
 from uqbench._results.tables import typed
 from uqbench._runner.bootstrap import bootstrap
 from uqbench.metrics import METRICS
@@ -226,3 +227,27 @@ def test_one_seed_cannot_tell_and_constants_do_not_break():
 )
 def test_a_claim_needs_its_whole_interval_on_one_side(values, verdict):
     assert judge(Claim("", "", 0.983, pd.Series(values, dtype=float)))["verdict"] == verdict
+
+
+@pytest.mark.parametrize("stds", [(0.003, 0.003), (0.001, 0.02), (0.003, 0.001), (0.003, 0.015)])
+def test_the_interval_of_a_difference_covers_it_whichever_method_comes_first(stds):
+    random, scale = np.random.RandomState(0), Scale("fraction", 0, 1)
+    centres, hits = scale.forward([0.9999, 0.9927]), []
+    truth = np.subtract(*scale.backward_all(random.normal(centres, stds, (100_000, 2))).mean(0))
+    for _ in range(1000):
+        a, b = (Estimate.mean_of(seeds) for seeds in random.normal(centres, stds, (3, 2)).T)
+        low, high = difference_interval(a, b, a - b, scale, 0.05)
+        assert difference_interval(b, a, b - a, scale, 0.05) == approx((-high, -low))
+        hits.append(low <= truth <= high)
+    assert np.mean(hits) >= 0.92
+
+
+def test_an_entry_that_only_its_noise_ties_with_the_best_has_a_mark_of_its_own():
+    values = {"best": [1, 1.01, 1.02], "close": [1, 1.02, 1.04], "beaten": [2, 2.01, 2.02]}
+    leaders, _ = analysed(values | {"erratic": [1, 3, 8]})
+    assert leaders["standing"].to_dict() == {
+        "beaten": "",
+        "best": "best",
+        "close": "tied",
+        "erratic": "noisy",
+    }

@@ -52,6 +52,8 @@ class Headline:
     """For where more is known than of the metric in general, as that a classifier's NLL is >= 0."""
     optional: bool = False
     """Whether a run may lack it without a warning."""
+    note: str = ""
+    """A sentence to stand below every table that has this column."""
 
     def within(self, conditions: Iterable[str]) -> Iterator["Headline"]:
         """Itself or, if its condition ends in `*`, one for each of `conditions` that starts so.

@@ -50,7 +50,7 @@ def derive(
         "tuning": list(tuning_tables(manifest, names)) if len(shown.costs) else [],
     }
 
-    derived = {"leaderboard": leaders, "comparisons": comparisons}
+    derived = {"leaderboard": leaders.drop(columns="note"), "comparisons": comparisons}
     derived |= {"claims": claims[CLAIM_COLUMNS]} if len(claims) else {}
     files = {f"{name}.csv": to_csv(table).encode() for name, table in derived.items()}
     for picture in pictures:

@@ -18,7 +18,7 @@ _ESCAPES = str.maketrans(
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
         **{"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "°": r"$^\circ$"},
         **{"ε": r"$\varepsilon$", "≥": r"$\geq$", "≤": r"$\leq$", "†": r"$^\dagger$"},
-        **{"↑": r"$\uparrow$", "↓": r"$\downarrow$", "\N{EN DASH}": "--"},
+        **{"↑": r"$\uparrow$", "↓": r"$\downarrow$", "\N{EN DASH}": "--", "‡": r"$^\ddagger$"},
     }
 )
 

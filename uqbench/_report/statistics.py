@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from uqbench._report.estimates import ALPHA, Estimate
+from uqbench._report.estimates import ALPHA, Estimate, difference_interval
 from uqbench._report.headlines import KEY, Column
 from uqbench._results.identity import duplicates
 from uqbench._results.manifest import Manifest
@@ -35,7 +35,7 @@ Pair = tuple[str, str]
 def analyse(
     columns: list[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of `leaderboard.csv` and of `comparisons.csv`."""
+    """The rows of `leaderboard.csv`, with their columns' notes, and of `comparisons.csv`."""
     leaders: list[dict[str, object]] = []
     comparisons = []
     for column in columns:
@@ -44,7 +44,7 @@ def analyse(
         comparisons += pairs
         leaders += contest.leaders({(p["method_a"], p["method_b"]): p["verdict"] for p in pairs})
     return (
-        pd.DataFrame(leaders, columns=LEADERBOARD_COLUMNS),
+        pd.DataFrame(leaders, columns=[*LEADERBOARD_COLUMNS, "note"]),
         pd.DataFrame(comparisons, columns=COMPARISON_COLUMNS),
     )
 
@@ -142,6 +142,13 @@ class _Contest:
         count = min(len(self.values[a]), len(self.values[b]))
         return count, self._with_rows(self._over_repeats(a) - self._over_repeats(b), a, b)
 
+    def _side(self, method: str, other: str) -> Estimate:
+        """One method's part in its difference from `other`."""
+        if self.unit == "split":
+            shared = self.values[method].index.intersection(self.values[other].index)
+            return Estimate.mean_of(self._scaled(method, self.pair_scale)[shared], self.overlap)
+        return self._with_rows(self._over_repeats(method), method)
+
     def _covers(self, count: int) -> str:
         """The kinds of noise that an interval over so many repeats allows for."""
         kinds = [f"{self.unit}s"] * (count > 1) + [ROWS_ALONE] * bool(self.resampled)
@@ -155,14 +162,15 @@ class _Contest:
         tested = max(sum(estimate.p_value >= 0 for _, estimate in found.values()), 1)
         for (a, b), (count, estimate) in found.items() if self.sign else ():
             divisor, covers = divisors.get((a, b), tested), self._covers(count)
-            ends, difference = estimate.interval(ALPHA / divisor), self.means[a] - self.means[b]
-            verdict = NOT_SEPARABLE if covers else CANNOT_TELL
+            difference, verdict = (
+                self.means[a] - self.means[b],
+                NOT_SEPARABLE if covers else CANNOT_TELL,
+            )
             if estimate.p_value < ALPHA / divisor and estimate.value * difference > 0:
                 verdict = f"{a if self.sign * difference > 0 else b} is better"
                 verdict += " in these fits" * (covers == ROWS_ALONE)
-            # In the metric's units: how far the interval reaches from where b stands.
-            back, origin = self.pair_scale.backward, float(self._scaled(b, self.pair_scale).mean())
-            low, high = (back(origin + end) - back(origin) for end in ends)
+            sides = self._side(a, b), self._side(b, a)
+            low, high = difference_interval(*sides, estimate, self.pair_scale, ALPHA / divisor)
             yield self.column.key | {
                 **{"method_a": a, "method_b": b, "over": f"{self.unit}s", "n": count},
                 **{"comparisons": divisor, "difference": difference, "verdict": verdict},
@@ -171,12 +179,23 @@ class _Contest:
             }
 
     def leaders(self, verdicts: dict[tuple[object, object], object]) -> Iterator[dict[str, object]]:
-        """`standing` is "best" for the best mean, and "tied" for what is not separable from it."""
+        """`standing` is "best" for the best mean, and "tied" for what is not separable from it.
+
+        It is "noisy" instead where a better mean is separable, so that only noise hides the gap.
+        """
+        against = {
+            m: verdicts.get((m, self.best)) or verdicts.get((self.best, m)) for m in self.means
+        }
+        beaten = (
+            m for m, said in against.items() if said not in (None, NOT_SEPARABLE, CANNOT_TELL)
+        )
+        bar = max((self.sign * self.means[method] for method in beaten), default=-math.inf)
         for method, repeats in self.values.items():
-            mean = self.means[method]
-            verdict = verdicts.get((method, self.best)) or verdicts.get((self.best, method))
-            tied = verdict == NOT_SEPARABLE or self._same_method(method, self.best)
-            standing = "tied" if verdicts and tied else ""
+            mean, standing = self.means[method], ""
+            if verdicts and (
+                against[method] == NOT_SEPARABLE or self._same_method(method, self.best)
+            ):
+                standing = "noisy" if self.sign * mean < bar else "tied"
             ends = self._with_rows(self._over_repeats(method), method).interval()
             yield self.column.key | {
                 **{"heading": self.column.heading, "method": method, "over": f"{self.unit}s"},
@@ -184,6 +203,7 @@ class _Contest:
                 **_around(mean, *map(self.scale.backward, ends)),
                 "standing": "best" if verdicts and mean == self.means[self.best] else standing,
                 "covers": self._covers(len(repeats)),
+                "note": self.column.headline.note,
             }
 
 

@@ -11,13 +11,13 @@ from uqbench import _markdown
 from uqbench._interfaces.reporting import Metric
 from uqbench._report import latex
 from uqbench._report.statistics import ROWS_ALONE
-from uqbench._results.identity import CANDIDATES, TUNING
-from uqbench._results.manifest import Manifest
+from uqbench._results.manifest import CANDIDATES, TUNING, Manifest
 
 ON_VALIDATION_ROWS = "The validation rows stand in for the test rows here."
 _MARKS = {
     "best": "The best entry is bold.",
     "tied": "A † marks one that the test cannot tell apart from the best, though it may be worse.",
+    "noisy": "A ‡ marks one that is too noisy to place: a better mean is shown to trail the best.",
 }
 NamesOn = Callable[[str], Mapping[str, str]]
 """From a training set to what each method is called there."""
@@ -35,8 +35,12 @@ class Shown:
     interval: str = ""
 
     @property
+    def mark(self) -> str:
+        return {"tied": "†", "noisy": "‡"}.get(self.standing, "")
+
+    @property
     def full(self) -> str:
-        text = self.text + ("†" if self.standing == "tied" else "")
+        text = self.text + self.mark
         return f"{text} ({self.interval})" if self.interval else text
 
 
@@ -98,6 +102,7 @@ def leaderboards(
         body = [[Shown(names.get(m, m)), *row] for m, *row in zip(methods, *columns, strict=True)]
         words = [_how_to_read(rows, intervals)]
         words += [text for standing, text in _MARKS.items() if standing in {*rows["standing"]}]
+        words += filter(None, rows["note"].unique())
         if manifest.scores_validation_rows(str(dataset)):
             words.insert(0, ON_VALIDATION_ROWS)
         note = " ".join([*words, *footnotes.get(str(dataset), ())])
