@@ -56,7 +56,7 @@ def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli):
     pair = pd.read_csv("out/comparisons.csv").set_index("metric").loc["nll"]
     good, poor = -np.log([GOOD, POOR])[:, range(120), Y]
     assert pair["difference"] == approx(good.mean() - poor.mean(), rel=1e-4)
-    error = stats.sem(good - poor * good.mean() / poor.mean())  # NLLs are compared by their ratio
+    error = stats.sem(good - poor)
     assert pair["high"] - pair["low"] == approx(2 * 1.96 * error, rel=0.2)
     assert pair["verdict"].startswith("good is better")  # unpaired, it would be lost in the noise
     drawn = {path.name for path in Path("out/figures").iterdir()}
@@ -130,3 +130,19 @@ def test_the_manual(cli):
         result = cli(*shlex.split(line)[1:])
         assert result.status == 0, result
     assert manifest("results/compared")["methods"].keys() == {"forest", "linear"}
+
+
+@pytest.mark.parametrize("names", [("a/preds.csv", "b/preds.csv"), ("模型一.csv", "模型二.csv")])
+def test_a_later_file_of_the_same_name_joins_the_earlier_one(cli, names, unrendered):
+    for name, p in zip([*names, names[0]], (0.6, 0.7, 0.8), strict=True):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(f"label,p1\n1,{p}\n0,{1 - p:.1f}\n")
+        assert cli("score", name, "--out=both").status == 0
+    rows = pd.read_csv("both/metrics.csv").query("metric == 'nll'")
+    assert sorted(np.exp(-rows["value"])) == pytest.approx([0.7, 0.8])
+
+
+def test_a_files_name_is_no_formula(cli):
+    for name in ("=1+1.csv", "other.csv"):
+        Path(name).write_text("label,p1\n1,0.6\n0,0.4\n")
+    assert "\n'=1+1.csv,accuracy" in cli("score", "=1+1.csv", "other.csv").out

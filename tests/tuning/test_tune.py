@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import PLUGINS, computed, edit, houses, manifest, problem_and_rows
 
-from uqbench import Range, Unsupported
+from uqbench import InputError, Range, Unsupported
 from uqbench._interfaces.settings import override
 from uqbench._plugins.registry import Registry
+from uqbench._runner.request import Request
 from uqbench._runner.trial_job import selective_risk
 from uqbench._training.model import build
+from uqbench._tuning.output import write_config
 from uqbench._tuning.trials import trials
 
 METHODS = Registry().methods
@@ -143,3 +145,14 @@ def test_selective_risk_prefers_a_score_that_finds_the_errors():
     losses = torch.tensor([0.0, 0, 3])
     risks = [selective_risk(losses, scores) for scores in (losses, 0 * losses, -losses)]
     assert risks == pytest.approx([1 / 3, 1, (3 + 1.5 + 1) / 3])
+
+
+def test_an_edited_file_is_replaced_only_on_request():
+    write_config(path := Path("tuned.toml"), Request(), overwrite=False)
+    write_config(path, Request(seeds=[1]), overwrite=False)
+    path.write_text(edited := path.read_text() + "# my note\n")
+    with pytest.raises(InputError, match="--overwrite"):
+        write_config(path, Request(), overwrite=False)
+    assert path.read_text() == edited
+    write_config(path, Request(), overwrite=True)
+    assert "my note" not in path.read_text()

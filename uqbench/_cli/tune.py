@@ -54,6 +54,9 @@ def tune(
     group: Group = None,
     time: Time = None,
     ood: Ood = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file even if you have edited it.")
+    ] = False,
     fresh: Fresh = False,
     data_dir: DataDir = None,
     cache_dir: CacheDir = None,
@@ -90,7 +93,7 @@ def tune(
         time=time,
         ood=ood,
     )
-    output.require_config_or_free(out := out.expanduser())
+    output.require_config_or_free(out := out.expanduser(), overwrite)
     resources = Resources.of(
         None, data_dir, cache_dir, jobs=jobs, device=device, scheduler=scheduler, timeout=timeout
     )
@@ -112,7 +115,7 @@ def tune(
     for search in failed:
         print(f"Failed: every trial of {search.label} on {search.dataset}")
     if len(failed) < len(tuner.searches):
-        output.write_config(out, request)
+        output.write_config(out, request, overwrite)
         print(f"Wrote {out}. Next:\n  uqbench run --config {shlex.quote(str(out))}")
     if failed:
         raise Exit(1)

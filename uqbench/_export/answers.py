@@ -22,6 +22,7 @@ from uqbench._readers.config import Config
 from uqbench._readers.examples import Inputs
 from uqbench._readers.features import Column
 from uqbench._readers.preprocessor import Preprocessor
+from uqbench._results.tables import as_text
 from uqbench._training.model import FittedMethod, data_shape
 from uqbench._training.seeding import derive_seed, isolated
 
@@ -78,22 +79,15 @@ def nonconformity(result: Probabilities | Regression, y: Tensor) -> NDArray[np.f
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """Names that a spreadsheet would run or convert get an apostrophe, which marks them as text."""
     shown = table.copy()
     for name, values in table.items():
         if name in ("file", "prediction", "set") and values.dtype != float:
-            shown[name] = values.map(lambda one: _as_text(str(one)), na_action="ignore")
+            shown[name] = values.map(lambda one: as_text(str(one)), na_action="ignore")
         elif re.fullmatch(_IN_UNITS, str(name)):  # to five digits of the uncertainty
             least = max(table.filter(regex="^std").min().min(), 1e-12)
             rounded = values.round(4 - math.floor(math.log10(least)))
             shown[name] = rounded.map("{:.15g}".format, na_action="ignore")
     return shown.to_csv(index=False, float_format="%.6g", lineterminator="\n")
-
-
-def _as_text(name: str) -> str:
-    is_number = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", name)
-    at_risk = re.match(r"[=+\-@\t\r]|[\d.][\d.,:/%eE+ -]*$", name)
-    return f"'{name}" if at_risk and not is_number else name
 
 
 def _threshold(prepared: Prepared, level: float) -> float | None:

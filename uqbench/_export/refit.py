@@ -21,8 +21,7 @@ from uqbench._interfaces.task import Task, task_digest
 from uqbench._plugins.networks import NetworkPlugin, find_network
 from uqbench._plugins.registry import Registry
 from uqbench._readers.datasets import OwnData
-from uqbench._results.identity import CANDIDATES, REQUIRES, TUNING
-from uqbench._results.manifest import Manifest
+from uqbench._results.manifest import CANDIDATES, REQUIRES, TUNING, Manifest
 from uqbench._training.fit import fit_recipe
 from uqbench._training.recipe import Recipe, pose
 from uqbench._training.seeding import derive_seed, isolated

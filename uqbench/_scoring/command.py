@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from uqbench._errors import InputError, unknown
+from uqbench._results.tables import as_text
 from uqbench._scoring.alignment import aligned
 from uqbench._scoring.reading import read_predictions, read_unfamiliar
 from uqbench._scoring.records import Classified, Options, Predictions, Values
@@ -32,7 +33,8 @@ class Scoring:
         rows = [["file", "metric", "value"]]
         for place, (own, options) in enumerate(zip(self._read(), self._each(), strict=True)):
             found = scores(own, read_unfamiliar(ood[place], options, own) if ood else None)
-            rows += [[str(own.path), name, f"{value + 0:.8g}"] for name, value in found.items()]
+            file = as_text(str(own.path))
+            rows += [[file, name, f"{value + 0:.8g}"] for name, value in found.items()]
         shown = rows if len(self.paths) > 1 else [row[1:] for row in rows]
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(shown)
         return text.getvalue()

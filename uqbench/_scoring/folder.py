@@ -1,9 +1,11 @@
 """Writes a results folder in which each file is a method. Nothing was timed, so it has no costs."""
 
 import hashlib
+import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -21,6 +23,7 @@ from uqbench._interfaces.task import Rows, Task
 from uqbench._plugins.registry import Registry
 from uqbench._report.output import Written, add_run, check_destination
 from uqbench._results import tables
+from uqbench._results.folder import Folder
 from uqbench._results.manifest import (
     BenchmarkRecord,
     Cell,
@@ -49,8 +52,10 @@ def write_folder(
     """`files` are aligned. `inputs` are all the files that were read."""
     registry, task = Registry(), _task(files[0])
     benchmark = _benchmark(registry, task)
-    methods = dict(zip(method_labels([one.path for one in files]), files, strict=True))
-    manifest = _manifest(benchmark, registry, methods, command)
+    held, paths = None if overwrite else Folder(out).manifest, [one.path for one in files]
+    labels = _beside(held.methods if held else {}, method_labels(paths), paths, out)
+    methods = dict(zip(labels, files, strict=True))
+    manifest = _manifest(benchmark, registry, methods, command, out)
     check_destination(out, manifest, manifest.completed_cells(), registry, overwrite, inputs)
     require_writable(out, "output")
     columns = tables.required_columns(manifest)
@@ -83,6 +88,29 @@ def method_labels(paths: Sequence[Path]) -> list[str]:
     if len(set(labels)) < len(labels):
         return [f"{label[:70]}-{number}" for number, label in enumerate(labels, 1)]
     return labels
+
+
+def _beside(
+    held: Mapping[str, MethodRecord], labels: list[str], paths: Sequence[Path], out: Path
+) -> Iterator[str]:
+    """A file keeps the label that it has in the folder, and takes none of another file's."""
+    records = {label: one.settings.get(OWN_DATA, {}) for label, one in held.items()}
+    owners = {one.get("location"): label for label, one in records.items()}
+    taken = set(held)
+    for label, path in zip(labels, paths, strict=True):
+        if known := owners.pop(_location(path, out), None):
+            yield known
+            continue
+        numbered = (f"{label[:70]}-{number}" for number in count(2))
+        choices = chain([label, _safe(f"{path.absolute().parent.name}-{label}")], numbered)
+        taken.add(free := next(choice for choice in choices if choice not in taken))
+        yield free
+
+
+def _location(path: Path, out: Path) -> str:
+    """As seen from the folder, so that it is the same from any working directory."""
+    path, out = path.resolve(), out.resolve()
+    return os.path.relpath(path, out) if path.drive == out.drive else str(path)
 
 
 def _safe(name: str) -> str:
@@ -130,7 +158,11 @@ def _stored(own: Predictions) -> Probabilities | Regression:
 
 
 def _manifest(
-    benchmark: Benchmark, registry: Registry, methods: dict[str, Predictions], command: str
+    benchmark: Benchmark,
+    registry: Registry,
+    methods: dict[str, Predictions],
+    command: str,
+    out: Path,
 ) -> Manifest:
     name, first = benchmark.name, next(iter(methods.values()))
     labels, about = first.labels, "a regression"
@@ -166,6 +198,7 @@ def _manifest(
         with own.path.open("rb") as stream:
             file = {
                 "file": str(own.path),
+                "location": _location(own.path, out),
                 "sha256": hashlib.file_digest(stream, "sha256").hexdigest(),
             }
         manifest.methods[label] = MethodRecord(method=_ELSEWHERE, settings={OWN_DATA: file})

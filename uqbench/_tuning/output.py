@@ -1,5 +1,6 @@
 """What a search leaves: a config file for `run --config`, and a summary."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,22 +10,33 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from uqbench._files import require_replaceable, write_atomically
+from uqbench._errors import InputError
+from uqbench._files import read_text, require_replaceable, write_atomically
 from uqbench._runner.request import Request, portable
 from uqbench._tuning.search import Search, Trial
 
-_HEADING = "# Written by uqbench tune, which replaces it whole. Use: uqbench run --config FILE\n"
 
-
-def require_config_or_free(path: Path) -> None:
+def require_config_or_free(path: Path, overwrite: bool) -> None:
     require_replaceable(path, "tuned config", rb"(\xef\xbb\xbf)?# Written by uqbench tune")
+    if overwrite or not path.exists() or not (lines := read_text(path).splitlines()):
+        return
+    if lines[0] != _heading(lines[1:]):
+        raise InputError(
+            f"{path} may hold edits of yours, which tuning would discard; use another --out, or "
+            "add --overwrite"
+        )
 
 
-def write_config(path: Path, request: Request) -> None:
+def write_config(path: Path, request: Request, overwrite: bool) -> None:
     fields = portable(request, Request.model_fields.keys(), path)
-    text = tomli_w.dumps(_for_toml({key: value for key, value in fields.items() if value}))
-    require_config_or_free(path)
-    write_atomically({path: f"{_HEADING}\n{text}".encode()})
+    text = "\n" + tomli_w.dumps(_for_toml({key: value for key, value in fields.items() if value}))
+    require_config_or_free(path, overwrite)
+    write_atomically({path: f"{_heading(text.splitlines())}\n{text}".encode()})
+
+
+def _heading(lines: list[str]) -> str:
+    checksum = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+    return f"# Written by uqbench tune, with checksum {checksum}. Use: uqbench run --config FILE"
 
 
 def summary(searches: Sequence[Search]) -> str:
