@@ -1,7 +1,7 @@
 """The Mahalanobis detector (Lee, Lee, Lee and Shin, 2018), on the features of a fitted `map`.
 
 Features are scaled to length 1, since those of outliers are often short, and would otherwise lie
-near every class (Müller and Hein, 2025). Each class is Gaussian, and all share one covariance C:
+near every class. Each class is Gaussian, and all share one covariance C:
 
     score = the least, over classes, of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
 

@@ -189,3 +189,16 @@ def test_the_temperature_undoes_overconfidence_but_needs_errors():
     assert metrics.fit_temperature(probs, probs.argmax(1), warn=warnings.append) == 1
     assert metrics.fit_temperature(probs, probs.argmin(1), warn=warnings.append) == approx(20, 0.01)
     assert ["bound" in warning for warning in warnings] == [True, True]
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 0.05, 2])
+def test_the_crps_of_many_draws_is_that_of_all_their_pairs(noise):
+    random = np.random.RandomState(0)
+    means, stds, y = random.randn(200, 3), noise * random.uniform(0.5, 1, (200, 3)), random.randn(3)
+
+    def distance(mean, std):
+        return stats.foldnorm.mean(abs(mean) / std, scale=std) if noise > 0.01 else abs(mean)
+
+    pairs = distance(means[:, None] - means, np.hypot(stds[:, None], stds)).mean((0, 1))
+    expected = distance(means - y, stds).mean(0) - pairs / 2
+    assert metrics.crps_by_row(means, stds, y) == pytest.approx(expected, abs=1e-7)

@@ -319,9 +319,8 @@ def _of_one_mixture(centres: _Array, stds: _Array) -> float:
 
 def _by_pairs(centres: _Array, stds: _Array) -> _Array:
     pairs = zip(centres, stds, strict=True)
-    return np.asarray(
-        np.mean([_mean_absolute(c - centres, np.hypot(s, stds)) for c, s in pairs], 0)
-    )
+    each = [_mean_absolute(centre - centres, np.hypot(std, stds)) for centre, std in pairs]
+    return np.asarray(np.mean(each, axis=0))
 
 
 def _mean_absolute(mean: _Array, std: _Array) -> _Array:

@@ -79,8 +79,12 @@ class Reference(UncertaintyMethod):
         logits[:, self.seen] = outputs.log_softmax(1)
         return Classification(logits[None])
 
+    def _averages(self, side: int) -> Tensor:
+        """Adaptive pooling as a matrix, since MPS pools only to sizes that divide the image's."""
+        return functional.adaptive_avg_pool1d(torch.eye(side, device="cpu"), min(side, self.side))
+
     def _features(self, x: Tensor) -> Tensor:
         if self.problem.images:
-            height, width = (min(side, self.side) for side in x.shape[2:])
-            x = functional.adaptive_avg_pool2d(x, (height, width))
+            down, across = (self._averages(side).to(x) for side in x.shape[2:])
+            x = down.T @ x @ across
         return x.flatten(1)

@@ -245,11 +245,8 @@ REFUSED = {"googlenet": "auxiliary head"}
 
 @pytest.mark.parametrize("name", ZOO)
 def test_a_published_architecture_agrees_with_plain_pytorch_or_is_refused(name):
-    """BatchNorm's running statistics are set by one pass over the rows that uqbench measures on."""
-    network, x = (
-        ModuleNetwork(ZOO[name], (3, 32, 32), 3, classifies=True),
-        torch.rand(16, 3, 32, 32),
-    )
+    x = torch.rand(16, 3, 32, 32)
+    network = ModuleNetwork(ZOO[name], (3, 32, 32), 3, classifies=True)
     if cause := REFUSED.get(name):
         with pytest.raises(InputError, match=cause):
             check_module(network, classifies=True)
@@ -268,7 +265,7 @@ def test_a_published_architecture_agrees_with_plain_pytorch_or_is_refused(name):
         gradient = torch.cat([weight.grad.flatten() for weight in module.parameters()])
         assert_close(outputs, expected, atol=1e-4, rtol=1e-3)
         assert (own.grad[0] - gradient).norm() < 1e-2 * gradient.norm()
-        for part in module.eval().modules():
+        for part in module.eval().modules():  # with the statistics of x, as uqbench measures them
             if isinstance(part, nn.modules.batchnorm._BatchNorm):
                 part.train()
         assert_close(predicted, module(x), atol=2e-3, rtol=1e-2)

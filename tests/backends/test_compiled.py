@@ -6,6 +6,7 @@ import pytest
 import torch
 from on_device import check_speed_contests
 from support import lenet
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -143,10 +144,31 @@ def test_a_compiler_that_fails_is_named_and_cached_apart(monkeypatch, caplog):
     compiled = machine.arithmetic("cpu")
     monkeypatch.setenv("CC", shlex.join([*library.compiler(), "--no-such-option"]))
     monkeypatch.setattr(library, "library", library.library.__wrapped__)
+    monkeypatch.setattr(library, "failures", set())
     monkeypatch.setattr(machine, "_working_compiler", machine._working_compiler.__wrapped__)
     assert machine.arithmetic("cpu") == compiled | {"compiler": ""} != compiled
     assert "cannot build the CPU kernels" in caplog.text
     assert machine.describe_environment("cpu").hardware["kernels"] == "torch alone"
+
+
+@pytest.mark.parametrize("option", ["-Dforward=renamed", "-Dforward=1"])
+def test_a_compiler_that_fails_on_one_file_is_recorded_so(monkeypatch, caplog, option):
+    monkeypatch.setenv("CC", shlex.join([*library.compiler(), option]))
+    monkeypatch.setattr(library, "failures", failures := set())
+    monkeypatch.setattr(machine, "failures", failures)
+    assert library.library.__wrapped__("direct") is None
+    assert "kernels in direct.c" in caplog.text
+    assert "direct" in machine.describe_environment("cpu").hardware["kernels"]
+
+
+def test_a_tangent_passes_through_a_resnet():
+    network, x = NetworkChoice("resnet-8").build((1, 8, 8), 3, True), torch.rand(6, 1, 8, 8)
+    network.shared.reference.take_from(x)
+    weights, direction = network.initial_weights(1), torch.randn_like(x)
+    expected = torch.autograd.functional.jvp(lambda v: network(weights, v), x, direction)[1]
+    with forward_ad.dual_level():
+        outputs = network(weights, forward_ad.make_dual(x, direction))
+        assert_near([forward_ad.unpack_dual(outputs).tangent], [expected], 0.01)
 
 
 def test_without_a_compiler_torch_gives_the_same(monkeypatch):

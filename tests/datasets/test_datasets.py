@@ -4,6 +4,7 @@ import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pooch
 import pytest
@@ -23,6 +24,7 @@ FOLDER = Path("data")
 class Mirrors(BaseHTTPRequestHandler):
     def do_GET(self):
         kind = self.path.split("/")[1]
+        kind = next(self.flaky) if kind == "flaky" else kind
         body = {"good": PACKED, "html": b"<html>Sign in</html>"}.get(kind, PACKED[:100])
         self.send_response(403 if kind == "forbidden" else 200)
         self.send_header("Content-Length", str(len(PACKED) if kind == "half" else len(body)))
@@ -36,6 +38,8 @@ class Mirrors(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr(Mirrors, "flaky", iter(["half", "good"]), raising=False)
     with HTTPServer(("127.0.0.1", 0), Mirrors) as http:
         threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{http.server_port}"
@@ -53,6 +57,11 @@ def test_bad_mirrors_are_passed_over_and_the_file_is_kept(server):
     assert remote(f"{server}/forbidden").read(FOLDER) == CONTENT
     (FOLDER / "any").touch()
     assert (FOLDER / "set/file.gz").stat().st_mode == (FOLDER / "any").stat().st_mode
+
+
+def test_a_download_that_drops_is_tried_again_and_shows_progress(server, capsys):
+    assert remote(f"{server}/flaky").read(FOLDER) == CONTENT
+    assert "100%" in capsys.readouterr().err
 
 
 def test_a_bad_address_is_not_reported_as_a_wrong_checksum():
@@ -86,10 +95,8 @@ def test_torchvisions_unpacked_file_serves_and_nothing_is_written():
 
 
 def test_missing_data_stops_the_run_before_any_training(cli, server, monkeypatch):
-    retrieve = pooch.retrieve  # whatever the mirror, ask the test's own server
-    monkeypatch.setattr(
-        pooch, "retrieve", lambda _, *a, **k: retrieve(f"{server}/forbidden", *a, **k)
-    )
+    # Whatever the mirror, ask the test's own server.
+    monkeypatch.setattr(pooch.Pooch, "get_url", lambda *_: f"{server}/forbidden")
     for command in (["run", "--profile", "paper"], ["data", "mnist"]):
         result = cli(*command, "--data-dir", FOLDER)
         assert result.refused("train-images-idx3-ubyte.gz", "HTTP 403", "--data-dir")

@@ -122,7 +122,7 @@ def test_a_classifier_is_the_runs_own_fit_and_its_names_stay_text(exported, pred
 def test_a_pupil_on_images_answers_for_each_file_of_a_folder(exported, predict):
     save_images("own/flat", bars(20, False, 12))
     save_images("own/upright", bars(21, True, 12))
-    exported("own", "knn")
+    exported("own", "mahalanobis")
     save_images("new/more", bars(2, True, 12))
     shutil.copy("own/flat/0.png", "new/=a.png")
     Path("new/broken.png").touch()
@@ -158,10 +158,10 @@ def test_ones_own_network_must_be_the_same_and_predict_takes_settings(exported, 
     pd.DataFrame({"day": days, "price": np.sin(np.arange(60))}).to_csv("own.csv")
     exported("own.csv", target="price", network="net.py:ReLU")
     Path("new.csv").write_text("day\n03/01/2020\n")
-    assert cli("predict", "model", "new.csv", "--network=net.py:Tanh").refused("net.py:ReLU")
+    assert cli("predict", "model", "new.csv", "--network=net.py:Tanh").refused("does not predict")
     arguments = ["new.csv", "--network=net.py:ReLU", "--set=own-data.dayfirst=true"]
     assert cli("predict", "model", *arguments[:2]).refused("--set own-data.dayfirst")
     assert predict(*arguments)["flags"].tolist() == [""]
     Path("net.py").write_text(code.replace("nn.ReLU()", "nn.GELU()"))
-    assert "has changed" in cli("predict", "model", *arguments).err
+    assert cli("predict", "model", *arguments).refused("has changed")
     assert cli("export", "out", "--method=map", "--out=model", arguments[1]).refused("has changed")

@@ -90,9 +90,7 @@ def test_sngp_counts_the_rows_that_a_classifier_is_sure_of():
 
 
 def test_sngps_mean_field_rule_softens_a_binary_logit():
-    logits = sngp.mean_field(
-        torch.tensor([0.0, 2.0]), torch.tensor(8 / math.pi), sngp.Config().mean_field
-    )
+    logits = sngp.mean_field(torch.tensor([0.0, 2.0]), torch.tensor(8 / math.pi), math.pi / 8)
     assert logits.softmax(0)[1] == approx(0.8044, abs=1e-4)
 
 
@@ -156,7 +154,9 @@ def test_mahalanobis_distances_are_scikit_learns():
     means = torch.stack([x[y == label].mean(0) for label in range(3)])
     covariance = EmpiricalCovariance(assume_centered=True).fit((x - means[y]).double().numpy())
     expected = np.min([covariance.mahalanobis((queries - mean).numpy()) for mean in means], 0)
-    assert distances(Mahalanobis, Rows(x, y), queries, ridge=1e-12) == approx(expected, rel=1e-3)
+    assert distances(Mahalanobis, Rows(x, y), queries, ridge=1e-12, normalize=False) == approx(
+        expected, rel=1e-3
+    )
 
 
 def test_mahalanobis_finds_a_direction_without_variance_strange():

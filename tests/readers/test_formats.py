@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from support import houses, load, said
 
@@ -117,3 +118,13 @@ def test_headers_that_look_like_numbers_and_values_that_look_like_headers():
     assert read_table(Path("ids.csv"), None).has_header
     np.savetxt("numpy.txt", np.eye(3), header="a b c")
     assert list(read_table(Path("numpy.txt"), "a").cells) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_small_file_that_repeats_a_long_text_is_refused(nested):
+    texts = pyarrow.DictionaryArray.from_arrays([0] * 20_000, ["x" * 10**6])
+    column = pyarrow.ListArray.from_arrays(range(20_001), texts) if nested else texts
+    table = pyarrow.table({"text": column, "y": range(20_000)})
+    pyarrow.parquet.write_table(table, "small.parquet", store_schema=False)
+    with pytest.raises(InputError, match="limit of 500 MB"):
+        load("small.parquet", target="y")

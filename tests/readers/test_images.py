@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from support import load, said, save_images
 
 from uqbench import InputError
 from uqbench._readers.datasets import OODConfig, OwnOOD
+from uqbench._readers.images import survey
 
 RANDOM = np.random.RandomState(0)
 
@@ -82,3 +83,10 @@ def test_too_many_pixels_are_refused_before_they_are_read(monkeypatch):
     monkeypatch.setattr("uqbench._readers.images.MAX_BYTES", 100)
     with pytest.raises(InputError, match="exceed the limit"):
         load("own")
+
+
+def test_a_small_photograph_is_measured_after_it_is_turned_upright():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("L", (30, 20)).save("turned.jpg", exif=exif)
+    assert survey([Path("turned.jpg")])[0] == (1, 30, 20)

@@ -7,6 +7,8 @@ import pytest
 import torch
 from support import copy_plugins, edit, result_files, tiny
 
+import uqbench
+
 SHORT_MAP = "--set=map.steps=10"
 MEDDLING = (
     "torch.set_grad_enabled(False); torch.set_default_dtype(torch.float64); "
@@ -43,8 +45,13 @@ def test_a_plug_in_that_exits_on_import_is_named(cli):
     assert cli("run", "--plugin=quits.py").refused("quits.py, line 2", "SystemExit")
 
 
-def test_a_method_that_hangs_is_ended_alone(cli):
-    result = cli(*tiny("jitter,constant", "--set=jitter.fault=hang", "--timeout=4"))
+def test_a_method_that_hangs_is_ended_alone(cli, monkeypatch):
+    """The clock stands still, and jumps once the method has stalled."""
+    (trap := Path("trap").absolute()).touch()
+    monkeypatch.setenv("JITTER_TRAP", str(trap))
+    clock = SimpleNamespace(monotonic=lambda: 1000 * bool(trap.read_text()))
+    monkeypatch.setattr("uqbench._runner.local.time", clock)
+    result = cli(*tiny("jitter,constant", "--timeout=4"))
     assert result.status == 1
     assert "Failed: jitter in hits: it ran past the timeout of 4 seconds" in result.out
     assert b",constant," in result_files("out")["metrics.csv"]
@@ -72,3 +79,33 @@ def test_a_cache_that_cannot_be_pruned_says_so(cli, monkeypatch):
     assert cli(*tiny("jitter")).status == 0
     monkeypatch.setattr(Path, "unlink", refuse)
     assert cli("cache", "--prune=0").refused("cannot prune", "Permission denied")
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--set=cubic.points=1000000000", "1000000"),
+        ("--set=toy-regression.draws=5000000", "10000"),
+        ("--set=bbb.train_draws=5000000", "10000"),
+        ("--network=mlp-9999-9999-9999", "limit of 50,000,000"),
+    ],
+)
+def test_a_size_past_its_limit_is_refused(cli, option, words):
+    assert cli("run", "--methods=bbb", "--benchmarks=toy-regression", option).refused(words)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
+def test_fit_and_predict_turn_tf32_off_however_it_was_turned_on(request):
+    matmul, seen = torch.backends.cuda.matmul, []
+    matmul.fp32_precision = "tf32"
+    request.addfinalizer(lambda: setattr(matmul, "fp32_precision", "none"))
+
+    def factory():
+        layer = torch.nn.Linear(1, 1)
+        owners = matmul, torch.backends.cudnn.conv
+        layer.register_forward_hook(lambda *_: seen.extend(o.fp32_precision for o in owners))
+        return layer
+
+    x = torch.randn(9)
+    uqbench.fit("map", x, x, network=factory, settings={"steps": 1}).predict(x)
+    assert (set(seen), matmul.fp32_precision) == ({"ieee"}, "tf32")

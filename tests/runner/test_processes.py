@@ -4,6 +4,7 @@ import os
 import signal
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -37,8 +38,13 @@ def test_a_stopped_run_continues_from_its_checkpoint(cli, expected, trap, stop, 
 
 
 @pytest.mark.stopping
-def test_a_short_timeout_still_leaves_a_checkpoint(cli):
-    assert cli(*tiny("jitter", "--set=jitter.steps=1000000", "--timeout=15")).status == 1
+def test_a_short_timeout_still_leaves_a_checkpoint(cli, monkeypatch):
+    """The clock jumps once there is one, which the usual interval would never bring."""
+    monkeypatch.setenv("UQBENCH_CHECKPOINT_SECONDS", "1e9")
+    clock = SimpleNamespace(monotonic=lambda: 9 * any(Path().rglob("*.checkpoint")))
+    monkeypatch.setattr("uqbench._runner.local.time", clock)
+    result = cli(*tiny("jitter", "--set=jitter.steps=100000", "--timeout=0.3"))
+    assert "past the timeout" in result.out
     assert list(Path().rglob("*.checkpoint"))
 
 

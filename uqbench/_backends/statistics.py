@@ -56,7 +56,7 @@ class Reference:
 
     def _of_draw(self, draw: Sequence[Tensor], measure: Callable[..., Statistics]) -> Statistics:
         def on(rows: Tensor) -> Statistics:
-            return measure(rows.to(draw[0]), *draw)
+            return measure(rows.to(draw[0]), *(tensor.detach() for tensor in draw))
 
         if self.rows is None:
             assert self.surrogate

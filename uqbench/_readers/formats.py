@@ -92,7 +92,7 @@ def require_bytes(path: object, count: int) -> None:
 
 def require_text(origin: object, frame: pd.DataFrame) -> None:
     """Cells may share one long text, which writing them out would repeat."""
-    cells = frame.select_dtypes(["object", "category"]).to_numpy().flat
+    cells = (cell for _, cells in frame.items() if cells.dtype.kind == "O" for cell in cells)
     require_bytes(origin, sum(len(cell) for cell in cells if isinstance(cell, str | bytes)))
 
 

@@ -5,13 +5,14 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 from torchvision.transforms.v2 import functional
 
@@ -46,7 +47,9 @@ def survey(files: Sequence[Path], side: int = REDUCED_SIDE) -> tuple[Shape, bool
     """
     sizes, colour, deep = Counter[tuple[int, int]](), False, False
     for _, image in _opened(files):
-        sizes[image.height, image.width] += 1
+        with suppress(*_UNREADABLE):  # a PNG is decoded to find its orientation
+            sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            sizes[image.size if sideways else (image.height, image.width)] += 1
         colour |= image.mode == "P" or Image.getmodebase(image.mode) != "L"
         deep |= _is_deep(image)
     size = _reduced(max(sizes, key=sizes.__getitem__, default=(1, 1)), side)

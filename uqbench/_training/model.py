@@ -70,8 +70,8 @@ class FittedMethod:
         Args:
             draws: The number of draws.
         """
-        if not 1 <= draws <= MOST_DRAWS:
-            raise InputError(f"draws must be at least 1 and at most {MOST_DRAWS:,}, not {draws}")
+        if draws < 1:
+            raise InputError(f"draws must be at least 1, not {draws}")
         device, network = self._device(), self.method.problem.network
         with nullcontext() if device.type == "cpu" else torch.device(device):
             predictor = self.method.sample(draws)
@@ -110,6 +110,8 @@ class FittedMethod:
             x: Inputs, [n, ...].
             draws: The number of draws.
         """
+        if draws > MOST_DRAWS:
+            raise InputError(f"draws must be at most {MOST_DRAWS:,}, not {draws:,}")
         problem, given = self.method.problem, as_inputs(x)
         exact = "x" in self._scales and self._scales["x"].is_exact
         inputs = given.cpu().double() if exact else Rows(given).to(self._device()).x

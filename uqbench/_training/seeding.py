@@ -4,14 +4,13 @@ import hashlib
 import json
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
 
 _SWITCHES = (
     (torch.get_default_dtype, torch.set_default_dtype),
-    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
     (torch.get_num_threads, torch.set_num_threads),
@@ -39,11 +38,11 @@ def plain_torch() -> Iterator[None]:
             stack.callback(setattr, owner, name, getattr(owner, name))
         stack.callback(_restore_default_device, torch.empty(0).device)
         torch.set_default_dtype(torch.float32)
-        if torch.get_float32_matmul_precision() != "highest":
-            torch.set_float32_matmul_precision("highest")
+        stack.enter_context(_full_precision())
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
-        stack.enter_context(torch.autocast("cpu", enabled=False))
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            stack.enter_context(torch.autocast(device, enabled=False))
         yield
 
 
@@ -63,12 +62,39 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
             stack.enter_context(torch.random.fork_rng(devices=[0], device_type=device))
             stack.enter_context(torch.device(device))
             torch.manual_seed(seed)
-            # Unless told otherwise, cuDNN rounds the inputs of a convolution to 10 bits.
-            stack.callback(
-                setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32
-            )
-            torch.backends.cudnn.allow_tf32 = False
         yield
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Turn TF32 off, by both of torch's interfaces: it raises an error where they disagree."""
+    newer = [(owner, owner.fp32_precision) for owner in _precision_owners()]
+    matmul, cudnn = "highest", True  # what the older one holds if only the newer was used
+    with suppress(RuntimeError):
+        matmul = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        cudnn = torch.backends.cudnn.allow_tf32
+    try:
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
+        for owner, _ in newer:
+            owner.fp32_precision = "ieee"
+        yield
+    finally:
+        torch.set_float32_matmul_precision(matmul)
+        torch.backends.cudnn.allow_tf32 = cudnn
+        for owner, was in newer:
+            owner.fp32_precision = "none"  # it then follows its parent, as it may have done
+            if owner.fp32_precision != was:
+                owner.fp32_precision = was
+
+
+def _precision_owners() -> list[Any]:
+    """Parents first. Before torch 2.9 there are none."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return []
+    names = "cudnn cuda.matmul cudnn.conv cudnn.rnn mkldnn.matmul mkldnn.conv mkldnn.rnn"
+    return [torch.backends, *operator.attrgetter(*names.split())(torch.backends)]
 
 
 def _restore_default_device(was: torch.device) -> None:

@@ -1,6 +1,7 @@
 """Builds a C file of this folder, once in each process, for the instruction set that torch uses."""
 
 import ctypes
+import logging
 import os
 import shlex
 import shutil
@@ -14,11 +15,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 LANES, _FLAGS = {
     "AVX512": (16, ["-mavx512f", "-mfma"]),
     "AVX2": (8, ["-mavx2", "-mfma"]),
 }.get(torch.backends.cpu.get_cpu_capability(), (4, []))
+_ENTRIES = {"batch_norm": "sums"}
+failures: set[str] = set()
+"""The files that this process has tried to build, and could not."""
 
 
 def compiler() -> list[str]:
@@ -30,7 +35,7 @@ def compiler() -> list[str]:
 @cache
 def library(name: str) -> ctypes.CDLL | None:
     """None if there is no compiler that can build it."""
-    if not compiler():
+    if not compiler() or (name != "batch_norm" and not working()):
         return None
     source = Path(__file__).with_name(f"{name}.c")
     flags = ["-O2", "-ffp-contract=fast", "-shared", "-fPIC", f"-DLANES={LANES}", *_FLAGS]
@@ -39,9 +44,16 @@ def library(name: str) -> ctypes.CDLL | None:
             built = f"{folder}/{name}.so"
             command = [*compiler(), *flags, str(source), "-o", built]
             subprocess.run(command, capture_output=True, check=True)
-            return ctypes.CDLL(built)
-    except (OSError, subprocess.CalledProcessError):
+            loaded = ctypes.CDLL(built)
+        getattr(loaded, _ENTRIES.get(name, "forward"))  # a C++ compiler renames it
+    except (OSError, subprocess.CalledProcessError, AttributeError):
+        failures.add(name)
+        logging.getLogger("uqbench").warning(
+            "%s cannot build the CPU kernels in %s, so slower ones stand in",
+            *(shlex.join(compiler()), source.name),
+        )
         return None
+    return loaded
 
 
 def working() -> bool:
@@ -50,8 +62,9 @@ def working() -> bool:
 
 
 def ordinary(*tensors: Tensor) -> bool:
-    """Whether C can read their memory as floats, which it cannot inside `torch.func`."""
-    return not torch._C._are_functorch_transforms_active() and all(
+    """Whether plain floats are all that they hold: C would drop a tangent or a `vmap`."""
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return not transformed and all(
         type(t) in (Tensor, nn.Parameter) and t.is_cpu and t.dtype == torch.float32 and t.numel()
         for t in tensors
     )
