@@ -53,8 +53,8 @@ class MCDropout(UncertaintyMethod):
         super().__init__(problem, config)
         if not problem.network.hidden_shapes:
             raise Unsupported(
-                "masks need hidden activations or dropout layers that have an axis of rows, "
-                "and that are the same in training and in eval mode"
+                "dropout needs a network with dropout layers or hidden activations, which every "
+                "row passes through in both modes and outside any checkpoint; add an nn.Dropout"
             )
         self.network, self.likelihood = problem.network, problem.likelihood()
         self.weights = nn.Parameter(self.network.initial_weights(1))

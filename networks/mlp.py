@@ -8,6 +8,6 @@ DEFAULT_FOR = {"features": "mlp-100"}
 
 
 def layers(name: str) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    if not re.fullmatch(r"linear|mlp(-[1-9][0-9]{0,3}){1,100}", name):
+    if not re.fullmatch(r"linear|mlp(-[1-9][0-9]{0,11}){1,100}", name):
         return None
     return (), tuple(int(width) for width in name.split("-")[1:])

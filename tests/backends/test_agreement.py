@@ -10,6 +10,7 @@ import torchvision
 from torch import nn
 from torch.nn.utils import parametrizations, vector_to_parameters
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import uqbench
 from uqbench import InputError
@@ -108,6 +109,34 @@ class Counting(nn.Linear):
         return super().forward(x)
 
 
+class Annealed(nn.Linear):
+    steps = 0
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x) * (1 if self.steps < 500 else 0.5)
+
+
+class SetByFirstBatch(nn.Linear):
+    first = None
+
+    def forward(self, x):
+        self.first = x[0].detach().clone() if self.first is None else self.first
+        return super().forward(x - self.first)
+
+
+class Routed(nn.Linear):
+    def forward(self, x):
+        outputs, chosen = super().forward(x), x[:, 0] >= 0
+        outputs[chosen] = outputs[chosen].relu() - 1
+        return outputs
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(super().forward, x, use_reentrant=False)
+
+
 class Paired(nn.Linear):
     def forward(self, x):
         return (super().forward(x), x) if self.training else super().forward(x)
@@ -141,6 +170,8 @@ def test_an_unusual_layer_learns_and_predicts_alike_when_loaded(rows, layer):
     ("factory", "cause"),
     [
         (with_head(Centring), "keeps state"),
+        (with_head(Annealed), "keeps state"),
+        (with_head(SetByFirstBatch), "rest of its batch"),
         (lambda: Paired(6, 2), "returns a tuple in training"),
         (lambda: Shuffled(6, 2, random.SystemRandom().shuffle), "builds another"),
     ],
@@ -189,6 +220,18 @@ def test_mc_dropout_reaches_dropout_whose_rows_come_second(rows):
     predictor = model.sample(8)
     assert predictor(rows[0]).logits.std(0).mean() > 0
     assert_close(predictor(rows[0][5:6]).logits, predictor(rows[0]).logits[:, 5:6])
+
+
+@pytest.mark.parametrize(
+    "factory", [lambda: Routed(6, 2), lambda: Checkpointed(*with_head(nn.Linear)())]
+)
+def test_mc_dropout_declines_where_masks_cannot_stand_and_laplace_fits(rows, factory):
+    with pytest.raises(uqbench.Unsupported, match="every row"):
+        uqbench.fit("mc-dropout", *rows, network=factory)
+    model = uqbench.fit(
+        "laplace", rows[0][:20], rows[1][:20], network=factory, settings={"steps": 3}
+    )
+    assert model.predict(rows[0]).mutual_information.max() > 0
 
 
 def test_a_batchnorm_that_the_module_holds_in_eval_mode_keeps_its_statistics():

@@ -157,6 +157,8 @@ def test_a_version_1_baseline_runs_from_the_file_alone(cli):
 def test_no_earlier_verdict_survives_an_error(cli):
     files = ["--markdown=gate.md", "--junit=gate.xml"]
     assert cli(*GATE, *files).status == 0
+    assert cli(*GATE, "--bogus", *files).refused("--bogus")
+    assert "--bogus" in Path("gate.xml").read_text()
     edit("plugins/jitter.py", "import time", "import no_such_library")
     assert cli(*GATE, *files).refused("no_such_library")
     assert Path("gate.md").read_text().startswith("## uqbench: ERROR")
@@ -195,11 +197,13 @@ def test_two_recordings_at_once_both_stay():
 
 
 def test_recording_adds_seeds_until_every_metric_could_fail(cli):
-    erratic = "0.02 + 0.5 * float(torch.rand(())) ** 3"
+    erratic = "0.001 + 0.5 * float(torch.rand(())) ** 6"
     edit("plugins/blobs.py", "uqbench.metrics.accuracy(result.mean, task.test.y)", erratic)
     anew = ["--record", "--overwrite", "--methods=jitter", "--benchmarks=hits", "--seeds=0-2"]
     result = cli(*GATE, *anew)
-    assert (result.status, "too noisy" in result.err, "none" in result.out) == (0, True, False)
+    assert (result.status, "too noisy" in result.err, "none" in result.out) == (0, True, False), (
+        result.out
+    )
     assert len(json.loads(Path("base.json").read_text())["seeds"]) > 3
 
 

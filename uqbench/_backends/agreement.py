@@ -1,5 +1,6 @@
 """Compares a user's module, as uqbench runs it, with a newly built one in plain PyTorch."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -50,9 +51,9 @@ def disagreement(wrapped: Wrapped, build: Callable[[], nn.Module]) -> str:
             for what in found:
                 if not _close(found[what], alone[use][what], tolerance):
                     return (
-                        f"gives other {what} in {mode} than a new one with the same weights, so "
-                        "each call of its function builds another, or it reads weights by a way "
-                        "that a copy of it does not follow"
+                        f"gives other {what} in {mode} through uqbench than alone; it may have a "
+                        "hook on a weight, reach its weights through a closure, or come from a "
+                        "function that builds another module on each call"
                     )
             if _lengths(own | frozen_tensors(wrapped.module)) != _lengths(draw) | frozen:
                 return f"changes its weights or buffers in {mode}"
@@ -107,14 +108,36 @@ def _alone(wrapped: Wrapped, module: nn.Module, draw: Tensors, x: Tensor) -> dic
         return outputs
 
     found: dict[str, Tensors] = {}
-    for use in (*_USES, "train", "predict"):
+    for use in _USES:
         set_mode(module, use == "train", wrapped.version)
-        seen = _observe(forward, own, x, use)
-        if not _close(seen["outputs"], found.setdefault(use, seen)["outputs"]):
+        before = _counters(module)
+        found[use] = _observe(forward, own, x, use)
+    # As after a long training, so that a schedule shows.
+    for (part, name), now in _counters(module).items():
+        if step := now - before.get((part, name), now):
+            value, later = getattr(part, name), now + 100_000 * step
+            setattr(
+                part, name, torch.full_like(value, later) if isinstance(value, Tensor) else later
+            )
+    for use in ("train", "predict"):
+        set_mode(module, use == "train", wrapped.version)
+        if not _close(_observe(forward, own, x, use)["outputs"], found[use]["outputs"]):
             raise _Fault(
                 "keeps state from one training pass to the next, which draws cannot share; "
                 "only BatchNorm and spectral norms may"
             )
+    return found
+
+
+def _counters(module: nn.Module) -> dict[tuple[nn.Module, str], float]:
+    """The plain numbers that its parts hold, as attributes or as buffers."""
+    found = {}
+    for part in module.modules():
+        for name, value in (vars(type(part)) | vars(part) | part._buffers).items():
+            if isinstance(value, Tensor) and value.numel() == 1:
+                value = value.item()
+            if type(value) in (int, float) and math.isfinite(value):
+                found[part, name] = value
     return found
 
 

@@ -28,7 +28,7 @@ def check_module(network: ModuleNetwork, classifies: bool) -> None:
             )
         advice = "if it calls .squeeze(), name the dimension"
         try:
-            alone = outputs(x[:1])
+            alone = outputs(x[-1:])
         except Exception as error:
             raise InputError(f"the network fails on one row: {explain(error)}; {advice}") from error
         if alone.shape != whole[:1].shape:
@@ -36,7 +36,7 @@ def check_module(network: ModuleNetwork, classifies: bool) -> None:
                 f"for one row the network returns the shape {list(alone.shape)}, not "
                 f"{list(whole[:1].shape)}; {advice}"
             )
-        if (alone - whole[:1]).abs().max() > 1e-2 * whole.abs().max():
+        if (alone - whole[-1:]).abs().max() > 1e-2 * whole.abs().max():
             raise InputError(
                 "the network's answer for a row depends on the rest of its batch; of all that "
                 "mixes rows, only BatchNorm is allowed"

@@ -44,18 +44,17 @@ def find_head(
 
 
 class _Tapped(Pass):
-    """It adds a zero to each layer's result, whose gradient shows whether that result is used."""
+    """It notes each layer's node in autograd's graph, which shows whether its result is used."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.taps: list[Tensor] = []
+        self.nodes: list[object] = []
 
     def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        if len(self.taps) == self.layer_calls:
-            return result
-        self.taps.append(torch.zeros((), requires_grad=True))
-        return result + self.taps[-1]
+        if len(self.nodes) < self.layer_calls:
+            self.nodes.append(result.grad_fn)
+        return result
 
 
 @torch.enable_grad()
@@ -63,12 +62,15 @@ def _last_used_call(
     wrapped: Wrapped, tensors: dict[str, Tensor], x: Tensor, training: bool
 ) -> int | None:
     with seeded(0):
-        outputs = wrapped.run(tensors, x, seen := _Tapped(), training)
-    if not seen.taps or not outputs.requires_grad:
-        return None
-    gradients = torch.autograd.grad(outputs.sum(), seen.taps, allow_unused=True)
-    used = (call for call, gradient in enumerate(gradients) if gradient is not None)
-    return max(used, default=None)
+        leaves = {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
+        own = {name: leaf.clone() for name, leaf in leaves.items()}
+        outputs = wrapped.run(own, x, seen := _Tapped(), training)
+    nodes, waiting = set(), [outputs.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in nodes:
+            nodes.add(node)
+            waiting += [following for following, _ in node.next_functions]
+    return max((call for call, node in enumerate(seen.nodes) if node in nodes), default=None)
 
 
 def _positions(layer: LayerCall, places: dict[int, Tensor]) -> Tensor:

@@ -123,7 +123,7 @@ class Wrapped:
                 for axis in range(len(a) if self.version > 2 else min(len(a), 1))
                 if a[axis] == len(x) and b == (*a[:axis], 2 * len(x), *a[axis + 1 :])
             }
-            if self.version > 2 and not self._same_places_in_training(x, few):
+            if self.version > 2 and self._row_axes and not self._masks_fit(few.places):
                 self._row_axes = {}
             if self._row_axes:
                 break
@@ -132,10 +132,21 @@ class Wrapped:
         if self._sites == "dropout":
             self.dropout_rates = [few.dropout_rates[place] for place in self._row_axes]
 
-    def _same_places_in_training(self, x: Tensor, in_eval: Pass) -> bool:
-        """Masks go by their number, so a place that only training has would shift them."""
+    def _masks_fit(self, places: list[tuple[int, ...]]) -> bool:
+        """Masks go by their number, so their places must not vary with the mode or the inputs."""
+        x = torch.rand(rows := 5 * PROBE_ROWS, *self.input_shape)
+        x = x.round() if self.takes_indices else 4 * x - 2
+        shapes = {
+            place: (*places[place][:axis], rows, *places[place][axis + 1 :])
+            for place, axis in self._row_axes.items()
+        }
+        masks = {place: torch.ones(shape) for place, shape in shapes.items()}
         try:
-            self.run({}, x, seen := Pass(self._sites), training=True)
-        except Exception:  # the comparison with plain PyTorch reports it
+            with torch.enable_grad():
+                own = {name: weight.clone() for name, weight in self.trainable.items()}
+                outputs = self.run(own, x, seen := Pass(self._sites, masks), training=True)
+                if outputs.requires_grad:  # a checkpointed block runs again here, without masks
+                    torch.autograd.grad(outputs.sum(), [*own.values()], allow_unused=True)
+        except Exception:
             return False
-        return seen.places[: len(in_eval.places)] == in_eval.places
+        return all(seen.places[place : place + 1] == [shape] for place, shape in shapes.items())

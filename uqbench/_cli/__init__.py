@@ -73,7 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except Exception as error:
         if not hasattr(error, "format_message"):  # how typer's usage errors are told apart
             raise
-        status = _complain(error.format_message(), 2)
+        status, words = _complain(error.format_message(), 2), arguments or sys.argv[1:]
+        if words[0] in ("gate", "check"):
+            gate.report_usage_error(words, error.format_message())
     finally:
         logger.removeHandler(console)
     if status == 130:

@@ -1,7 +1,8 @@
 """`uqbench gate`, `baseline` and `check`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import argparse
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -196,6 +197,18 @@ def _conclude(judge: Callable[[], "GateReport"], markdown: Path | None, junit: P
     _write(report, markdown, junit)
     if not report.passed:
         raise Exit(1)
+
+
+def report_usage_error(arguments: Sequence[str], message: str) -> None:
+    """A mistyped option ends the command before it starts, and must not leave a verdict either."""
+    from uqbench._gate.report import NoVerdict
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for option in ("--markdown", "--junit"):
+        parser.add_argument(option, type=Path, nargs="?")
+    files, _ = parser.parse_known_args(arguments)
+    with suppress(InputError, OSError):
+        _write(NoVerdict(message), files.markdown, files.junit)
 
 
 def _write(report: "GateReport", markdown: Path | None, junit: Path | None) -> None:

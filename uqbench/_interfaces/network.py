@@ -135,7 +135,7 @@ class Network(ABC):
     @property
     def head(self) -> Head:
         """Its last layer. It raises `Unsupported` unless that is linear or convolutional."""
-        raise Unsupported("it needs a network that ends in a linear or convolutional layer")
+        raise Unsupported("the method needs a network that ends in a linear or convolutional layer")
 
     def features(self, weights: Tensor, x: Tensor) -> Tensor:
         """What the head reads, [draws, n, head.width].

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,7 @@ from uqbench._interfaces.prediction import (
 )
 from uqbench._interfaces.settings import override
 from uqbench._interfaces.task import Rows
+from uqbench._training.memory import WithinMemory
 from uqbench._training.scales import Scale
 from uqbench._training.seeding import plain_torch
 
@@ -73,7 +74,11 @@ class FittedMethod:
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}")
         device, network = self._device(), self.method.problem.network
-        with nullcontext() if device.type == "cpu" else torch.device(device):
+        with ExitStack() as stack:
+            if device.type != "cpu":
+                stack.enter_context(torch.device(device))
+            if draws > MOST_DRAWS:  # which only asks an ensemble for all its members
+                stack.enter_context(WithinMemory(self.method.name))
             predictor = self.method.sample(draws)
         if not self._scales and not isinstance(network, OnBackbone):
             return predictor

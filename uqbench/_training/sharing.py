@@ -77,13 +77,13 @@ def require_consent(name: str, keeps_data: bool, include_data: bool) -> None:
 
 def require_same_when_loaded(fitted: FittedMethod, data: bytes) -> None:
     """What a method learns outside its `state_dict` would be lost without a word."""
-    if is_built_in(type(fitted.method)) or (before := _probe(fitted)) is None:
+    if not _has_outside_code(fitted.method) or (before := _probe(fitted)) is None:
         return
     after = _probe(_reloaded(fitted, data, fitted._device().type))
     if after is None or not _same(after, before):
         raise InputError(
-            f"{fitted.method.name} predicts differently once it is saved and loaded; keep all "
-            "that fit() learns in parameters or buffers"
+            f"{fitted.method.name} predicts differently once it is saved and loaded; a method "
+            "must keep all that it learns in parameters or buffers, and a network in parameters"
         )
 
 
