@@ -206,7 +206,7 @@ def reference() -> str:
 def uci() -> str:
     tables = read("extended")[1]
     key, rows = ["dataset", "method"], []
-    ours = pd.concat([tables["uci-regression"], read("studies/bbh-joint")[1]["uci-regression"]])
+    ours = tables["uci-regression"]
     scores = ours.merge(
         tables["uci-regression-published"], how="left", on=key, suffixes=("", "_published")
     )

@@ -30,7 +30,7 @@ def test_a_method_fits_draws_and_reloads(name, task, device):
         pytest.skip(str(reason))
     x = task.test.x[:3]
     assert model.sample(2)(x.to(device)).draws >= 1
-    model.save("model")
+    model.save("model", include_data=True)
     again = predicted(uqbench.load("model", device=device), x, device)
     torch.testing.assert_close(again, predicted(model, x, device), atol=1e-4, rtol=1e-3)
     assert uqbench.load("model").predict(x).mean.shape == again.shape
