@@ -134,10 +134,10 @@ def _counters(module: nn.Module) -> dict[tuple[nn.Module, str], float]:
     found = {}
     for part in module.modules():
         for name, value in (vars(type(part)) | vars(part) | part._buffers).items():
-            if isinstance(value, Tensor) and value.numel() == 1:
-                value = value.item()
-            if type(value) in (int, float) and math.isfinite(value):
-                found[part, name] = value
+            number = value.item() if isinstance(value, Tensor) and value.numel() == 1 else value
+            is_flag = isinstance(number, bool)
+            if isinstance(number, int | float) and not is_flag and math.isfinite(number):
+                found[part, name] = number
     return found
 
 
