@@ -1,6 +1,7 @@
 """Writes a baseline that can fail, and that checks no less than the one that it replaces."""
 
 import logging
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,13 +59,10 @@ class Destination:
                 f"with {len(baseline.seeds)} seeds, no value of {_too_noisy(baseline)} could "
                 f"fail; about {needed} seeds are needed, or a --tolerance for it"
             )
-        try:
-            with writing(self.path), SoftFileLock(f"{self.path}.lock", timeout=60):
-                if (current := _held(self.path, self.overwrite)) and current != self.earlier:
-                    baseline = self._joined(baseline, current)
-                write_atomically({self.path: to_json(baseline, ["metrics"])})
-        except Timeout:
-            raise InputError(f"{self.path}.lock stays in place; delete it") from None
+        with _locked(self.path):
+            if (current := _held(self.path, self.overwrite)) and current != self.earlier:
+                baseline = self._joined(baseline, current)
+            write_atomically({self.path: to_json(baseline, ["metrics"])})
         if (seeds := len(baseline.seeds)) < 10:
             logger.warning("%d seeds give wide limits; twenty catch much more", seeds)
         rows = [
@@ -134,6 +132,14 @@ def _checked(baseline: Baseline, judged_only: bool = True) -> set[str]:
         if not judged_only or (one.judged and baseline.format_version > 1):
             found.add(f"{place}: {one.metric}")
     return found
+
+
+def _locked(path: Path) -> AbstractContextManager[object]:
+    with writing(path):
+        try:
+            return SoftFileLock(f"{path}.lock", timeout=60).acquire()
+        except Timeout:  # an OSError, which `writing` would report as a full disk
+            raise InputError(f"{path}.lock stays in place; delete it") from None
 
 
 def _held(path: Path, overwrite: bool) -> Baseline | None:
