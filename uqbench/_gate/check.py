@@ -61,8 +61,8 @@ def record_folder(folder: Path, out: Path, scope: Scope, overwrite: bool) -> Rec
     if earlier := destination.earlier:
         if (fewer := len(earlier.seeds) - len(baseline.seeds)) > 0:
             destination.require_kept({f"{fewer} of its seeds"})
-        settings = ({k: v.settings for k, v in one.methods.items()} for one in (earlier, baseline))
-        if earlier.protocols == baseline.protocols and next(settings) == next(settings):
+        was, now = ({k: v.settings for k, v in one.methods.items()} for one in (earlier, baseline))
+        if earlier.protocols == baseline.protocols and was == now:
             baseline.options = earlier.options
     require_writable(out.parent, "baseline's")
     return destination.save(baseline)

@@ -184,9 +184,8 @@ class Graph:
         inputs = {name: need.key for name, need in needs.items()}
         parts = kind, facts, job.seed, inputs, code.hash, code.libraries, self._arithmetic
         variables = sorted(one.variables for one in code.sources.values() if one.variables)
-        key = hashlib.sha256(json.dumps((*parts, variables), sort_keys=True).encode()).hexdigest()[
-            :32
-        ]
+        text = json.dumps((*parts, variables), sort_keys=True)
+        key = hashlib.sha256(text.encode()).hexdigest()[:32]
         return Node(kind, key, title, job, code, needs)
 
 

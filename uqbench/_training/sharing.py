@@ -27,11 +27,9 @@ def save(fitted: FittedMethod, path: Path, include_data: bool) -> None:
     method = fitted.method
     require_consent(method.name, method.keeps_data or fitted._holds_rows, include_data)
     forget_rows(fitted)
-    data, probe = to_bytes(fitted), None
-    require_same_when_loaded(fitted, data)
-    if _has_outside_code(method):
-        on_cpu = fitted if fitted._device().type == "cpu" else _reloaded(fitted, data, "cpu")
-        probe = _probe(on_cpu)
+    probe = require_same_when_loaded(fitted, data := to_bytes(fitted))
+    if fitted._device().type != "cpu" and _has_outside_code(method):  # loading probes on a CPU
+        probe = _probe(_reloaded(fitted, data, "cpu"))
     write_atomically({path: data if probe is None else to_bytes(fitted, probe.tolist())})
 
 
@@ -75,16 +73,17 @@ def require_consent(name: str, keeps_data: bool, include_data: bool) -> None:
         )
 
 
-def require_same_when_loaded(fitted: FittedMethod, data: bytes) -> None:
-    """What a method learns outside its `state_dict` would be lost without a word."""
+def require_same_when_loaded(fitted: FittedMethod, data: bytes) -> Tensor | None:
+    """Refuse a model that saving would change. Return its probe, if it needs and has one."""
     if not _has_outside_code(fitted.method) or (before := _probe(fitted)) is None:
-        return
+        return None
     after = _probe(_reloaded(fitted, data, fitted._device().type))
     if after is None or not _same(after, before):
         raise InputError(
             f"{fitted.method.name} predicts differently once it is saved and loaded; a method "
             "must keep all that it learns in parameters or buffers, and a network in parameters"
         )
+    return before
 
 
 def forget_rows(fitted: FittedMethod) -> None:
@@ -118,9 +117,9 @@ def _has_outside_code(method: UncertaintyMethod) -> bool:
 
 
 def _reloaded(fitted: FittedMethod, data: bytes, device: str) -> FittedMethod:
-    network = fitted.method.problem.network
-    is_own = isinstance(network, ModuleNetwork) and not look_up(network.name)
-    factory = network.factory if isinstance(network, ModuleNetwork) and is_own else None
+    network, factory = fitted.method.problem.network, None
+    if isinstance(network, ModuleNetwork) and not look_up(network.name):
+        factory = network.factory
     with isolated(1, device):
         return from_bytes(data, type(fitted.method), device, factory)
 
