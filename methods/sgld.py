@@ -75,7 +75,7 @@ class SGLD(WeightDistribution):
             # On so few rows the posterior is nearly as wide as the prior: too far to walk.
             return Config(start="prior", chains=100, samples=10, sgd_steps=40_000, step_size=0.002)
         if not problem.images:
-            return Config(steps=1000, chains=4)
+            return Config(steps=1000, chains=16, samples=15)
         steps, walk = (400, 200) if problem.budget == "quick" else (4000, 6000)
         return Config(steps=steps, learning_rate=0.006, sgd_steps=walk, step_size=0.05)
 
