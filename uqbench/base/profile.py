@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Profile:
     """Its out-of-distribution companion."""
     settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict, hash=False)
     """By built-in plug-in, where it departs from its defaults. A method does so on `dataset`."""
+    tuned: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False, repr=False)
+    """The `tuned` table of a file that `uqbench tune` wrote, for built-in methods."""
 
 
 OWN_DATA, OWN_OOD = "own-data", "own-ood"

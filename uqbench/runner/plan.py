@@ -83,7 +83,7 @@ class Planner:
             reading = {"side": BACKBONE_SIDE}
         own = {name: reading | request.settings.get(name, {}) for name in (OWN_DATA, OWN_OOD)}
         self.datasets = Datasets(registry, request.settings | own, request.resources.data)
-        self._tuned = TunedSettings(request, self.datasets)
+        self.tuned = TunedSettings(request, self.datasets, self.profile, registry)
         self.graph = Graph(registry, device)
         self.manifest = Manifest(
             profile=request.profile,
@@ -284,7 +284,7 @@ class Planner:
             plugin = methods[method := request.labels.get(name, name)]
             self.manifest.revisions[method] = plugin.revision
             base = preset(self.profile, plugin.cls) if split.name == self.profile.dataset else {}
-            return plugin.cls, {**base, **self._tuned.of(name, split), **request.given(name)}
+            return plugin.cls, {**base, **self.tuned.of(name, split), **request.given(name)}
 
         def teacher(name: str) -> tuple[Any, Settings]:
             return settings_of(self._teacher_label(name))
@@ -337,7 +337,7 @@ class Planner:
         record = manifest.methods.setdefault(label, MethodRecord(method=name, settings={}))
         if point := self.request.sweep_point(label):
             record.sweep = Sweep(of=point.owner, settings=list(point.settings))
-        tuning = self._tuned.records(label, recipe, instance)
+        tuning = self.tuned.records(label, recipe, instance)
         settings = recorded(recipe) | ({TUNING: tuning} if tuning else {})
         record.settings.setdefault(split.name, settings)
         record.look = look_of(recipe.cls, record)

@@ -89,9 +89,8 @@ class Tuner:
         self._planner, self._count, self.searches = planner, count, list[Search]()
         labels = sorted(set(planner.labels()))
         for splits in self._sets():
-            earlier = planner.request.tuned.get(splits[0].name, {})
             for label in labels:
-                earlier.pop(label, None)
+                planner.tuned.forget(label, splits[0].name)
             for label in labels:
                 self._add(label, splits)
         planner.networks.require_used()
