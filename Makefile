@@ -71,11 +71,10 @@ measure-own-data: $(READY)
 	$(BIN)/python scripts/own_data.py scale --out $(MEASURED)
 
 studies: $(READY)
-	for study in ablation any-network as-printed as-printed-toy chunked pgd-optimiser real-samples toy; do \
+	for study in any-network as-printed as-printed-toy chunked pgd-optimiser real-samples toy; do \
 		$(BIN)/uqbench run --config studies/$$study.toml --out $(STUDIES)/$$study \
 			--overwrite || exit; \
 	done
-	$(BIN)/python scripts/ablation.py $(STUDIES)/ablation
 
 speed: $(READY)
 	$(BIN)/python -m scripts.speed $(ARGS)

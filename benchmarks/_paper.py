@@ -43,7 +43,7 @@ class PaperRun:
 
         Of several, it is the method's own name, or else the first.
         """
-        wanted = {"source": source, "teacher": "fidelity-ensemble", "matching": 0, "outliers": 0}
+        wanted = {"source": source, "teacher": "fidelity-ensemble", "outliers": 0}
         labels = [
             label
             for label, record in self.methods.items()

@@ -44,11 +44,6 @@ CIFAR = Profile(
             **{"discriminator": "projection-deep", "discriminator_learning_rate": 0.003},
             **{"spectral_norm": False, "batch_statistics": False},
         },
-        "adversarial-hypernet-plus": {
-            **{"teacher": "deep-ensemble", "teacher_temperature": 0.85},
-            **{"steps": 2800, "batch_size": 64, "learning_rate": 0.001, "outliers": 0, "jitter": 0},
-            **{"latent": 5, "modes": 4, "rank": 8, "chunk": 256, "embedding": 8},
-        },
         "calibration": _DRAWS,
         "joint": _DRAWS,
         "ood-detection": _DRAWS | {"eval_datasets": ["cifar100", "mnist-32"]},

@@ -10,8 +10,7 @@ from uqbench import Benchmark, BenchmarkConfig, Evaluation, FittedMethod, Profil
 
 TITLES = {
     "discriminator": "discriminator's loss",
-    "generator": "generator's adversarial loss",
-    "matching": "matching loss",
+    "generator": "generator's loss",
     "accuracy": "validation accuracy",
     "rmse": "RMSE (standardised)",
     "disagreement": "disagreement between draws",
@@ -47,7 +46,7 @@ class TrainingCurves(Benchmark):
         for curve, panel in axes.items():
             plotting.lines(panel, data, data.rows[data.rows["curve"] == curve], "step", "value")
             panel.set(title=TITLES.get(curve, curve), ylabel="")
-            if curve in ("matching", "disagreement"):
+            if curve == "disagreement":
                 panel.set_yscale("log")
         plotting.legend(figure, data)
         figure.suptitle(f"Training on {data.dataset} ({data.caption})")

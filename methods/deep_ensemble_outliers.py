@@ -1,22 +1,27 @@
-"""A deep ensemble that also trains on the synthetic inputs of `adversarial-hypernet-plus`.
+"""A deep ensemble that also trains on jittered images and synthetic outliers.
 
 Member m learns to call every outlier class m (modulo the classes). Each member is then confident
 on outliers, but no two agree: both the mixture's entropy and its mutual information are high.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field, NonNegativeFloat
 
 from uqbench import Problem, Rows, Unsupported
 
 from . import deep_ensemble
-from ._shared.synthetic import SyntheticConfig, jittered, outlying_images
+from ._shared.synthetic import jittered, outlying_images
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(deep_ensemble.Config, SyntheticConfig):
-    pass
+class Config(deep_ensemble.Config):
+    outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of each batch that becomes synthetic outliers."""
+    jitter: NonNegativeFloat = 0.0
+    """Images move by up to this share of their side, and turn and zoom to match."""
 
 
 class OutlierEnsemble(deep_ensemble.DeepEnsemble):

@@ -100,15 +100,6 @@ def as_printed() -> str:
     return selection(contents, headings, ["mnist"]).markdown()
 
 
-def gap_recovered() -> str:
-    rows = read("cifar")[1]["metrics"].query("benchmark == 'calibration' and condition == ''")
-    by_seed = rows.query("metric == 'nll'").pivot(index="seed", columns="method", values="value")
-    shared = by_seed[["map", "adversarial-hypernet-plus", "deep-ensemble"]].dropna()
-    single, plus, ensemble = shared.mean()
-    share = (single - plus) / (single - ensemble)
-    return f"Plus recovers {share:.0%} of the gap in NLL between MAP and the ensemble.\n"
-
-
 def paper_figures() -> str:
     """The time of each of the paper's figures, from each method's fastest published seed."""
     costs = read("paper")[1]["costs"]

@@ -8,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,6 @@ from uqbench import LayeredNetwork, Problem
 from uqbench.base.profile import preset
 from uqbench.base.settings import as_json, override
 from uqbench.gating.stored import read_baseline
-from uqbench.model.fitted import build
 from uqbench.plugins.registry import Registry
 from uqbench.results.folder import Folder
 from uqbench.runner.estimate import COSTS
@@ -76,9 +74,7 @@ def on_mnist(registry, profile, name, given):
     return override(cls.defaults(MNIST), {**preset(registry.profile(profile), cls), **given}, name)
 
 
-@pytest.mark.parametrize(
-    "study", ["ablation", "as-printed", "chunked", "projection", "real-samples"]
-)
+@pytest.mark.parametrize("study", ["as-printed", "chunked", "projection", "real-samples"])
 def test_a_study_on_mnist_still_asks_for_its_published_settings(study):
     request, registry = Request.of({"config": ROOT / f"studies/{study}.toml"}), Registry()
     recorded = Folder(ROOT / "results/published/studies" / study).manifest.methods
@@ -160,16 +156,6 @@ def test_the_gates_page(blocks, cli, unrendered):
 def test_the_config_file(blocks, cli):
     Path("run.toml").write_text(*blocks("running.md", "toml"))
     assert "heavy-dropout" in cli("run", "--config=run.toml", "--dry-run").out
-
-
-def test_the_ablation_passes_through_both_recipes():
-    request, methods = Request.of({"config": ROOT / "studies/ablation.toml"}), Registry().methods
-    recorded = Folder(ROOT / "results/published/studies/ablation").manifest.methods
-    milestones = {"06-no-instance-noise": HYPERNET, "14-sharper-teacher": f"{HYPERNET}-plus"}
-    for label, name in milestones.items():
-        config = build(methods[HYPERNET].cls, MNIST, request.settings[label]).config
-        assert config == replace(methods[name].cls.defaults(MNIST), steps=config.steps)
-        assert as_json(config).items() <= recorded[label].settings["mnist"].items()
 
 
 @documented("own-data.md")

@@ -34,7 +34,7 @@ from uqbench.plugins.networks import find_network
 from uqbench.plugins.registry import Registry
 from uqbench.results.manifest import Outcome
 from uqbench.results.merge import Run
-from uqbench.results.stored_methods import added_settings, current_name
+from uqbench.results.stored_methods import model_settings, opening_method
 from uqbench.results.tables import typed
 from uqbench.runner.datasets import check_task, log_notes
 from uqbench.runner.machine import available_devices, choose_device
@@ -213,7 +213,7 @@ def load(
     """
     data = read_bytes(Path(path))
     header = read_header(data, str(path))
-    name = header.method if method else current_name(header.method, header.settings)
+    name = header.method if method else opening_method(header.method, header.settings)
     if not method and name not in (known := Registry(map(Path, plugins)).methods):
         raise InputError(
             f"{path} holds the method {name!r}; load its file with --plugin or plugins="
@@ -222,7 +222,7 @@ def load(
     if cls.name != name:
         raise InputError(f"{path} holds the method {name!r}, not {cls.name!r}")
     if is_built_in(cls):
-        header.settings = added_settings(name) | header.settings
+        header.settings = model_settings(name, header.settings)
     factory = None if network is None else _choice(network).factory
     device = choose_device(device, available_devices())
     model = open_model(data, header, cls, device, factory, str(path))

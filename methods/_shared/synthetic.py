@@ -1,23 +1,10 @@
 """Inputs beyond the training set, made from training inputs and noise alone."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional
-
-from uqbench import TrainingConfig
-
-
-@dataclass(frozen=True, kw_only=True)
-class SyntheticConfig(TrainingConfig):
-    outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of each batch that becomes synthetic outliers."""
-    jitter: NonNegativeFloat = 0.0
-    """Images move by up to this share of their side, and turn and zoom to match."""
 
 
 def jittered(images: Tensor, amount: float) -> Tensor:

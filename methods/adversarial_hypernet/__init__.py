@@ -5,6 +5,5 @@
 """
 
 from .method import AdversarialHypernet
-from .plus import AdversarialHypernetPlus
 
-__all__ = ["AdversarialHypernet", "AdversarialHypernetPlus"]
+__all__ = ["AdversarialHypernet"]

@@ -60,14 +60,15 @@ class Game:
             # 8, 9 and 14: sample generated and real outputs.
             with torch.set_grad_enabled(trains_g):
                 weights = self.generator(z.flatten(0, 1)).unflatten(0, z.shape[:2])
-                outputs = outputs_of(self.network, weights, x)
-                fake = self.emit(outputs)
-            real = self.real_samples(Rows(x, batch.y), z)
+                fake = self.emit(outputs_of(self.network, weights, x))
+            real = self.real_samples(Rows(x, batch.y))
 
             if trains_d:  # 10, 11: update the discriminator.
-                self.descend(d_optimizer, self.discriminator_loss(x, real, fake.detach(), losses))
+                losses["discriminator"] = self.discriminator_loss(x, real, fake.detach())
+                self.descend(d_optimizer, losses["discriminator"])
             if trains_g:  # 15, 16: update the generator.
-                self.descend(g_optimizer, self.generator_loss(x, real, fake, outputs, losses))
+                losses["generator"] = self.generator_loss(x, fake)
+                self.descend(g_optimizer, losses["generator"])
                 watch.record(step + 1, losses)
 
     def inputs(self, batch: Rows) -> Tensor:
@@ -82,31 +83,23 @@ class Game:
         noise = self.config.instance_noise
         return self.discriminator.score(features, y + noise * torch.randn_like(y) if noise else y)
 
-    def discriminator_loss(
-        self, x: Tensor, real: Tensor, fake: Tensor, record: dict[str, Tensor]
-    ) -> Tensor | None:
+    def discriminator_loss(self, x: Tensor, real: Tensor, fake: Tensor) -> Tensor:
         self.discriminator.requires_grad_(True)
         self.features = self.discriminator.encode(x)
         on_real, on_fake = self.judge(self.features, torch.cat([real, fake])).chunk(2)
-        record["discriminator"] = ((on_real - 1).square() + on_fake.square()).mean() / 2
-        return record["discriminator"]
+        return ((on_real - 1).square() + on_fake.square()).mean() / 2
 
-    def generator_loss(
-        self, x: Tensor, real: Tensor, fake: Tensor, outputs: Tensor, record: dict[str, Tensor]
-    ) -> Tensor:
+    def generator_loss(self, x: Tensor, fake: Tensor) -> Tensor:
         self.discriminator.requires_grad_(False)
         reuses = self.config.reuse == "features"
         features = self.features.detach() if reuses else self.discriminator.encode(x)
-        record["generator"] = (self.judge(features, fake) - 1).square().mean() / 2
-        return record["generator"]
+        return (self.judge(features, fake) - 1).square().mean() / 2
 
     def adam(self, player: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
         betas = (self.config.beta1, self.config.beta2)
         return torch.optim.Adam(player.parameters(), learning_rate, betas, fused=True)
 
-    def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor | None) -> None:
-        if loss is None:
-            return
+    def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
         if loss.is_cpu and not loss.isfinite():  # on a device, `Watch` looks now and then
             raise FloatingPointError(f"the adversarial game diverged: a loss is {loss.item()}")
         optimizer.zero_grad()

@@ -143,8 +143,6 @@ class AdversarialHypernet(UncertaintyMethod):
 
     @classmethod
     def label_note(cls, settings: Mapping[str, object]) -> str:
-        if settings.get("adversarial") == 0:
-            return "no discriminator"
         return _NOT_THE_PAPERS.get(str(settings.get("discriminator")), "")
 
     def candidates(self) -> Sequence[Mapping[str, object]]:

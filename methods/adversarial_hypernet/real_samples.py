@@ -28,20 +28,18 @@ class RealSamples:
             self.members = self.teacher(data.train.x[:1]).draws
 
     @torch.no_grad()
-    def __call__(self, rows: Rows, z: Tensor) -> Tensor:
-        """A real y [draws, n, outputs] for each generated one; `z` is [draws, n or 1, latent]."""
-        if self.config.source == "teacher":
-            return self.from_teacher(self._ask_teacher(rows.x, self.members_for(z, len(rows))))
-        return self.from_labels(rows.y.expand(len(z), *rows.y.shape))
+    def __call__(self, rows: Rows) -> Tensor:
+        """A real y [draws, n, outputs] for each generated one."""
+        draws = self.config.draws
+        if self.config.source == "teacher":  # each example meets one of its draws at random
+            members = torch.randint(self.members, [draws, len(rows)])
+            return self.from_teacher(self._ask_teacher(rows.x, members))
+        return self.from_labels(rows.y.expand(draws, *rows.y.shape))
 
     def from_labels(self, y: Tensor) -> Tensor:
         if self.classifies:
             return noisy_one_hot(y, self.problem.network.outputs, self.config.target_noise)
         return y + self.config.target_noise * torch.randn_like(y)
-
-    def members_for(self, z: Tensor, rows: int) -> Tensor:
-        """Which of the teacher's draws answers each example, [draws, n]."""
-        return torch.randint(self.members, [len(z), rows])
 
     def from_teacher(self, prediction: Prediction) -> Tensor:
         if isinstance(prediction, Classification):

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from uqbench import TrainingConfig
+
 from .._shared.limits import Draws
-from .._shared.synthetic import SyntheticConfig
 from .discriminators import Design
 
 
 @dataclass(frozen=True, kw_only=True)
-class Extensions(SyntheticConfig):
+class Extensions(TrainingConfig):
     """The settings of `extensions/`. At these defaults, the method is the paper's."""
 
     rank: PositiveInt | None = None
@@ -24,14 +25,10 @@ class Extensions(SyntheticConfig):
     output: Literal["deterministic", "gaussian", "gumbel"] = "deterministic"
     """Whether the main network's output is the generated y, or the distribution that y is from."""
     gumbel_temperature: PositiveFloat = 1.0
-    teacher_temperature: PositiveFloat = 1.0
-    """Divides the logits of each of the teacher's draws; below 1 it makes them more confident."""
+    outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of each batch that becomes synthetic outliers, which the teacher labels."""
     warm_start: bool = False
     """Start the generated weights of each mode around one of the teacher's draws."""
-    adversarial: NonNegativeFloat = 1.0
-    """The weight of G's adversarial loss; at 0 there is no discriminator."""
-    matching: NonNegativeFloat = 0.0
-    """The weight of the distance between generated and real samples that are paired."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +72,6 @@ class Config(Extensions):
     """What G's step takes from D's last: its x and z, or also D's features of x."""
 
     def __post_init__(self) -> None:
-        if not self.adversarial and not self.matching:
-            raise ValueError("adversarial and matching cannot both be 0")
         if self.source != "teacher" and (self.outliers or self.warm_start):
             raise ValueError("outliers and warm_start need source=teacher")
         if self.fidelity is not None and self.teacher != "fidelity-ensemble":

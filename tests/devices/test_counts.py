@@ -55,7 +55,14 @@ def second_step(counts, *arguments, **settings):
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_training_step_never_waits(name, device, counts):
     settings = {"batch_size": 24} if "outliers" in name else {}  # enough rows for an outlier
-    second_step(counts, name, toy() if name == "hmc" else images(), device, **settings)
+    settings |= {"teacher": "sgld"} if "plus" in name else {}
+    second_step(
+        counts,
+        name,
+        toy() if name in ("hmc", "adversarial-hypernet-plus") else images(),
+        device,
+        **settings,
+    )
     assert dict(counts) == {"kernels": pytest.approx(KERNELS[name], rel=0.1)}
 
 

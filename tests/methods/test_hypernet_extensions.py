@@ -1,4 +1,4 @@
-"""What the paper leaves as future work, and the recipe of `adversarial-hypernet-plus`."""
+"""What the paper leaves as future work."""
 
 import pandas as pd
 import pytest
@@ -12,10 +12,8 @@ from uqbench.methods._shared import synthetic
 from uqbench.methods.adversarial_hypernet.extensions.generators import start_around
 from uqbench.methods.adversarial_hypernet.extensions.real_samples import ExtendedSamples
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
-from uqbench.methods.adversarial_hypernet.plus import AdversarialHypernetPlus
 from uqbench.methods.adversarial_hypernet.settings import Config
 from uqbench.methods.deep_ensemble_outliers import OutlierEnsemble
-from uqbench.methods.hmc import HMC
 from uqbench.methods.mc_dropout import MCDropout
 from uqbench.model.fitted import build
 
@@ -60,8 +58,14 @@ def test_a_chunked_generator_is_smaller_than_its_network_and_learns():
 
 def test_chunked_modes_start_at_their_teachers_draws_and_store_them():
     problem = Problem("classification", LayeredNetwork("mlp-20", (2,), 2), 200)
-    settings = {"chunk": 16, "init_scale": 1e-6}
-    method, loaded = (build(AdversarialHypernetPlus, problem, settings) for _ in range(2))
+    settings = {
+        "chunk": 16,
+        "init_scale": 1e-6,
+        "modes": 3,
+        "source": "teacher",
+        "warm_start": True,
+    }
+    method, loaded = (build(AdversarialHypernet, problem, settings) for _ in range(2))
     members = torch.randn(5, problem.network.size)
     start_around(method.generator, members)
     loaded.load_state_dict(method.state_dict())
@@ -70,32 +74,15 @@ def test_chunked_modes_start_at_their_teachers_draws_and_store_them():
     assert set(nearest.tolist()) == {0, 1, 2}
 
 
-def test_plus_stores_no_more_than_ten_networks():
-    problem = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000)
-    assert stored(build(AdversarialHypernetPlus, problem, {})) <= 10 * problem.network.size
-
-
-def test_plus_matches_its_teacher_beyond_the_data():
-    x = torch.linspace(-1, 1, 20)[:, None]
-    rows = Rows(x, x + 0.3 * torch.randn_like(x))
-    problem = Problem("regression", LayeredNetwork("linear", (1,), 1), 20, "quick", 0.3)
-    teacher = build(HMC, problem, {"steps": 60, "leapfrogs": 8})
-    teacher.fit(TrainingData(rows, Rows()))
-    pupil = build(AdversarialHypernetPlus, problem, {"steps": 400, "draws": 64})
-    pupil.fit(TrainingData(rows, Rows(), teacher))
-    taught, learned = (own.sample(2000)(torch.tensor([[0.0], [1.9]])) for own in (teacher, pupil))
-    assert learned.mean[:, 0].tolist() == approx(taught.mean[:, 0].tolist(), abs=0.04)
-    assert learned.spread_std[:, 0].tolist() == approx(taught.spread_std[:, 0].tolist(), rel=0.2)
-    assert learned.noise_std.item() == approx(0.3)
-
-
 @pytest.mark.parametrize("cls", [MCDropout, OutlierEnsemble])
-def test_with_matching_z_names_the_teachers_draw(cls):
+def test_each_real_sample_is_one_of_the_teachers_draws(cls):
     problem, rows = problem_and_rows("classification")
-    config = Config(source="teacher", matching=1, teacher_draws=3)
+    config = Config(source="teacher", draws=30, teacher_draws=3)
     samples = ExtendedSamples(problem, config, TrainingData(rows, Rows(), build(cls, problem, {})))
-    expected = samples.teacher(rows.x).logits.softmax(-1)[[2, 0]]
-    torch.testing.assert_close(samples(rows, torch.eye(8)[[2, 0], None]), expected)
+    taught = samples.teacher(rows.x).logits.softmax(-1)
+    distances, nearest = (samples(rows)[:, None] - taught).abs().amax(-1).min(1)
+    assert distances.max() < 1e-5
+    assert len(nearest.unique()) == len(taught)
 
 
 def test_members_learn_to_disagree_on_outliers():
@@ -120,7 +107,7 @@ def test_synthetic_images_stay_images(shape):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"adversarial": 0}, {"outliers": 0.1}, {"source": "teacher", "teacher": "map", "fidelity": 1}],
+    [{"outliers": 0.1}, {"source": "teacher", "teacher": "map", "fidelity": 1}],
 )
 def test_contradictory_settings_are_refused(settings):
     with pytest.raises(InputError, match=[*settings][-1]):

@@ -90,6 +90,18 @@ def test_a_model_of_the_retired_paper_discriminator_predicts_as_it_did():
     assert model.predict([[0.5, -1]], 50).mean[0].tolist() == pytest.approx(stored["mean"], 1e-4)
 
 
+@pytest.mark.parametrize("name", ["modes", "chunks", "regression"])
+def test_a_model_of_the_first_hypernetwork_plus_predicts_as_it_did(name):
+    stored = json.loads((FORMATS / "model-v2-plus.json").read_text())[name]
+    uqbench.load(FORMATS / f"model-v2-plus-{name}.safetensors").save("again")
+    for path in (FORMATS / f"model-v2-plus-{name}.safetensors", "again"):
+        model = uqbench.load(path)
+        torch.manual_seed(0)
+        prediction = model.predict([[0.5, -1]], 50)
+        assert prediction.mean[0].tolist() == pytest.approx(stored["mean"], 1e-4)
+        assert prediction.entropy.item() == pytest.approx(stored["entropy"], 1e-4)
+
+
 def test_its_results_keep_their_label_and_are_not_compared_with_themselves(cli, unrendered):
     stored = FORMATS / "results-v2-paper-discriminator"
     assert cli("merge", stored, "--out=out").status == 0

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import torch
 from support import ROOT, houses
@@ -15,8 +14,8 @@ from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 
 METHODS = (
-    "adversarial-hypernet adversarial-hypernet-plus bbb bbh deep-ensemble ivon knn laplace "
-    "mahalanobis map mc-dropout mnf sngp swag"
+    "adversarial-hypernet bbb bbh deep-ensemble ivon knn laplace mahalanobis map mc-dropout mnf "
+    "sngp swag"
 )
 
 
@@ -55,23 +54,8 @@ def test_the_profile_gives_every_network_the_same_budget():
     for record in manifest.methods.values():
         settings = record.settings["cifar10"]
         settings = settings.get("requires map", {"settings": settings})["settings"]
-        if record.method != "adversarial-hypernet-plus":
-            assert (settings["steps"] + settings.get("sgd_steps", 0)) * settings[
-                "batch_size"
-            ] == 5600 * 64
-
-
-def test_plus_stores_less_than_its_teacher():
-    from uqbench.model.fitted import build
-    from uqbench.model.recipe import make_problem
-
-    task = cifar.CIFAR10(cifar.Config()).load(Path(), 0)
-    registry, sizes = Registry(), []
-    for name in ("adversarial-hypernet-plus", "deep-ensemble"):
-        settings = registry.profile("cifar").settings[name]
-        method = build(registry.methods[name].cls, make_problem(task, None, "full"), settings)
-        sizes.append(sum(tensor.numel() for tensor in method.state_dict().values()))
-    assert sizes[0] < sizes[1]
+        steps = settings["steps"] + settings.get("sgd_steps", 0)
+        assert steps * settings["batch_size"] == 5600 * 64
 
 
 def test_the_users_settings_win_and_other_data_keep_the_defaults():
@@ -111,13 +95,15 @@ def test_a_run_on_validation_rows_says_so_and_refuses_the_votes_on_test_images(c
 
 
 def test_the_estimate_counts_a_shared_teacher_once(cli):
-    costs = pd.read_csv(ROOT / "results/published/studies/cifar-plus/costs.csv", index_col="method")
-    teacher, pupils = costs.loc["deep-ensemble", "training_seconds"], len(costs) - 2
-    spent = costs[["training_seconds", "prediction_seconds"]].to_numpy().sum() - pupils * teacher
-    out = cli("run", f"--config={ROOT}/studies/cifar-plus.toml", "--dry-run", "--jobs=1").out
-    hours = float(re.search(r"about ([\d.]+) hours", out)[1])
-    assert hours == pytest.approx(spent / 3600, rel=0.25)
-    assert "no published time" not in out
+    def minutes(methods):
+        run = ["run", "--profile=cifar", "--benchmarks=calibration", "--dry-run", "--jobs=1"]
+        out = cli(*run, f"--methods={methods}").out
+        assert "no published time" not in out
+        return float(re.search(r"about ([\d.]+) min", out)[1])
+
+    base, each = minutes("map"), [minutes(name) for name in ("knn", "mahalanobis")]
+    assert base > 2
+    assert minutes("knn,mahalanobis") == pytest.approx(sum(each) - base, abs=1.5)
 
 
 def test_padded_digits_are_the_digits_in_the_middle_of_three_channels():
@@ -127,7 +113,7 @@ def test_padded_digits_are_the_digits_in_the_middle_of_three_channels():
     assert padded.sum() == 3 * digits.sum()
 
 
-@pytest.mark.parametrize("study", ["baselines", "game", "plus"])
+@pytest.mark.parametrize("study", ["baselines", "game"])
 def test_the_studies_choose_on_validation_rows(study):
     manifest = planned(config=ROOT / f"studies/cifar-{study}.toml")
     assert manifest.datasets["cifar10"]["settings"] == {"score_on": "validation"}

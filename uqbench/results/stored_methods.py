@@ -12,22 +12,37 @@ _FILE = resources.files(import_module(".methods", "uqbench")) / "history.toml"
 _HISTORY = tomllib.loads(_FILE.read_text(encoding="utf-8"))
 
 
-def current_name(method: str, settings: Mapping[str, Any]) -> str:
-    retired = _HISTORY["retired"].get(method)
-    return str(retired["successor"]) if retired and retired["setting"] in settings else method
+def opening_method(method: str, settings: Mapping[str, Any]) -> str:
+    """The one that opens a saved model."""
+    return _successor(method, settings, _HISTORY["retired"] | _HISTORY["rewritten"])
 
 
-def added_settings(method: str) -> dict[str, Any]:
-    """Those that earlier releases lacked, with the values that compute what they did."""
-    return dict(_HISTORY["added"].get(method, {}))
+def model_settings(method: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A saved model's, with those added since and less the removed ones, which only trained it."""
+    removed = _HISTORY["removed"].get(method, {})
+    every = {**_HISTORY["added"].get(method, {}), **settings}
+    return {name: value for name, value in every.items() if name not in removed}
+
+
+def _drop_removed(method: str, settings: dict[str, Any]) -> None:
+    """A removed setting stays only where it made a difference."""
+    for name, inert in _HISTORY["removed"].get(method, {}).items():
+        if settings.get(name) == inert:
+            del settings[name]
+
+
+def _successor(method: str, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> str:
+    change = changes.get(method)
+    return str(change["successor"]) if change and change["setting"] in settings else method
 
 
 def upgrade_record(record: MethodRecord) -> None:
     """Results keep their label, so they are never pooled with those of the method's own name."""
     for settings in record.settings.values():
-        record.method = current_name(record.method, settings)
+        record.method = _successor(record.method, settings, _HISTORY["retired"])
         for method, own in with_teachers(record.method, settings):
-            own.update(added_settings(method) | own)
+            own.update(_HISTORY["added"].get(method, {}) | own)
+            _drop_removed(method, own)
 
 
 def upgrade_manifest(manifest: Manifest) -> None:

@@ -1,4 +1,4 @@
-"""Real samples for the extended game: on synthetic inputs, as classes, or paired with a draw."""
+"""Real samples for the extended game: on synthetic inputs, or drawn from a distribution."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from uqbench import Classification, Prediction, Problem, TrainingData
 
-from ..._shared.synthetic import jittered, outlying_features, outlying_images
+from ..._shared.synthetic import outlying_features, outlying_images
 from ..real_samples import RealSamples
 from ..settings import Config
 
@@ -17,13 +17,12 @@ class ExtendedSamples(RealSamples):
         self.extent = data.train.x.amin(0), data.train.x.amax(0)
 
     def inputs(self, x: Tensor) -> Tensor:
-        """`outliers` and `jitter`: a batch's inputs, with synthetic ones among them."""
+        """`outliers`: a batch's inputs, with synthetic ones among them."""
         images, count = self.problem.images, int(self.config.outliers * len(x))
-        real = jittered(x[count:], self.config.jitter) if images else x[count:]
         if count == 0:
-            return real
+            return x
         made = outlying_images(x[:count]) if images else outlying_features(count, *self.extent)
-        return torch.cat([made, real])
+        return torch.cat([made, x[count:]])
 
     def from_labels(self, y: Tensor) -> Tensor:
         """`output=gumbel`: a generated class is compared with the label itself."""
@@ -31,21 +30,11 @@ class ExtendedSamples(RealSamples):
             return functional.one_hot(y, self.problem.network.outputs).float()
         return super().from_labels(y)
 
-    def members_for(self, z: Tensor, rows: int) -> Tensor:
-        """`matching`: each generated draw is paired with one of the teacher's."""
-        if not self.config.matching:
-            return super().members_for(z, rows)
-        if self.classifies:  # the largest element of z names it
-            return z[..., : self.members].argmax(-1)
-        return torch.randint(self.members, z.shape[:2])
-
     def from_teacher(self, prediction: Prediction) -> Tensor:
-        """`teacher_temperature` and `output`: y may be drawn from the teacher's distribution."""
+        """`output`: y is drawn from the teacher's distribution."""
         if isinstance(prediction, Classification):
-            logits = prediction.logits / self.config.teacher_temperature
             if self.config.output == "gumbel":
-                return functional.gumbel_softmax(logits, hard=True)
-            return logits.softmax(-1)
-        if self.config.output == "gaussian" and prediction.noise_std is not None:
+                return functional.gumbel_softmax(prediction.logits, hard=True)
+        elif self.config.output == "gaussian" and prediction.noise_std is not None:
             return prediction.means + prediction.noise_std * torch.randn_like(prediction.means)
-        return prediction.means
+        return super().from_teacher(prediction)
