@@ -1,8 +1,8 @@
 """Convergence diagnostics of Markov chains (Vehtari et al., 2021), for values [chains, draws]."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import signal, special, stats
 
 _Array = NDArray[np.float64]
 
@@ -19,7 +19,7 @@ def effective_sample_size(values: _Array) -> float:
     halves = _normal_halves(values)
     (total, within), length = _variances(halves), halves.shape[1]
     centred = halves - halves.mean(1, keepdims=True)
-    lagged = signal.fftconvolve(centred, centred[:, ::-1], axes=1)[:, length - 1 :]
+    lagged = scipy.signal.fftconvolve(centred, centred[:, ::-1], axes=1)[:, length - 1 :]
     correlations = 1 - (within - lagged.mean(0) / (length - 1)) / total
     pairs = correlations[: length // 2 * 2].reshape(-1, 2).sum(1)
     time = 2 * np.minimum.accumulate(pairs).clip(min=0).sum() - 1
@@ -30,8 +30,8 @@ def _normal_halves(values: _Array) -> _Array:
     """Each chain cut in two, with every value replaced by the normal quantile of its rank."""
     length = values.shape[1] // 2
     halves = np.concatenate([values[:, :length], values[:, -length:]])
-    ranks = stats.rankdata(halves).reshape(halves.shape)
-    return np.asarray(special.ndtri((ranks - 3 / 8) / (halves.size + 1 / 4)))
+    ranks = scipy.stats.rankdata(halves).reshape(halves.shape)
+    return np.asarray(scipy.special.ndtri((ranks - 3 / 8) / (halves.size + 1 / 4)))
 
 
 def _variances(chains: _Array) -> tuple[float, float]:

@@ -1,11 +1,12 @@
 """What the image benchmarks share."""
 
 import numpy as np
+import scipy
 import torch
-from scipy import ndimage
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from uqbench import FittedMethod, InputError, Probabilities, Resampling, Task, metrics
+from uqbench import FittedMethod, InputError, Probabilities, Resampling, Task, metrics, plotting
 
 SHIFT_AXES = {
     "accuracy": "accuracy",
@@ -17,7 +18,7 @@ SHIFT_AXES = {
 
 def rotate(images: Tensor, angle: float) -> Tensor:
     """Turn counter-clockwise: cubic splines, zero fill and no clipping, as in the reference."""
-    rotated = ndimage.rotate(images.cpu().numpy(), angle, axes=(-1, -2), reshape=False)
+    rotated = scipy.ndimage.rotate(images.cpu().numpy(), angle, axes=(-1, -2), reshape=False)
     return torch.tensor(rotated, device=images.device)
 
 
@@ -48,3 +49,14 @@ def accuracy_resampling(result: Probabilities, labels: Tensor) -> Resampling:
 def attack_draws(model: FittedMethod, draws: int) -> int:
     """An attack gains nothing from further copies of a method's only draw."""
     return draws if model.method.stochastic else 1
+
+
+def plot_shift(data: plotting.PlotData, x: str, label: str) -> Figure:
+    """Each of `SHIFT_AXES` against the column `x` of `data.rows`."""
+    figure, groups = plotting.grid(data := data.distinct(), 2, 2)
+    for group, panels in groups:
+        for panel, (metric, name) in zip(panels, SHIFT_AXES.items(), strict=True):
+            plotting.lines(panel, group, group.rows, x, metric)
+            panel.set(xlabel=label, ylabel=name, xmargin=0)
+    plotting.legend(figure, data)
+    return figure

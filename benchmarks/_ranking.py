@@ -1,10 +1,10 @@
 """The panel that sets every method's OOD scores side by side."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike, NDArray
@@ -14,35 +14,25 @@ from uqbench import plotting
 from ._detection import in_order
 
 
+def ranking_height(data: plotting.PlotData) -> float:
+    """In inches, so that each method's scores have room above each other."""
+    return len(data.colors) * min(0.12 + 0.08 * data.metrics["condition"].nunique(), 0.45)
+
+
 def plot_ranking(panel: Axes, data: plotting.PlotData, metrics: pd.DataFrame) -> list[Line2D]:
     """Draw the AUROCs among `metrics`, and return the marks for a legend."""
     scores, marks = metrics[metrics["metric"] == "auroc"], []
-    for score, marker in zip(
-        in_order(scores["condition"].str.removeprefix("score=")), cycle("ox*^sPvDd")
-    ):
-        sns.pointplot(
-            scores[scores["condition"] == f"score={score}"],
-            x="value",
-            y="method",
-            hue="method",
-            order=list(data.colors),
-            palette=data.colors,
-            errorbar=("pi", 100),
-            marker=marker,
-            linestyle="none",
-            legend=False,
-            ax=panel,
-        )
-        marks.append(
-            Line2D([], [], c="k", ls="", marker=marker, label=f"by {score.replace('_', ' ')}")
-        )
-    panel.set(xlabel="AUROC", ylabel="")
+    names = in_order(scores["condition"].str.removeprefix("score="))
+    own = {name: scores[scores["condition"] == f"score={name}"] for name in names}
+    shifts = np.linspace(-0.4, 0.4, len(names) + 2)[1:-1]
+    for name, shift, marker in zip(names, shifts, cycle("os^vD*PXd"), strict=False):
+        face: dict[str, Any] = {"mfc": "white" if marks else None}
+        plotting.dots(panel, data, own[name], "value", shift, marker=marker, ms=4, **face)
+        label = f"by {name.replace('_', ' ')}"
+        marks.append(Line2D([], [], c="k", ls="", marker=marker, label=label, **face))
+    panel.set_xlabel("AUROC")
     if scores["value"].max() > 0.95 and scores["value"].min() < 0.9:
         _stretch_near_one(panel, scores["value"].min(), scores["value"].max())
-    shown = [(data.title if len(data.colors) <= 9 else data.name)(m) for m in data.colors]
-    panel.set_yticks(range(len(shown)), shown)
-    for label, method in zip(panel.get_yticklabels(), data.colors, strict=True):
-        label.set_fontweight("bold" if method in data.highlighted else "normal")
     return marks
 
 

@@ -180,7 +180,7 @@ class ActiveLearning(SequentialBenchmark):
             panel.yaxis.set_major_formatter(PercentFormatter(1, 0))
         shown = {_NAMES[n]: ls for n, ls in styles.items() if n in set(data.rows["acquisition"])}
         plotting.legend(figure, replace(data, colors={}), shown)
-        figure.suptitle(f"Active learning on {data.dataset} ({data.caption})")
+        figure.suptitle(f"Active learning on {data.dataset_name} ({data.caption})")
         return figure
 
 

@@ -10,9 +10,9 @@ from types import MappingProxyType
 from typing import Annotated
 
 import pandas as pd
+import scipy
 from matplotlib.figure import Figure
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy import optimize
 from torch import Tensor
 
 from uqbench import (
@@ -95,7 +95,7 @@ class AttackSize(Benchmark):
             panel.set(title=f"{attack}: {meaning}", xlabel="mean absolute change of a pixel")
             panel.set(ylabel="accuracy", ylim=(0, 1.02))
         plotting.legend(figure, data)
-        figure.suptitle(f"FGSM at equal true size on {data.dataset} ({data.caption})")
+        figure.suptitle(f"FGSM at equal true size on {data.dataset_name} ({data.caption})")
         return figure
 
 
@@ -113,4 +113,4 @@ def epsilon_for(size: float, x: Tensor, towards: attacks.Directions, attack: str
     def excess(epsilon: float) -> float:
         return true_size(x, towards, epsilon, attack) - size
 
-    return float(optimize.brentq(excess, 0, _LARGEST_EPSILON, xtol=1e-6))
+    return float(scipy.optimize.brentq(excess, 0, _LARGEST_EPSILON, xtol=1e-6))

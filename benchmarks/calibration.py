@@ -8,10 +8,10 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import scipy
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from pydantic import Field
-from scipy import stats
 from torch import Tensor
 
 from uqbench import (
@@ -147,8 +147,8 @@ class Calibration(PredictionBenchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Points on the diagonal mean that confidence can be taken at face value; above it, a
-        method is underconfident."""
-        figure, axes = plotting.panels(data)
+        method is underconfident. Bins with few rows are pooled with their neighbours."""
+        figure, axes = plotting.panels(data := data.distinct())
         plain = data.metrics[data.metrics["condition"] == ""]
         means = plain.groupby(["method", "metric"])["value"].mean()
         for method, panel in axes.items():
@@ -156,9 +156,9 @@ class Calibration(PredictionBenchmark):
             # Seeds are averaged, not added: they share one test set.
             totals = rows[["confidence", "accuracy"]].mul(rows["count"], axis=0)
             bins = totals.assign(count=rows["count"]).groupby(rows["bin"]).sum()
-            bins /= rows["seed"].nunique()
+            bins = pooled(bins / rows["seed"].nunique())
             right, wrong = bins["accuracy"], (bins["count"] - bins["accuracy"]).clip(lower=0)
-            low, high = stats.beta.ppf([[0.025], [0.975]], right + 0.5, wrong + 0.5)
+            low, high = scipy.stats.beta.ppf([[0.025], [0.975]], right + 0.5, wrong + 0.5)
             x = bins["confidence"] / bins["count"]
             panel.plot([0, 1], [0, 1], "k--", lw=0.9)
             panel.vlines(x, low, high, color=color, alpha=0.35, lw=2)
@@ -174,7 +174,7 @@ class Calibration(PredictionBenchmark):
                 panel.text(0.97, 0.03, chance, look, ha="right")
         seeds = f"over {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
-            f"Reliability on {data.dataset}, with 95% binomial intervals ({seeds})\n"
+            f"Reliability on {data.dataset_name}, with 95% binomial intervals ({seeds})\n"
             "Above the diagonal a method is underconfident"
         )
         return figure
@@ -185,21 +185,32 @@ class Calibration(PredictionBenchmark):
         The axis is logarithmic, since the methods differ most where they rarely err."""
         if (risk := data.tables.get("risk")) is None or risk.empty:
             return None
+        data = data.distinct(risk)
         means = risk.groupby(["method", "coverage"], as_index=False)["risk"].mean()
         # From a few errors on; below that the curve is noise, and no errors has no logarithm.
         rows = data.rows.groupby(["method", "seed"])["count"].sum().min()
         floor = min(2 / rows, max(means["risk"].max(), 1 / rows) / 10)
         onsets = means[means["risk"] >= floor].groupby("method")["coverage"].min()
         start = float(np.clip(onsets.median() - 0.1, 0, 0.9)) if len(onsets) else 0.0
-        figure = Figure(figsize=(8.5, 4.8))
-        panel, shown = figure.subplots(), risk[risk["coverage"] >= start]
-        plotting.lines(panel, data, shown, "coverage", "risk")
-        bottom = max(floor, means["risk"].min() / 1.3)
-        panel.set_ylim(bottom, 1.3 * max(means["risk"].max(), 2 * floor))
-        panel.set(xlabel="share answered", ylabel="error rate", yscale="log", xlim=(start, 1))
-        panel.set_title(f"Selective prediction on {data.dataset}\n({data.caption})")
+        limits = max(floor, means["risk"].min() / 1.3), 1.3 * max(means["risk"].max(), 2 * floor)
+        figure, groups = plotting.grid(data, 1, 1, (6, 4.1))
+        for group, (panel,) in groups:
+            own = group.tables["risk"]
+            plotting.lines(panel, group, own[own["coverage"] >= start], "coverage", "risk")
+            panel.set(ylim=limits, xlim=(start, 1), xlabel="coverage", ylabel="error rate")
+            panel.set_yscale("log")
+        figure.suptitle(f"Selective prediction on {data.dataset_name} ({data.caption})")
         plotting.legend(figure, data)
         return figure
+
+
+def pooled(bins: pd.DataFrame) -> pd.DataFrame:
+    """From the lowest on, bins are added up until they have 30 rows, or a tenth of them all."""
+    least, held, groups = min(30, bins["count"].sum() / 10), 0.0, [0]
+    for count in bins["count"][:-1]:
+        held = 0.0 if (is_full := held + count >= least) else held + count
+        groups.append(groups[-1] + is_full)
+    return bins.groupby(np.array(groups)).sum()
 
 
 def ece_by_chance(rows: pd.DataFrame, trials: int = 1000) -> NDArray[np.float64]:

@@ -7,12 +7,14 @@ validation rows cannot set it, since fits and searches have seen them.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
@@ -157,31 +159,32 @@ class Conformal(PredictionBenchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """On clean rows every method should lie on the dotted diagonal, so they differ in the size
-        of their sets or intervals: smaller is better. Under shift nothing is promised, and a method
-        that notices it loses less coverage. A detector lies on the line of the method that it
-        builds on."""
-        rows = data.rows.replace(math.inf, math.nan)
-        shown = {
-            metric: label
-            for metric, label in AXES.items()
-            if metric in rows and rows[metric].notna().any()
-        }
+        """At the level nearest 90%. On clean rows every method should lie on the dotted line, so
+        they differ in the size of their sets or intervals: smaller is better. Under shift nothing
+        is promised, and a method that notices it loses less coverage."""
+        data = data.distinct()
+        level = min(data.rows["level"], key=lambda level: abs(level - 0.9))
+        rows = data.rows[data.rows["level"] == level].replace(math.inf, math.nan)
+        shown = [metric for metric in AXES if metric in rows and rows[metric].notna().any()]
         shifts, kinds = list(dict.fromkeys(rows["shift"])), list(dict.fromkeys(rows["sets"]))
-        styles = dict(zip(kinds, ("-", "--"), strict=False))
-        figure = Figure(figsize=(2.6 + 3.1 * len(shown), 6.2))
-        grid = figure.subplots(len(shifts), len(shown), squeeze=False)
-        levels = sorted(set(rows["level"]))
-        for shift, panels in zip(shifts, grid, strict=True):
-            for (metric, label), panel in zip(shown.items(), panels, strict=True):
-                for sets, style in styles.items():
-                    part = rows[(rows["shift"] == shift) & (rows["sets"] == sets)]
-                    plotting.lines(panel, data, part, "level", metric, linestyle=style)
-                if "coverage" in metric:
-                    panel.plot(levels, levels, "k:")
-                panel.set(title=SHIFTS[shift], xlabel="level", ylabel=label, xticks=levels)
-        plotting.legend(figure, data, (styles if len(styles) > 1 else {}) | {"promised": ":"})
-        figure.suptitle(f"Split conformal prediction on {data.dataset} ({data.caption})")
+        size = 2.6 + 2.7 * len(shown), 0.9 + (0.9 + 0.24 * len(data.colors)) * len(shifts)
+        figure = Figure(figsize=size)
+        grid = figure.subplots(len(shifts), len(shown), squeeze=False, sharey=True)
+        faces = dict(zip(kinds, (None, "white"), strict=False))
+        for (shift, metric), panel in zip(product(shifts, shown), grid.flat, strict=True):
+            for place, (sets, face) in enumerate(faces.items()):
+                part = rows[(rows["shift"] == shift) & (rows["sets"] == sets)]
+                down = 0.3 * (place - (len(faces) - 1) / 2)
+                plotting.dots(panel, data, part, metric, down, marker="o", mfc=face)
+            if "coverage" in metric:
+                panel.axvline(level, color="k", ls=":")
+                panel.update_datalim([(level - 0.02, 0), (level + 0.02, 0)], updatey=False)
+            panel.set(title=SHIFTS[shift], xlabel=AXES[metric])
+        marks = [Line2D([], [], c="k", ls="", marker="o", mfc=f, label=n) for n, f in faces.items()]
+        figure.legend(handles=marks, loc="outside lower center", ncols=len(marks))
+        figure.suptitle(
+            f"Split conformal prediction at {level:.0%} on {data.dataset_name} ({data.caption})"
+        )
         return figure
 
 

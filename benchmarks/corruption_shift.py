@@ -1,7 +1,8 @@
 """Whether confidence falls with accuracy as the test images are corrupted more and more."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -21,7 +22,7 @@ from uqbench import (
 )
 
 from ._corruptions import STRENGTHS, corrupt
-from ._images import SHIFT_AXES, require_images, require_unit_range, shift_scores
+from ._images import SHIFT_AXES, plot_shift, require_images, require_unit_range, shift_scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,7 @@ class CorruptionShift(Benchmark):
         Headline("corrupted NLL", "nll", "strength=3", record=Metric("lower", (0, None), "log")),
     )
     profiles = ("cifar",)
+    further_figures = MappingProxyType({"kinds": True})
     config: Config
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
@@ -68,19 +70,23 @@ class CorruptionShift(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Each column is one corruption, from clean images at strength 0. A method that notices
-        the damage has rising entropy, and its NLL and calibration error stay low."""
-        figure = Figure(figsize=(16, 8.5))
-        grid = figure.subplots(len(SHIFT_AXES), len(STRENGTHS), sharex=True, sharey="row")
-        for corruption, column in zip(STRENGTHS, grid.T, strict=True):
-            rows = data.rows[data.rows["corruption"] == corruption]
-            column[0].set_title(corruption)
-            for panel, (metric, label) in zip(column, SHIFT_AXES.items(), strict=True):
-                plotting.lines(panel, data, rows, "strength", metric)
-                panel.set(ylabel=label, xticks=sorted(set(rows["strength"])))
-                panel.label_outer()
-        for panel in grid[:, 0]:
-            panel.set_ylim(0, 1.03 * panel.get_ylim()[1])  # room for the markers of a flat line
+        """The mean over the corruptions, from clean images at strength 0. A method that notices
+        the shift has rising entropy, and its NLL and calibration error stay low."""
+        key = [name for name in ("method", "seed", "split", "strength") if name in data.rows]
+        means = data.rows.groupby(key, as_index=False)[list(SHIFT_AXES)].mean()
+        figure = plot_shift(replace(data, rows=means), "strength", "strength of the corruption")
+        figure.suptitle(f"Corrupted images of {data.dataset_name} ({data.caption})")
+        return figure
+
+    @classmethod
+    def plot_kinds(cls, data: plotting.PlotData) -> Figure:
+        """The NLL under each kind of corruption."""
+        figure, groups = plotting.grid(data := data.distinct(), 1, len(STRENGTHS), (2.6, 2.9))
+        for group, panels in groups:
+            for kind, panel in zip(STRENGTHS, panels, strict=True):
+                rows = group.rows[group.rows["corruption"] == kind]
+                plotting.lines(panel, group, rows, "strength", "nll")
+                panel.set(title=kind, ylabel=SHIFT_AXES["nll"])
         plotting.legend(figure, data)
-        figure.suptitle(f"Corrupted test images of {data.dataset} ({data.caption})")
+        figure.suptitle(f"Each corruption of {data.dataset_name} ({data.caption})")
         return figure

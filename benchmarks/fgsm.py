@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from types import MappingProxyType
 from typing import Annotated
 
@@ -111,17 +112,15 @@ class FGSM(Benchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """A method does well if its accuracy holds as the attack grows, or if its uncertainty
         rises when it does not."""
-        figure = Figure(figsize=(11, 7))
-        grid = figure.subplots(len(AXES), len(ATTACKS), sharex=True, sharey=True)
-        for column, (attack, meaning) in zip(grid.T, ATTACKS.items(), strict=True):
-            rows = data.rows[data.rows["attack"] == attack]
-            column[0].set_title(f"{attack}: {meaning}")
-            for panel, (metric, label) in zip(column, AXES.items(), strict=True):
-                plotting.lines(panel, data, rows, "epsilon", metric)
-                panel.set(xlabel="attack size ε", ylabel=label, ylim=(0, 1.02))
-                panel.label_outer()
+        figure, groups = plotting.grid(data := data.distinct(), len(AXES), len(ATTACKS), (4.2, 3.1))
+        for group, panels in groups:
+            for panel, (metric, attack) in zip(panels, product(AXES, ATTACKS), strict=True):
+                rows = group.rows[group.rows["attack"] == attack]
+                plotting.lines(panel, group, rows, "epsilon", metric)
+                title = attack if data.is_crowded else f"{attack}: {ATTACKS[attack]}"
+                panel.set(title=title, xlabel="attack size ε", ylabel=AXES[metric], ylim=(0, 1.02))
         plotting.legend(figure, data)
-        figure.suptitle(f"FGSM on {data.dataset} ({data.caption})")
+        figure.suptitle(f"FGSM on {data.dataset_name} ({data.caption})")
         return figure
 
     @classmethod
@@ -135,6 +134,6 @@ class FGSM(Benchmark):
             look = {"ls": styles[label], "lw": width, "errorbar": None}
             plotting.lines(panel, data, rows, "epsilon", metric, **look)
         panel.set(xlabel="attack size ε", ylabel=" or ".join(styles), ylim=(0, 1.02), xmargin=0.01)
-        panel.set_title(f"FGSM (mean-sign) on {data.dataset} ({averaged(data)})")
+        panel.set_title(f"FGSM (mean-sign) on {data.dataset_name} ({averaged(data)})")
         plotting.legend(figure, data, styles)
         return figure

@@ -5,9 +5,9 @@ from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
 from matplotlib.figure import Figure
-from scipy import stats
 from torch import Tensor
 from torch.nn import functional
 
@@ -83,7 +83,9 @@ class HumanLabels(PredictionBenchmark):
                 scores.append(Score(metric, float(by_row.mean()), {}, name, resampling))
             entropies = result.entropy, torch.special.entr(votes).sum(1)
             if all(len(entropy.unique()) > 1 for entropy in entropies):
-                correlation = float(stats.spearmanr(*(e.numpy() for e in entropies)).statistic)
+                correlation = float(
+                    scipy.stats.spearmanr(*(e.numpy() for e in entropies)).statistic
+                )
                 scores.append(Score("entropy_correlation", correlation, {}, name))
             rows = pd.DataFrame({"people": entropies[1].numpy(), "model": entropies[0].numpy()})
             agreement = pd.Series(votes.amax(1).numpy())
@@ -93,20 +95,19 @@ class HumanLabels(PredictionBenchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Images are grouped by how far people agreed on them. A model that is unsure where people
-        are has a rising line, and one that is as unsure as they are lies on the diagonal."""
+        """Images are grouped by the entropy of their human labels. A model whose entropy correlates
+        with it has a rising line, and one that matches it lies on the diagonal."""
         names = sorted(set(data.rows["eval_dataset"]))
-        figure = Figure(figsize=(2.6 + 5 * len(names), 4.4))
-        for panel, name in zip(
-            figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
-        ):
-            rows = data.rows[data.rows["eval_dataset"] == name]
-            plotting.lines(panel, data, rows, "people", "model")
-            panel.axline((0, 0), slope=1, color="k", linestyle=":")
-            panel.set(title=name, xlabel="entropy of the votes (nats)")
-            panel.set(ylabel="entropy of the model (nats)")
-        plotting.legend(figure, data, {"as unsure as people": ":"})
-        figure.suptitle(f"Against people, after training on {data.dataset} ({data.caption})")
+        figure, groups = plotting.grid(data := data.distinct(), 1, len(names), (5, 3.8))
+        for group, panels in groups:
+            for panel, name in zip(panels, names, strict=True):
+                rows = group.rows[group.rows["eval_dataset"] == name]
+                plotting.lines(panel, group, rows, "people", "model")
+                panel.axline((0, 0), slope=1, color="k", linestyle=":")
+                panel.set(title=data.name(name), xlabel="human-label entropy (nats)")
+                panel.set(ylabel="predictive entropy (nats)")
+        plotting.legend(figure, data, {"equal entropies": ":"})
+        figure.suptitle(f"Human labels, after training on {data.dataset_name} ({data.caption})")
         return figure
 
 

@@ -80,5 +80,7 @@ class Joint(Benchmark):
         panel.set_yticks(range(len(methods)), map(data.name, methods))
         panel.set(xlabel="NLL of a batch (nats)", xlim=(0, None), ylim=(len(methods) - 0.5, -0.5))
         repeats = f"mean of {data.repeats}" if data.repeats else data.caption
-        figure.suptitle(f"Joint (marker) and independent (tick) NLL on {data.dataset}, {repeats}")
+        figure.suptitle(
+            f"Joint (marker) and independent (tick) NLL on {data.dataset_name}, {repeats}"
+        )
         return figure

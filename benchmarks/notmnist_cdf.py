@@ -34,7 +34,7 @@ from ._detection import (
     uncertainties,
 )
 from ._paper import BASELINES, SIX_METHODS, Methods, PaperRun, Tables, averaged
-from ._ranking import plot_ranking
+from ._ranking import plot_ranking, ranking_height
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,19 +110,19 @@ class NotMNISTCDF(PredictionBenchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """A curve that stays low means high uncertainty. That is wanted on the OOD images
         and not on the test set: a method unsure of everything looks good on the first alone."""
-        names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
-        figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + 0.24 * len(data.colors))))
+        names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset_name}), data.dataset]
+        figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + ranking_height(data))))
         *panels, ranking = figure.subplots(1, len(names) + 1)
         for panel, name in zip(panels, names, strict=True):
             _plot_cdf(panel, data, name)
             reading = "test set: high curve" if name == data.dataset else "OOD: low curve"
-            panel.set_title(f"{name}\n({reading} is better)")
+            panel.set_title(f"{data.name(name)}\n({reading} is better)")
 
         marks = plot_ranking(ranking, data, data.metrics)
         ranking.set_title("Telling them apart")
         figure.legend(handles=marks, loc="outside lower center", ncols=min(len(marks), 5))
         plotting.legend(figure, data)
-        figure.suptitle(f"Entropy of methods trained on {data.dataset} ({data.caption})")
+        figure.suptitle(f"Entropy of methods trained on {data.dataset_name} ({data.caption})")
         return figure
 
     @classmethod
@@ -130,13 +130,15 @@ class NotMNISTCDF(PredictionBenchmark):
         """As in the paper: the CDF of the entropy on the OOD images alone."""
         if not (data := data.only(SIX_METHODS)).colors:
             return None
-        names = sorted(set(data.rows["eval_dataset"]) - {data.dataset})
+        names = sorted(set(data.rows["eval_dataset"]) - {data.dataset_name})
         figure = Figure(figsize=(2.5 + 6 * len(names), 5))
         for panel, name in zip(
             figure.subplots(1, len(names), squeeze=False).flat, names, strict=True
         ):
             _plot_cdf(panel, data, name, errorbar=None, lw=1.8)
-            panel.set_title(f"Entropy on {name}, trained on {data.dataset} ({averaged(data)})")
+            panel.set_title(
+                f"Entropy on {data.name(name)}, trained on {data.dataset_name} ({averaged(data)})"
+            )
         plotting.legend(figure, data)
         return figure
 

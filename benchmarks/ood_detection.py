@@ -1,6 +1,5 @@
 """How well each method's uncertainty separates OOD inputs from the test set."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -28,11 +27,10 @@ from ._detection import (
     SCORES,
     detection_score,
     first_inputs,
-    in_order,
     require_eval_datasets,
     uncertainties,
 )
-from ._ranking import plot_ranking
+from ._ranking import plot_ranking, ranking_height
 
 FALSE_POSITIVE_RATES = np.logspace(-3, 0, 61)
 
@@ -84,33 +82,26 @@ class OODDetection(PredictionBenchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Each curve shows how many OOD inputs a threshold on uncertainty catches, against
-        how many ordinary test inputs it flags by mistake. Nearer the top left is better. By
-        entropy, a detector lies on the line of the method that it builds on."""
+        """The dots give each score's AUROC. With few methods, curves show how many OOD inputs a
+        threshold catches, against how many test inputs it flags: nearer the top left is better."""
         names = sorted(set(data.rows["eval_dataset"]))
-        scores = in_order(data.metrics["condition"].str.removeprefix("score="))
-        ranked = not set(scores) <= set(SCORES)  # the further scores meet in a panel of their own
-        scores = [score for score in scores if score in SCORES]
-        columns = min(len(scores) + ranked, 3)
-        rows_each = math.ceil((len(scores) + ranked) / columns)
-        height = max(3.3, 0.27 * len(data.colors) * ranked)
-        figure = Figure(figsize=(2.6 + 3.7 * columns, 0.5 + height * len(names) * rows_each))
-        grid = figure.subplots(len(names) * rows_each, columns, squeeze=False)
-        for name, row in zip(names, grid.reshape(len(names), -1), strict=True):
-            panels = iter(row)
-            for score, panel in zip(scores, panels, strict=False):
+        shared = data.metrics.groupby("condition")["method"].nunique() >= min(len(data.colors), 2)
+        curves = [] if data.is_crowded else [s for s in SCORES if shared.get(f"score={s}")]
+        height = max(3.3, 1 + ranking_height(data))
+        if curves:
+            figure = Figure(figsize=(7.5 + 3.4 * len(curves), 0.7 + height * len(names)))
+            grid = figure.subplots(len(names), len(curves) + 1, squeeze=False)
+            plotting.legend(figure, data, {"chance": ":"})
+        else:
+            figure = Figure(figsize=(3 + 3.8 * len(names), 0.7 + height))
+            grid = figure.subplots(1, len(names), squeeze=False, sharey=True).T
+        for name, (*panels, ranking) in zip(names, grid, strict=True):
+            for score, panel in zip(curves, panels, strict=True):
                 _plot_curves(panel, data, name, score)
-            if ranked:
-                panel = next(panels)
-                marks = plot_ranking(
-                    panel, data, data.metrics[data.metrics["eval_dataset"] == name]
-                )
-                panel.set_title(f"{name}, every score")
-                figure.legend(handles=marks, loc="outside lower center", ncols=min(len(marks), 5))
-            for spare in panels:
-                spare.remove()
-        plotting.legend(figure, data, {"chance": ":"})
-        figure.suptitle(f"Detection after training on {data.dataset} ({data.caption})")
+            marks = plot_ranking(ranking, data, data.metrics[data.metrics["eval_dataset"] == name])
+            ranking.set_title(data.name(name))
+        figure.legend(handles=marks, loc="outside lower center", ncols=min(len(marks), 5))
+        figure.suptitle(f"OOD detection after training on {data.dataset_name} ({data.caption})")
         return figure
 
 
@@ -119,6 +110,6 @@ def _plot_curves(panel: Axes, data: plotting.PlotData, name: str, score: str) ->
     rows = data.rows[(data.rows[["eval_dataset", "score"]] == [name, score]).all(axis=1)]
     plotting.lines(panel, data, rows[rows["method"].isin(scored)], "fpr", "tpr")
     panel.plot(FALSE_POSITIVE_RATES, FALSE_POSITIVE_RATES, "k:")
-    panel.set(title=f"{name}, by {score.replace('_', ' ')}", xscale="log")
+    panel.set(title=f"{data.name(name)}, by {score.replace('_', ' ')}", xscale="log")
     panel.set(xlabel="share of test inputs flagged", xlim=(1e-3, 1))
     panel.set(ylabel="share of OOD inputs flagged", ylim=(0, 1.02))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import Tensor
@@ -99,6 +98,8 @@ class PerClass(PredictionBenchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Each cell is the share of a class's test rows that a method assigns to that class.
         Darker is better. A method can be accurate and still miss all of a rare class."""
+        import seaborn as sns
+
         scores = data.metrics[data.metrics["metric"] == "recall"]
         # A fit's rows and its scores list the classes in the same order.
         rows = data.rows.assign(name=scores["condition"].str.removeprefix("class=").to_numpy())
@@ -126,7 +127,9 @@ class PerClass(PredictionBenchmark):
         panel.set_yticks(np.arange(len(cells)) + 0.5, map(data.name, cells.index), rotation=0)
         panel.set_xlabel("class, with its test rows")
         which = f"the {MOST_SHOWN} rarest classes" if len(sizes) > MOST_SHOWN else "each class"
-        figure.suptitle(f"Recall of {which} on {data.dataset} ({data.repeats or data.caption})")
+        figure.suptitle(
+            f"Recall of {which} on {data.dataset_name} ({data.repeats or data.caption})"
+        )
         return figure
 
 

@@ -5,14 +5,14 @@ gradients mislead the attack, and the method is less robust than it looks.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import pandas as pd
+import scipy
 import torch
 from matplotlib.figure import Figure
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy import stats
 from torch import Tensor
 
 from uqbench import (
@@ -116,8 +116,8 @@ class PGD(Benchmark):
             panel.set(xlabel="attack size ε", ylim=(-0.02, 1.02))
             if rows["beats_pgd"].any():
                 panel.title.set_text(f"{data.title(method)}\n(signs of gradient masking)")
-        plotting.legend(figure, data, STYLES)
-        figure.suptitle(f"Accuracy under attack on {data.dataset} ({data.caption})")
+        plotting.legend(figure, replace(data, colors={}), STYLES)
+        figure.suptitle(f"Accuracy under attack on {data.dataset_name} ({data.caption})")
         return figure
 
 
@@ -125,4 +125,4 @@ def beats(correct_under_weak: Tensor, correct_under_strong: Tensor) -> bool:
     """Whether the weak attack fools more images than chance explains (McNemar's test, at 1%)."""
     wins = int((correct_under_strong & ~correct_under_weak).sum())
     disagreements = int((correct_under_strong != correct_under_weak).sum())
-    return bool(stats.binom.sf(wins - 1, disagreements, 0.5) < 0.01)
+    return bool(scipy.stats.binom.sf(wins - 1, disagreements, 0.5) < 0.01)

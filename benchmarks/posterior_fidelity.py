@@ -6,13 +6,15 @@ known level. The reference is a run of `hmc` that no method, and no teacher, sha
 
 import sys
 from collections.abc import Mapping
+from itertools import product
 from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
+import scipy
+import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
-from scipy import stats
 
 from uqbench import (
     Benchmark,
@@ -32,8 +34,10 @@ from ._chains import effective_sample_size, rhat
 from ._toy import ToyConfig, require_toy
 
 POINTS = 50
+_AXES = {"wasserstein": "Wasserstein distance", "spread_ratio": "spread / the true one"}
 # The noise as equally likely values, each the mean of its slice of a standard normal.
-NOISE = -32 * np.diff(stats.norm.pdf(stats.norm.ppf(np.linspace(0, 1, 33))))
+_EDGES = torch.special.ndtri(torch.linspace(0, 1, 33, dtype=torch.float64, device="cpu")).numpy()
+NOISE = -32 * np.diff(np.exp(-(_EDGES**2) / 2) / np.sqrt(2 * np.pi))
 
 
 class PosteriorFidelity(Benchmark):
@@ -96,32 +100,27 @@ class PosteriorFidelity(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Left and middle: the distance from the true posterior's predictions. The dotted floor is
+        """Left: the distance from the true posterior's predictions. The dotted floor is
         that between the reference's own chains. Right: under 1, a method is too certain."""
-        figure = Figure(figsize=(11.5, max(4.4, 1.4 + 0.22 * len(data.colors))))
-        *ranks, spreads = figure.subplots(1, 3, width_ratios=[1, 1, 1.6])
-        for panel, region in zip(ranks, ("inside", "outside"), strict=True):
-            own = data.metrics[data.metrics["condition"] == f"region={region}"]
-            values = own.groupby(["metric", "method"])["value"].agg(["mean", "min", "max"])
-            for place, (method, color) in enumerate(data.colors.items()):
-                mean, low, high = values.loc["wasserstein"].loc[method]
-                panel.plot([low, high], [place, place], color=color, lw=2)
-                panel.plot(mean, place, **data.mark(method))
-            panel.axvline(values.loc["reference_floor"]["mean"].mean(), color="k", ls=":")
-            panel.set(title=f"{region} the data", xscale="log", xlabel="Wasserstein distance")
-            panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))  # it may span just one decade
-            panel.xaxis.set_major_formatter("{x:g}")
-            panel.set_yticks(range(len(data.colors)), map(data.name, data.colors))
-            panel.tick_params(labelleft=region == "inside")
-            panel.tick_params(axis="x", which="minor", labelbottom=False)
-            panel.invert_yaxis()
-        plotting.lines(spreads, data, data.rows, "x", "spread_ratio")
-        spreads.set(ylabel="standard deviation / the true one", ylim=(0, None))
+        figure = Figure(figsize=(12, max(3.6, 1.6 + 0.24 * len(data.colors))))
+        panels = iter(figure.subplots(1, 4, sharey=True))
+        for metric, region in product(_AXES, ("inside", "outside")):
+            panel, own = next(panels), data.metrics.query(f"condition == 'region={region}'")
+            plotting.dots(panel, data, own[own["metric"] == metric], "value")
+            floor = own.loc[own["metric"] == "reference_floor", "value"].mean()
+            panel.axvline(floor if metric == "wasserstein" else 1, color="k", ls=":")
+            panel.set(title=f"{region} the data", xlabel=_AXES[metric])
+            if metric == "wasserstein":
+                panel.set_xscale("log")
+                panel.xaxis.set_major_locator(
+                    LogLocator(subs=(1, 3))
+                )  # it may span just one decade
+                panel.xaxis.set_major_formatter("{x:g}")
+                panel.tick_params(axis="x", which="minor", labelbottom=False)
         worst, fewest = data.rows["reference_rhat"].max(), data.rows["reference_ess"].min()
         figure.suptitle(
-            f"Distance from the true posterior on {data.dataset} ({data.caption})\n"
-            f"The reference has R-hat ≤ {worst:.3f} and an effective sample size ≥ {fewest:,.0f}; "
-            "dotted, the distance between its own chains"
+            f"Distance from the true posterior on {data.dataset_name} ({data.caption})\n"
+            f"The reference has R-hat ≤ {worst:.3f} and an effective sample size ≥ {fewest:,.0f}"
         )
         return figure
 
@@ -137,4 +136,4 @@ def outcomes(prediction: Regression) -> np.ndarray:
 
 
 def distances(first: np.ndarray, second: np.ndarray) -> list[float]:
-    return [stats.wasserstein_distance(*pair) for pair in zip(first, second, strict=True)]
+    return [scipy.stats.wasserstein_distance(*pair) for pair in zip(first, second, strict=True)]

@@ -23,7 +23,7 @@ from uqbench import (
     plotting,
 )
 
-from ._images import SHIFT_AXES, require_images, rotate, shift_scores
+from ._images import plot_shift, require_images, rotate, shift_scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,14 +64,8 @@ class RotationShift(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Accuracy falls as the images turn. A method that notices has rising entropy, and its
+        """Accuracy falls as the images rotate. A method that notices has rising entropy, and its
         NLL and calibration error stay low."""
-        figure = Figure(figsize=(10, 6.4))
-        panels = figure.subplots(2, 2).flat
-        for panel, (metric, label) in zip(panels, SHIFT_AXES.items(), strict=True):
-            plotting.lines(panel, data, data.rows, "angle", metric)
-            panel.set(xlabel="rotation (degrees, counter-clockwise)", ylabel=label, ylim=(0, None))
-            panel.margins(x=0)
-        plotting.legend(figure, data)
-        figure.suptitle(f"Rotated test images of {data.dataset} ({data.caption})")
+        figure = plot_shift(data, "angle", "rotation (degrees)")
+        figure.suptitle(f"Rotated images of {data.dataset_name} ({data.caption})")
         return figure

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from math import comb
 from types import MappingProxyType
 from typing import Annotated
@@ -27,7 +28,7 @@ from uqbench import (
 
 from ._dyadic import joint_losses, log_probabilities, pairs
 
-_MOST_COUNTS = 20_000
+_MOST_COUNTS, _FLOOR = 20_000, "true-prior"
 _AXES = {"kl": "KL to the truth", "joint_kl": "joint KL to the truth"}
 
 
@@ -78,14 +79,16 @@ class Testbed(Benchmark):
         no method can beat the sampler that knows the prior. The joint KL shows what the draws
         know of their own errors."""
         dimensions = sorted(set(data.rows["dimensions"]))
-        figure = Figure(figsize=(2.6 + 3.6 * len(dimensions), 6.4))
-        grid = figure.subplots(2, len(dimensions), squeeze=False, sharex=True, sharey="row")
-        for panels, (metric, label) in zip(grid, _AXES.items(), strict=True):
-            for panel, count in zip(panels, dimensions, strict=True):
+        figure, groups = plotting.grid(data := data.distinct(), 2, len(dimensions))
+        for group, panels in groups:
+            for panel, (metric, count) in zip(panels, product(_AXES, dimensions), strict=True):
                 rows = data.rows[data.rows["dimensions"] == count].dropna(subset=metric)
-                plotting.lines(panel, data, rows, "rows", metric, errorbar=None)
-                panel.set(xscale="log", xlabel="training rows", ylabel=label)
+                floor = rows[rows["method"] == _FLOOR].groupby("rows")[metric].mean()
+                panel.plot(floor, "k:", lw=1)
+                own = rows[rows["method"].isin(group.colors)]
+                plotting.lines(panel, group, own, "rows", metric, errorbar=None)
+                panel.set(xscale="log", xlabel="training rows", ylabel=_AXES[metric])
                 panel.set(title=f"{count} dimensions", yscale="log" if len(rows) else "linear")
-        plotting.legend(figure, data)
+        plotting.legend(figure, data, {"floor": ":"} if _FLOOR in data.colors else {})
         figure.suptitle("Problems with a known truth")
         return figure

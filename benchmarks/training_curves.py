@@ -49,5 +49,5 @@ class TrainingCurves(Benchmark):
             if curve == "disagreement":
                 panel.set_yscale("log")
         plotting.legend(figure, data)
-        figure.suptitle(f"Training on {data.dataset} ({data.caption})")
+        figure.suptitle(f"Training on {data.dataset_name} ({data.caption})")
         return figure

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -111,6 +110,8 @@ class TurningMNIST(Benchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """One test digit is rotated further and further. Once it no longer looks like its class, a
         method should lose confidence and its draws should disagree."""
+        import seaborn as sns
+
         angles, count = sorted(set(data.rows["angle"])), len(data.colors)
         figure = Figure(figsize=(10.5, 1.6 + 1.25 * count))
         strip, *panels = figure.subplots(count + 1, sharex=True, height_ratios=[0.55] + [1] * count)
@@ -134,7 +135,7 @@ class TurningMNIST(Benchmark):
         panels[-1].set(xlabel="rotation, counter-clockwise", xlim=(-0.5, len(angles) - 0.5))
         seeds = f"the first of {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
-            f"Class probabilities on {data.dataset}: mean ± standard deviation over draws\n"
+            f"Class probabilities on {data.dataset_name}: mean ± standard deviation over draws\n"
             f"Numerals mark up to {NUMERALS} classes above 5% ({seeds})"
         )
         return figure

@@ -61,6 +61,7 @@ class CIFAR10(Dataset):
     """Colour photographs: 45,000 to train on, with flips and shifts; 5,000 and 10,000 held out."""
 
     name = "cifar10"
+    display_name = "CIFAR-10"
     config: Config
 
     def load(self, folder: Path, split: int) -> Task:
@@ -84,6 +85,7 @@ class CIFAR100(Dataset):
     """The 10,000 test images of CIFAR-100, whose classes are not CIFAR-10's. For scoring only."""
 
     name = "cifar100"
+    display_name = "CIFAR-100"
 
     def load(self, folder: Path, split: int) -> Task:
         path = folder / (member := "cifar-100-binary/test.bin")
@@ -105,6 +107,7 @@ class CIFAR10H(Dataset):
     """CIFAR-10's test images, with the share of people who chose each class. For scoring only."""
 
     name = "cifar10h"
+    display_name = "CIFAR-10H"
 
     def load(self, folder: Path, split: int) -> Task:
         (test,) = _batches(folder, ["test_batch.bin"])

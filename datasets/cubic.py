@@ -24,6 +24,7 @@ class Cubic(Dataset):
     """y = x³ plus noise at 20 points of [-4, 4]; the test rows are the true curve on [-6, 6]."""
 
     name = "cubic"
+    display_name = "the cubic"
     config: Config
 
     def load(self, folder: Path, split: int) -> Task:

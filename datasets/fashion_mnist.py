@@ -35,6 +35,7 @@ class FashionMNIST(Dataset):
     """Photographs of clothing in MNIST's format, split as `mnist` is."""
 
     name = "fashion-mnist"
+    display_name = "Fashion-MNIST"
 
     def load(self, folder: Path, split: int) -> Task:
         rows, test = read_parts(folder, "FashionMNIST/raw", MIRRORS, CHECKSUMS)

@@ -1,13 +1,12 @@
 """An offline relative of notMNIST, rendered from the fonts that matplotlib ships."""
 
+import math
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms.functional import affine, pil_to_tensor
 
 from uqbench import Dataset, InputError, Rows, Task
 
@@ -26,6 +25,7 @@ class FontLetters(Dataset):
     """1,000 letters, A to J, varied in font, size and slant; only ever scored on."""
 
     name = "font-letters"
+    display_name = "font letters"
     revision = 1
 
     def load(self, folder: Path, split: int) -> Task:
@@ -59,11 +59,14 @@ def _render(letter: str, font: ImageFont.FreeTypeFont, size: int, slant: float) 
     """Light on dark and centred, its longer side `size` pixels: notMNIST's fill their frame."""
     canvas = Image.new("L", (112, 112))
     ImageDraw.Draw(canvas).text((56, 56), letter, fill=255, font=font, anchor="mm")
-    canvas = affine(canvas, 0, [0, 0], 1, [slant, 0], InterpolationMode.BILINEAR)
+    shear = math.tan(math.radians(slant))
+    matrix = (1, shear, -56 * shear, 0, 1, 0)
+    canvas = canvas.transform(
+        canvas.size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+    )
     glyph = canvas.crop(canvas.getbbox())
     width, height = (max(round(side * size / max(glyph.size)), 1) for side in glyph.size)
     frame = Image.new("L", (28, 28))
     glyph = glyph.resize((width, height), Image.Resampling.LANCZOS)
     frame.paste(glyph, ((28 - width) // 2, (28 - height) // 2))
-    pixels: torch.Tensor = pil_to_tensor(frame)
-    return pixels
+    return torch.tensor(np.array(frame))[None]

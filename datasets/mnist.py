@@ -37,6 +37,7 @@ class MNIST(Dataset):
     """Handwritten digits: 55,000 to train on, the next 5,000 to validate, 10,000 to test."""
 
     name = "mnist"
+    display_name = "MNIST"
 
     def load(self, folder: Path, split: int) -> Task:
         rows, test = read_parts(folder, "MNIST/raw", MIRRORS, CHECKSUMS)
@@ -49,6 +50,7 @@ class PaddedMNIST(MNIST):
     """MNIST's test digits in CIFAR's format: 32x32, with three equal channels. For scoring only."""
 
     name = "mnist-32"
+    display_name = "padded MNIST"
 
     def load(self, folder: Path, split: int) -> Task:
         test = super().load(folder, split).test

@@ -27,6 +27,7 @@ class NotMNIST(Dataset):
     """10,000 shuffled font glyphs, A to J; only ever scored on."""
 
     name = "notmnist"
+    display_name = "notMNIST"
 
     def load(self, folder: Path, split: int) -> Task:
         (test,) = read_parts(folder, "notMNIST", MIRRORS, CHECKSUMS)

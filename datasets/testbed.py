@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import scipy
 import torch
 from pydantic import Field, PositiveFloat
-from scipy import special
 
 from uqbench import Dataset, Rows, Task
 
@@ -32,6 +32,7 @@ class TestbedProblems(Dataset):
     """Two classes on x ~ N(0, I), from a random ReLU network. Each split is another problem."""
 
     name = "testbed-problems"
+    display_name = "the testbed"
     independent_splits = True
     config: Config
 
@@ -56,7 +57,7 @@ class TestbedProblems(Dataset):
         first, second, last = (random.randn(a, b) / a**0.5 for a, b in pairwise(widths))
         bias, x = random.randn(50) / dimensions**0.5, random.randn(rows + _TEST_ROWS, dimensions)
         logits = ((x @ first + bias).clip(0) @ second).clip(0) @ last / self.config.temperature
-        log_probs = special.log_softmax(logits, 1)
+        log_probs = scipy.special.log_softmax(logits, 1)
         labels = random.rand(len(x)) < np.exp(log_probs[:, 1])
         every = Rows(torch.tensor(x).float(), torch.tensor(labels).long())
         return Task(

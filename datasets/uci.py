@@ -60,6 +60,7 @@ class Boston(_UCI):
     """House prices in Boston (Harrison and Rubinfeld, 1978)."""
 
     name, source, features = "uci-boston", "bostonHousing", 13
+    display_name = "UCI Boston"
     sha256 = "baadf72995725d76efe787b664e1f083388c79ba21ef9a7990d87f774184735a"
 
 
@@ -67,6 +68,7 @@ class Concrete(_UCI):
     """The strength of concrete (Yeh, 1998)."""
 
     name, source, features = "uci-concrete", "concrete", 8
+    display_name = "UCI Concrete"
     sha256 = "43d290fd2c2a399ad7e62c45cab5337ba94ece69ebdcf5875aa668cb886243de"
 
 
@@ -74,6 +76,7 @@ class Energy(_UCI):
     """The heating load of buildings (Tsanas and Xifara, 2012)."""
 
     name, source, features = "uci-energy", "energy", 8
+    display_name = "UCI Energy"
     sha256 = "7f8bf024cea437267d56be99b7af7bb3faebec8a7bccfbb20d06d52d9372a950"
 
 
@@ -81,6 +84,7 @@ class Kin8nm(_UCI):
     """The reach of a robot arm (Ghahramani, 1996)."""
 
     name, source, features = "uci-kin8nm", "kin8nm", 8
+    display_name = "UCI Kin8nm"
     sha256 = "a694ce0c7a21390f2bd2a205c36f2482cd974637a207038696716e22f3bbe810"
 
 
@@ -88,6 +92,7 @@ class Naval(_UCI):
     """The decay of a ship's compressor (Coraddu et al., 2014)."""
 
     name, source, features = "uci-naval", "naval-propulsion-plant", 16
+    display_name = "UCI Naval"
     sha256 = "de0ea69da1efaab8b9655ffed828547d10dd68c1fb8c6e0163e6a988def393a6"
 
 
@@ -95,6 +100,7 @@ class Power(_UCI):
     """A power plant's output (Tüfekci and Kaya, 2014)."""
 
     name, source, features = "uci-power", "power-plant", 4
+    display_name = "UCI Power"
     sha256 = "daebd20c408dfc5c4979604f240e891be162c3a5d00d662380aa669044a1fb31"
 
 
@@ -102,6 +108,7 @@ class Protein(_UCI):
     """The deviation of protein structures (Rana, 2013)."""
 
     name, source, features = "uci-protein", "protein-tertiary-structure", 9
+    display_name = "UCI Protein"
     sha256 = "d35f332707e8a73f21e021039250a1e7b26e14f7dd826a0337ffa8e8e48b9727"
     splits, network = 5, "mlp-100"
 
@@ -110,6 +117,7 @@ class Wine(_UCI):
     """The quality of red wines (Cortez et al., 2009)."""
 
     name, source, features = "uci-wine", "wine-quality-red", 11
+    display_name = "UCI Wine"
     sha256 = "3ba41eaf4ab562088cf47b5c9dca2b4de2a330c3ee38a7920b4527a09574d5c1"
 
 
@@ -117,4 +125,5 @@ class Yacht(_UCI):
     """The resistance of yacht hulls (Gerritsma, Onnink and Versluis, 1981)."""
 
     name, source, features = "uci-yacht", "yacht", 6
+    display_name = "UCI Yacht"
     sha256 = "00dfecc0fc01ddd4c90b558a3ac11b246df8ebcfea130724223475a9a67f0ea1"

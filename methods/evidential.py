@@ -15,9 +15,9 @@ beta (1 + nu) / (nu alpha):
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import scipy
 import torch
 from pydantic import NonNegativeFloat
-from scipy import special
 from torch import Tensor, nn
 from torch.distributions import Dirichlet, StudentT, kl_divergence
 from torch.nn import functional
@@ -73,7 +73,7 @@ class NormalInverseGamma:
         return log_density
 
     def icdf(self, value: Tensor) -> Tensor:
-        t = special.stdtrit(2 * self.alpha.numpy(force=True), value.numpy(force=True))
+        t = scipy.special.stdtrit(2 * self.alpha.numpy(force=True), value.numpy(force=True))
         return self.gamma + self.scale * torch.as_tensor(t).to(self.gamma)
 
     def prediction(self) -> Regression:

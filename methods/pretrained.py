@@ -6,9 +6,9 @@ standardised. In regression the noise is Gaussian, with the size of its errors o
 
 from dataclasses import dataclass, replace
 
+import scipy
 import torch
 from pydantic import PositiveFloat
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from uqbench import InputError, Problem, Rows, TrainingData, WeightDistribution
@@ -62,7 +62,7 @@ class Pretrained(WeightDistribution):
             return
         cells = rows.y.cpu() * classes + self._outputs(rows).argmax(1).cpu()
         shares = cells.bincount(minlength=classes**2).view(classes, -1).numpy() / len(rows)
-        labels, order = linear_sum_assignment(shares, maximize=True)
+        labels, order = scipy.optimize.linear_sum_assignment(shares, maximize=True)
         if (best := shares[labels, order].sum()) > max(shares.trace() + 0.25, 0.7):
             raise InputError(
                 f"the network's accuracy is {shares.trace():.0%}, and would be {best:.0%} with its "

@@ -15,11 +15,12 @@ from uqbench.gating import reproduction
 from uqbench.gating.evidence import Evidence, values_of
 from uqbench.plugins.registry import Registry
 from uqbench.report.claims import check_claims
-from uqbench.report.contents import Contents, footnotes
+from uqbench.report.contents import Contents
 from uqbench.report.costs import on_main_machine, per_fit
+from uqbench.report.drawings import footnotes
 from uqbench.report.figures import benchmark_views
 from uqbench.report.headlines import headlines
-from uqbench.report.labels import method_colors, method_names
+from uqbench.report.labels import method_looks, method_names
 from uqbench.report.sections import claims_table, cost_tables, leaderboards
 from uqbench.report.selection import selection
 from uqbench.report.statistics import analyse
@@ -87,7 +88,7 @@ def further_methods(*words: str) -> str:
     manifest = read("extended")[0]
     on_mnist = {name for name, record in manifest.methods.items() if "mnist" in record.settings}
     further = on_mnist - set(read("paper")[0].methods)
-    in_order = [name for name in method_colors(manifest, REGISTRY) if name in further]
+    in_order = [name for name in method_looks(manifest, REGISTRY) if name in further]
     return columns("extended", *words, methods=in_order)
 
 

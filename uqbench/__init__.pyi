@@ -1,7 +1,6 @@
 from . import attacks as attacks
 from . import metrics as metrics
 from . import plotting as plotting
-from .api import Results as Results
 from .api import compare as compare
 from .api import fit as fit
 from .api import load as load
@@ -54,6 +53,7 @@ from .model.loop import batches as batches
 from .model.loop import minimize as minimize
 from .presentation import plot as plot
 from .presentation import table as table
+from .results.frames import Results as Results
 from .runner.request import Options as Options
 from .scoring.scorer import score as score
 from .tuning.run import tune as tune

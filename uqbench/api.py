@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -32,8 +32,8 @@ from uqbench.model.sharing import open_model
 from uqbench.model.standalone import fit_standalone
 from uqbench.plugins.networks import find_network
 from uqbench.plugins.registry import Registry
+from uqbench.results.frames import Results
 from uqbench.results.manifest import Outcome
-from uqbench.results.merge import Run
 from uqbench.results.stored_methods import model_settings, opening_method
 from uqbench.results.tables import typed
 from uqbench.runner.datasets import check_task, log_notes
@@ -43,24 +43,6 @@ from uqbench.runner.resources import PathLike
 from uqbench.runner.run import run
 
 Array = Tensor | ArrayLike
-
-
-@dataclass(frozen=True)
-class Results:
-    """A comparison's results, with the columns of the CSV files."""
-
-    metrics: pd.DataFrame
-    """One row for each score."""
-    costs: pd.DataFrame
-    """The time, memory and size of each fit."""
-    tables: Mapping[str, pd.DataFrame]
-    """The tidy rows behind the figures, by file name without `.csv`."""
-    skips: pd.DataFrame
-    """What a method declined, and why."""
-    failures: pd.DataFrame
-    """What went wrong, and why."""
-    _run: Run | None = field(default=None, repr=False, compare=False)
-    _plugins: Sequence[Path] = field(default=(), repr=False, compare=False)
 
 
 def compare(

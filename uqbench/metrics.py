@@ -10,12 +10,12 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 from uqbench.base import temperature as _scaling
-from uqbench.base.reporting import Metric
+from uqbench.base.reporting import METRICS
 
 __all__ = [
     "METRICS",
@@ -39,26 +39,6 @@ __all__ = [
     "roc",
     "tempered",
 ]
-
-METRICS = {
-    "accuracy": Metric("higher", (0, 1), "fraction", ".2%", counts=True),
-    "aupr": Metric("higher", (0, 1), "fraction"),
-    "aurc": Metric("lower", (0, 1), "log"),
-    "auroc": Metric("higher", (0, 1), "fraction", ".4f"),
-    "brier": Metric("lower", (0, 2), "log"),
-    "coverage95": Metric("neither", (0, 1), "fraction", ".2%", counts=True),
-    "crps": Metric("lower", (0, None), "log"),
-    "ece": Metric("lower", (0, 1), "log"),
-    "fpr95": Metric("lower", (0, 1), "fraction"),
-    "gradient_masking": Metric("lower", (0, 1)),
-    "mean_entropy": Metric("neither", (0, None), "log"),
-    "mutual_information": Metric("neither", (0, None), "log"),
-    "nll": Metric("lower"),
-    "normalized_entropy": Metric("neither", (0, 1), "fraction"),
-    "rmse": Metric("lower", (0, None), "log"),
-    "spread_std": Metric("neither", (0, None), "log"),
-}
-"""The metrics that any benchmark may report without declaring them."""
 
 _Array = NDArray[np.float64]
 
@@ -185,7 +165,7 @@ def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
 
 def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
     """The share of targets inside the central 95% interval of N(mean, std²)."""
-    reach = special.ndtri(0.975) * _stds(std, mean)
+    reach = scipy.special.ndtri(0.975) * _stds(std, mean)
     return float(np.mean(np.abs(_errors(mean, targets)) <= reach))
 
 
@@ -229,7 +209,7 @@ def _of_one_mixture(centres: _Array, stds: _Array) -> float:
     low, high, step = (centres - 7 * stds).min(), (centres + 7 * stds).max(), 0.7 * stds.min()
     if high - low >= 4 * step * len(centres):  # the pairs are then less work
         return float(_by_pairs(centres, stds))
-    cdf = special.ndtr((np.arange(low, high, step)[:, None] - centres) / stds).mean(1)
+    cdf = scipy.special.ndtr((np.arange(low, high, step)[:, None] - centres) / stds).mean(1)
     return float(2 * step * (cdf * (1 - cdf)).sum())
 
 
@@ -243,7 +223,7 @@ def _mean_absolute(mean: _Array, std: _Array) -> _Array:
     """E|X| for X ~ N(mean, std²), averaged over the first axis."""
     z = mean / np.maximum(std, 1e-100)
     spread = std * math.sqrt(2 / math.pi) * np.exp(-0.5 * z**2)
-    return np.asarray(np.mean(spread + mean * special.erf(z / math.sqrt(2)), axis=0))
+    return np.asarray(np.mean(spread + mean * scipy.special.erf(z / math.sqrt(2)), axis=0))
 
 
 def _finite(values: ArrayLike) -> _Array:

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 
-__all__ = ["PlotData", "legend", "lines", "panels"]
+__all__ = ["PlotData", "dots", "grid", "legend", "lines", "panels"]
 
 _MARKERS = "osD^vP*X<>hpd"
 _MARKS_ON_A_LINE = 5
+_MOST_LINES, _GROUP = 9, 6  # in one panel; and in each, once there are more
 _LEGEND_INCHES, _LEGEND_ROW_INCHES = 2.2, 0.2  # the width that figures leave free; a row's height
 
 
@@ -35,6 +36,7 @@ class PlotData:
     colors: dict[str, str]
     """The methods present, in order, each with the colour that it has in every figure."""
     names: Mapping[str, str] = field(default_factory=dict)
+    """What to call methods and data sets."""
     highlighted: tuple[str, ...] = ()
     """The methods that the user wants to stand out."""
     _markers: Mapping[str, str | int] = field(default_factory=dict)
@@ -50,7 +52,30 @@ class PlotData:
         """
         if self._joining is None:
             return self
-        colors = {m: self.colors[m] for m in (*methods, *self._joining) if m in self.colors}
+        return self._of([m for m in (*methods, *self._joining) if m in self.colors])
+
+    def distinct(self, rows: pd.DataFrame | None = None) -> "PlotData":
+        """Methods whose `rows` agree in their shared seeds, as one under all their names."""
+        table = self.rows if rows is None else rows
+        values = pd.util.hash_pandas_object(table.drop(columns="method"), index=False)
+        digests = values.groupby([table["method"], table["seed"]]).sum().unstack()
+        kept, names = list[str](), dict(self.names)
+        for method in (method for method in self.colors if method in digests.index):
+            shared = {m: digests.loc[[m, method]].dropna(axis=1) for m in kept}
+            twins = [m for m, both in shared.items() if both.size and both.nunique().max() == 1]
+            if twins and method not in self.highlighted:
+                names[twins[0]] = f"{names.get(twins[0], twins[0])} = {names.get(method, method)}"
+            else:
+                kept.append(method)
+        return replace(self._of(kept), names=names)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it has too many methods for a line each in one panel."""
+        return len(self.colors) > _MOST_LINES
+
+    def _of(self, methods: Iterable[str]) -> "PlotData":
+        colors = {method: self.colors[method] for method in methods}
 
         def kept(table: pd.DataFrame) -> pd.DataFrame:
             return table[table["method"].isin(colors)] if "method" in table else table
@@ -60,8 +85,13 @@ class PlotData:
         return replace(self, rows=rows, metrics=metrics, tables=tables, colors=colors)
 
     def name(self, method: str) -> str:
-        """The method's name as a figure should show it, with any note that it declares."""
+        """A method's or data set's name as a figure should show it, with any note on it."""
         return self.names.get(method, method).replace("$", r"\$")  # or it would start a formula
+
+    @property
+    def dataset_name(self) -> str:
+        """The `name` of the training set."""
+        return self.name(self.dataset)
 
     def title(self, method: str) -> str:
         """Its name, broken into lines that fit above a panel."""
@@ -125,6 +155,51 @@ def panels(
     return figure, axes
 
 
+def grid(
+    data: PlotData, rows: int, columns: int, size: tuple[float, float] = (3.6, 2.9)
+) -> tuple[Figure, list[tuple[PlotData, list[Axes]]]]:
+    """A figure of so many panels for `lines`, each of `size` inches, and the data for them.
+
+    Crowded data are divided into groups of methods. Each then gets all the panels, in one row and
+    with the same axes.
+    """
+    methods, each = list(data.colors), rows * columns
+    count = math.ceil(len(methods) / _GROUP) if data.is_crowded else 1
+    if count > 1:
+        rows, columns = (count, each) if each > 1 else (math.ceil(count / 4), min(count, 4))
+        size = (min(size[0], 3.6 if each == 1 else 2.9), min(size[1], 3.4 if each == 1 else 2.5))
+    figure = Figure(figsize=(_LEGEND_INCHES + 0.3 + size[0] * columns, 0.7 + size[1] * rows))
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for spare in axes[count * each :]:
+        spare.remove()
+    for place in range(each, count * each):
+        axes[place].sharex(axes[place % each])
+        axes[place].sharey(axes[place % each])
+    parts = (data._of(map(str, part)) for part in np.array_split(methods, count))
+    return figure, [(part, axes[n * each : (n + 1) * each]) for n, part in enumerate(parts)]
+
+
+def dots(
+    axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, shift: float = 0, **style: Any
+) -> None:
+    """Draw a row for each method: the mean over seeds, on a line from the least to the greatest.
+
+    Args:
+        shift: Moves the dots down by this share of a row, to make room for others.
+        **style: Matplotlib's keywords for the dots.
+    """
+    values = rows.groupby("method")[x].agg(["mean", "min", "max"]).reindex(list(data.colors))
+    for place, (method, (mean, low, high)) in enumerate(
+        zip(data.colors, values.to_numpy(), strict=True)
+    ):
+        axes.plot([low, high], [place + shift] * 2, color=data.colors[method], lw=1.2)
+        axes.plot(mean, place + shift, **data.mark(method) | style)
+    axes.set_yticks(range(len(values)), map(data.name, data.colors))
+    axes.set_ylim(len(values) - 0.5, -0.5)
+    for label, method in zip(axes.get_yticklabels(), data.colors, strict=False):
+        label.set_fontweight("bold" if method in data.highlighted else "normal")
+
+
 def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     """Draw a line for each method: the mean over seeds, in a band from the least to the greatest.
 
@@ -132,6 +207,8 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         **style: Passed to seaborn's `lineplot`. Without a `marker`, each method has its own.
             `errorbar=None` leaves the bands out.
     """
+    import seaborn as sns
+
     earlier = len(axes.lines)
     style.setdefault("errorbar", ("pi", 100) if data.repeats else None)
     sns.lineplot(

@@ -3,19 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
-from matplotlib.figure import Figure
-
-from uqbench.api import Results
 from uqbench.errors import InputError, require_known, unknown
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.contents import Contents
-from uqbench.report.figures import house_style
 from uqbench.report.labels import Style
 from uqbench.report.sections import Spread
 from uqbench.report.selection import Layout, selection
 from uqbench.results.folder import Folder, locate
+from uqbench.results.frames import Results
+from uqbench.results.merge import Run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
 
@@ -28,7 +29,7 @@ def plot(
     highlight: Sequence[str] = (),
     width: float | None = None,
     plugins: Sequence[PathLike] = (),
-) -> dict[str, Figure]:
+) -> dict[str, "Figure"]:
     """The figures that `uqbench plot` draws, by their files' names. Nothing is written.
 
     Args:
@@ -39,11 +40,15 @@ def plot(
         width: In inches. The panels wrap to fit it, the type stays legible, and the title goes.
         plugins: Python files that define further methods and benchmarks of these results.
     """
+    from uqbench.report.drawings import drawings, views_of
+    from uqbench.report.figures import house_style
+
     style = Style(_listed(methods), names or {}, _listed(highlight) or (), width)
-    contents, figures = _contents(results, plugins, style), {}
+    run, files = _opened(results, plugins)
+    contents, figures = Contents(run, _registry(files), style), {}
     style.require_known(contents.manifest)
     with house_style(width):
-        for drawing in contents.drawings():
+        for drawing in drawings(contents, views_of(contents)):
             if figure := drawing.figure():
                 figure.draw_without_rendering()  # ticks take their style when they are first drawn
                 figures[drawing.name] = figure
@@ -82,7 +87,9 @@ def table(
         raise unknown("format", format, ("markdown", "latex"))
     if datasets_as is not None:
         require_known("layout", [datasets_as], get_args(Layout))
-    contents = _contents(results, plugins, Style(_listed(methods), names or {}))
+    run, files = _opened(results, plugins)
+    known = Catalogues() if run.manifest.describes_its_plugins and not files else _registry(files)
+    contents = Contents(run, known, Style(_listed(methods), names or {}))
     spread: Spread = "se" if standard_errors else "interval" if intervals else "none"
     chosen = selection(contents, _listed(columns), _listed(dataset) or (), spread, datasets_as)
     return chosen.latex() if format == "latex" else chosen.markdown()
@@ -93,10 +100,17 @@ def _listed(names: Sequence[str] | None) -> list[str] | None:
     return None if names is None else [names] if isinstance(names, str) else list(names)
 
 
-def _contents(results: Results | PathLike, plugins: Sequence[PathLike], style: Style) -> Contents:
+def _opened(results: Results | PathLike, plugins: Sequence[PathLike]) -> tuple[Run, list[Path]]:
+    """The results, and the files of their plug-ins."""
     files = [Path(file) for file in plugins]
     if not isinstance(results, Results):
-        return Contents(Folder(locate(results)).intact_run(), Registry(files), style)
+        return Folder(locate(results)).intact_run(), files
     if results._run is None:
         raise InputError("these results did not come from `compare`, so they have no manifest")
-    return Contents(results._run, Registry(dict.fromkeys([*results._plugins, *files])), style)
+    return results._run, list(dict.fromkeys([*results._plugins, *files]))
+
+
+def _registry(files: Sequence[Path]) -> Catalogues:
+    from uqbench.plugins.registry import Registry  # it imports torch, which a table rarely needs
+
+    return Registry(files, for_jobs=False)

@@ -11,7 +11,8 @@ from playwright.sync_api import sync_playwright
 import uqbench
 from uqbench.plugins.registry import Registry
 from uqbench.report import figures
-from uqbench.report.costs import per_fit, quality_against_cost
+from uqbench.report.cost_figure import quality_against_cost
+from uqbench.report.costs import per_fit
 from uqbench.report.headlines import headlines
 from uqbench.report.labels import PLAIN
 from uqbench.report.table import Entry, Table

@@ -20,6 +20,8 @@ class Dataset(ABC):
     """Turns files, or a recipe, into a `Task`. Annotate `config` to give it settings."""
 
     name: ClassVar[str]
+    display_name: ClassVar[str]
+    """What figures call it. A class that sets none is called by its `name`."""
     revision: ClassVar[int]
     """Needed only with `Task.recipe`; otherwise the rows' digest identifies the data."""
     splits: int = 1

@@ -82,3 +82,24 @@ class Claim:
     """How tables show the values."""
     record: Metric = Metric()
     """The range and scale of `values`, for the interval of a claim without `against`."""
+
+
+METRICS = {
+    "accuracy": Metric("higher", (0, 1), "fraction", ".2%", counts=True),
+    "aupr": Metric("higher", (0, 1), "fraction"),
+    "aurc": Metric("lower", (0, 1), "log"),
+    "auroc": Metric("higher", (0, 1), "fraction", ".4f"),
+    "brier": Metric("lower", (0, 2), "log"),
+    "coverage95": Metric("neither", (0, 1), "fraction", ".2%", counts=True),
+    "crps": Metric("lower", (0, None), "log"),
+    "ece": Metric("lower", (0, 1), "log"),
+    "fpr95": Metric("lower", (0, 1), "fraction"),
+    "gradient_masking": Metric("lower", (0, 1)),
+    "mean_entropy": Metric("neither", (0, None), "log"),
+    "mutual_information": Metric("neither", (0, None), "log"),
+    "nll": Metric("lower"),
+    "normalized_entropy": Metric("neither", (0, 1), "fraction"),
+    "rmse": Metric("lower", (0, None), "log"),
+    "spread_std": Metric("neither", (0, None), "log"),
+}
+"""The metrics that any benchmark may report without declaring them."""

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import optimize, special
 
 Array = NDArray[np.float64]
 WARNINGS = (
@@ -21,7 +21,9 @@ def nll(probs: Array, labels: NDArray[Any]) -> float:
 
 
 def tempered(probs: Array, temperature: float) -> Array:
-    return np.asarray(special.softmax(np.log(np.maximum(probs, 1e-300)) / temperature, axis=1))
+    return np.asarray(
+        scipy.special.softmax(np.log(np.maximum(probs, 1e-300)) / temperature, axis=1)
+    )
 
 
 def fit_temperature(
@@ -36,7 +38,7 @@ def fit_temperature(
 
     if np.ptp(probs) < 1e-6:  # no temperature changes equal probabilities
         return 1.0
-    best = float(np.exp(optimize.minimize_scalar(loss, bounds=np.log([0.05, 20])).x))
+    best = float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=np.log([0.05, 20])).x))
     if (probs.argmax(1) == labels).all() or best < 0.0501:
         warn(WARNINGS[0])
         return 1.0

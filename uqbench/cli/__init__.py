@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -58,6 +60,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 1 on a failure, 2 on bad input and 130 if interrupted."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the process is ours
+        atexit.register(gc.freeze)  # or its end would visit all of torch's objects
+        if sys.argv[1:2] in (["list"], ["table"]):  # nearly all their time is spent on imports
+            gc.disable()
     logger, console = logging.getLogger("uqbench"), _Console()
     logger.addHandler(console)
     logger.setLevel(logging.INFO)

@@ -56,6 +56,7 @@ def plot(
     plugins: Plugins = None,
 ) -> None:
     """Redraw a run's figures and report from its CSV files alone."""
+    from uqbench.cli import summary
     from uqbench.plugins.registry import Registry
     from uqbench.report.labels import Style
     from uqbench.report.output import redraw
@@ -67,7 +68,7 @@ def plot(
         out = default_out("redrawn", folder.resolve().name)
         print(f"The published results are left as they are; drawing into {out}.")
     written = redraw(folder, (out or folder).expanduser(), Registry(plugins or []), style)
-    print(*written.paths, *(f"Failed: {failure}" for failure in written.failures), sep="\n")
+    print(*(f"Failed: {failure}" for failure in written.failures), summary.where(written), sep="\n")
     if written.failures:
         raise Exit(1)
 

@@ -23,7 +23,7 @@ def list_plugins(
     from uqbench.base.settings import NoConfig, config_class, override
     from uqbench.plugins.registry import Registry
 
-    registry = Registry(plugins or [])
+    registry = Registry(plugins or [], for_jobs=False)
     chosen = registry.profile(profile)
     on_images = LayeredNetwork(default_network(images=True), (1, 28, 28), 10)
     on_features = LayeredNetwork(default_network(images=False), (1,), 1)

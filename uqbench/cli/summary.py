@@ -2,7 +2,6 @@
 
 import textwrap
 from dataclasses import replace
-from pathlib import Path
 
 from uqbench.report.output import Written
 from uqbench.report.problems import problems
@@ -34,15 +33,14 @@ def of_folder(written: Written, jobs: str = "") -> str:
     standings = {entry.standing for table in tables for row in table.rows for entry in row}
     if marks := [words for standing, words in _MARKS.items() if standing in standings]:
         lines += ["; ".join(marks), ""]
-    lines += [f"{jobs}Wrote:", *(f"  {path}" for path in dict.fromkeys(map(_shown, written.paths)))]
     lines += [f"Note: {note}" for note in provenance_notes(manifest)]
     lines += [*problems(manifest), *(f"Failed: {reason}" for reason in written.failures)]
-    return "\n".join(lines)
+    return "\n".join([*lines, *filter(None, [jobs.strip()]), where(written)])
 
 
-def _shown(path: Path) -> Path:
-    """The many exported tables are listed as their folder."""
-    return path.parent if path.suffix in (".md", ".tex") else path
+def where(written: Written) -> str:
+    (report,) = (path for path in written.paths if path.name == "report.html")
+    return f"Report: {report} (the figures and tables lie beside it)"
 
 
 def of_plan(planned: PlannedRun) -> str:

@@ -18,6 +18,7 @@ from uqbench.base.names import check_name
 from uqbench.base.profile import Profile, is_built_in
 from uqbench.errors import InputError, unknown
 from uqbench.model.recipe import Lookup, Settings
+from uqbench.plugins.catalogue import Catalogue, Catalogues
 from uqbench.plugins.hashes import source_hash
 from uqbench.plugins.modules import import_tracked, module_of_file
 from uqbench.plugins.sources import Roots, Source, is_core
@@ -56,28 +57,15 @@ class Plugin(Generic[T]):
         return source_hash(sources, drawing=not issubclass(self.cls, Benchmark))
 
 
-class Catalogue(dict[str, Plugin[T]]):
-    """Plug-ins of one kind by name. A missing name raises an error that lists near matches."""
+class Registry(Catalogues):
+    """Every plug-in that this installation offers, and those of `files`.
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    One that is not `for_jobs` saves the time of finding the built-ins' sources.
+    """
 
-    def __missing__(self, name: str) -> Plugin[T]:
-        raise unknown(self.kind, name, self)
-
-    def run_by(self, profile: str) -> list[str]:
-        """The names that `profile` runs without being asked to."""
-        wanted = {name: getattr(plugin.cls, "profiles", None) for name, plugin in self.items()}
-        return [name for name, only in wanted.items() if only is None or profile in only]
-
-
-class Registry:
-    """Every plug-in that this installation offers, and those of `files`."""
-
-    def __init__(self, files: Iterable[Path] = ()) -> None:
-        self.methods = Catalogue[UncertaintyMethod]("method")
-        self.benchmarks = Catalogue[Benchmark]("benchmark")
-        self.datasets = Catalogue[Dataset]("data set")
+    def __init__(self, files: Iterable[Path] = (), *, for_jobs: bool = True) -> None:
+        super().__init__()
+        self._for_jobs = for_jobs
         self.profiles: dict[str, Profile] = {}
         importlib.invalidate_caches()
         for folder in ("methods", "benchmarks", "datasets"):
@@ -119,7 +107,8 @@ class Registry:
         self.profiles |= {value.name: value for value in values if isinstance(value, Profile)}
 
     def _add_module(self, name: str, roots: Roots, origin: str) -> list[str]:
-        sources, module = import_tracked(name, roots, origin), importlib.import_module(name)
+        sources = import_tracked(name, roots, origin) if roots or self._for_jobs else {}
+        module = importlib.import_module(name)
         # A package may define its classes in submodules and re-export them.
         defined: list[Any] = [
             cls

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from uqbench.base.reporting import Claim
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.estimates import Estimate
 from uqbench.report.headlines import in_display_order
 from uqbench.results.manifest import Manifest
@@ -19,7 +19,7 @@ CLAIM_COLUMNS = ["claim", "measure", "value", "low", "high", "seeds", "at_least"
 
 
 def check_claims(
-    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Registry
+    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Catalogues
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row for each claim, with its `format`; and a reason for each benchmark that failed."""
     methods = {label: record.model_dump() for label, record in manifest.methods.items()}

@@ -1,16 +1,13 @@
-"""What each method costs, and the figure of quality against cost."""
+"""What each method costs."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from uqbench import plotting
-from uqbench.plugins.registry import Registry
-from uqbench.report.headlines import Column, in_display_order
+from uqbench.plugins.catalogue import Catalogues
+from uqbench.report.headlines import in_display_order
 from uqbench.report.table import Entry
 from uqbench.results.identity import with_teachers
 from uqbench.results.manifest import CANDIDATES, Cell, Manifest
@@ -50,10 +47,6 @@ COSTS = {
 }
 """By the names that `table` takes as columns."""
 MIXED_MACHINES = "The times come from several kinds of machine, and so cannot be compared."
-CAPTION = (
-    "Each dot is a method, with quality upwards and cost to the right, so the top left is best. "
-    "Training includes any teacher's. FLOPs take the place of times from different machines."
-)
 
 
 def named(name: str) -> Cost | None:
@@ -75,7 +68,7 @@ def by_method(fits: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([on_main_machine(fits), fits]).drop_duplicates("method")
 
 
-def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Registry) -> pd.DataFrame:
+def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> pd.DataFrame:
     """The costs of one fit and one pass over the test rows, by data set, machine and method.
 
     Times are those of the fastest seed, since a busy machine only ever adds time. Prediction is
@@ -127,51 +120,3 @@ def on_main_machine(fits: pd.DataFrame) -> pd.DataFrame:
     """
     seconds = fits.groupby("machine")["training_seconds"].sum()[fits["machine"].mode()]
     return fits[fits["machine"].isin(seconds.nsmallest(1).index)]
-
-
-def quality_against_cost(
-    columns: Sequence[Column], costs: pd.DataFrame, manifest: Manifest, looks: plotting.PlotData
-) -> Figure | None:
-    """A row of panels for each main measure of quality."""
-    chosen = {  # of a measure on several OOD sets, the last
-        (column.key["dataset"], column.key["metric"], column.key["condition"]): column
-        for column in columns
-        if column.headline.against_cost
-    }
-    if not chosen or costs.empty:  # predictions that were made elsewhere have no costs
-        return None
-    figure = Figure(figsize=(11, max(0.8 + 2.1 * len(chosen), 3.6)))
-    grid = figure.subplots(len(chosen), 3, squeeze=False, sharey="row")
-    for ((dataset, metric, _), column), panels in zip(chosen.items(), grid, strict=True):
-        means = column.rows.groupby("method")["value"].mean().reset_index()
-        fits = by_method(means.merge(costs[costs["dataset"] == dataset]))
-        for (cost, label), panel in zip(_axes(fits), panels, strict=True):
-            values = fits[cost].clip(lower=0.01)
-            for method, x, y in zip(fits["method"], values, fits["value"], strict=True):
-                panel.plot(x, y, **looks.mark(method))
-            decades = np.log10(values) if values.notna().any() else np.zeros(1)
-            limits = 10.0 ** (np.floor(decades.min()) - 0.1), 10.0 ** (np.ceil(decades.max()) + 0.1)
-            panel.set(xscale="log", xlabel=label, xlim=limits)
-            panel.tick_params(axis="x", which="minor", labelbottom=False)
-        panels[0].set_ylabel(f"{dataset}\n{column.heading}".replace(" (", "\n("))
-        if manifest.metric(metric).direction == "lower":
-            panels[0].invert_yaxis()
-    costed = {
-        method: color for method, color in looks.colors.items() if method in {*costs["method"]}
-    }
-    plotting.legend(figure, replace(looks, colors=costed))
-    figure.suptitle("Quality against cost (better is up and to the left)")
-    return figure
-
-
-def _axes(fits: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """The column and the label of each panel."""
-    for stage in ("training", "prediction"):
-        timed = fits[fits[f"{stage}_seconds"].notna()]
-        if timed["machine"].nunique() <= 1:
-            yield f"{stage}_seconds", f"{stage} time (s)"
-        elif timed[f"{stage}_flops"].notna().all():
-            yield f"{stage}_flops", f"{stage} FLOPs"
-        else:
-            yield f"{stage}_seconds", f"{stage} time (s),\non different machines"
-    yield "stored_parameters", "stored parameters"

@@ -10,9 +10,10 @@ import jinja2
 import pandas as pd
 
 from uqbench.plugins.registry import Registry
-from uqbench.report import figures, sweep
+from uqbench.report import cost_figure, figures, sweep
 from uqbench.report.claims import CLAIM_COLUMNS, check_claims
-from uqbench.report.contents import COST_FIGURE, Contents, footnotes
+from uqbench.report.contents import Contents
+from uqbench.report.drawings import drawings, footnotes, views_of
 from uqbench.report.headlines import unscored_headlines
 from uqbench.report.labels import PLAIN, Style, display_names, method_names
 from uqbench.report.problems import problems
@@ -45,10 +46,11 @@ def derive(run: Run, registry: Registry, style: Style = PLAIN) -> Report:
     leaders, comparisons = whole.analysis
     claims, failures = check_claims(manifest, whole.tables, registry)
     names, in_figures = (of(manifest, registry, style) for of in (method_names, display_names))
-    pictures = [figures.render(drawing) for drawing in shown.drawings()]
-    notes, unwritten = footnotes(shown.views)
+    views = views_of(shown)
+    pictures = [figures.render(drawing) for drawing in drawings(shown, views)]
+    notes, unwritten = footnotes(views)
     failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
-    ranked = shown.analysis[0] if style.methods else leaders
+    ranked = shown.leaders(shown.columns) if style.methods else leaders
     sentences = verdict(run, registry)
     sections = {
         "leaderboards": list(
@@ -99,7 +101,7 @@ def derive(run: Run, registry: Registry, style: Style = PLAIN) -> Report:
 def possible_files(manifest: Manifest, registry: Registry) -> set[str]:
     """The names that `derive` may return, known before there are results."""
     names = {"leaderboard.csv", "comparisons.csv", "report.html"}
-    names |= figures.figure_files(COST_FIGURE, [])
+    names |= figures.figure_files(cost_figure.NAME, [])
     if any(record.sweep for record in manifest.methods.values()):
         names |= {f"{sweep.NAME}.csv", *figures.figure_files(sweep.NAME, [])}
     exported = ["tuning"]

@@ -10,22 +10,21 @@ from functools import partial
 
 import matplotlib
 import pandas as pd
-import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from uqbench.base.benchmark import Benchmark
 from uqbench.plotting import PlotData
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.column_width import POINTS, SMALL_POINTS, fit_to_width
 from uqbench.report.labels import (
     PLAIN,
     Style,
+    dataset_names,
     display_names,
-    method_colors,
-    method_markers,
     users_methods,
 )
+from uqbench.report.palette import method_colors, method_markers
 from uqbench.results.manifest import Manifest
 from uqbench.results.tables import meaningful
 
@@ -66,7 +65,7 @@ def figure_files(name: str, datasets: list[str], further: Iterable[str] = ()) ->
     return {f"figures/{stem}.{suffix}" for stem in stems for suffix in FORMATS}
 
 
-def styled(manifest: Manifest, registry: Registry, style: Style) -> PlotData:
+def styled(manifest: Manifest, registry: Catalogues, style: Style) -> PlotData:
     """The methods' looks, without any results yet."""
     return PlotData(
         dataset="",
@@ -74,7 +73,7 @@ def styled(manifest: Manifest, registry: Registry, style: Style) -> PlotData:
         metrics=pd.DataFrame(),
         tables={},
         colors=method_colors(manifest, registry, style),
-        names=display_names(manifest, registry, style),
+        names=dataset_names(manifest, registry) | display_names(manifest, registry, style),
         highlighted=tuple(style.highlight),
         _markers=method_markers(manifest, registry),
         _joining=None if style.methods else (*users_methods(manifest, registry), *style.highlight),
@@ -82,7 +81,10 @@ def styled(manifest: Manifest, registry: Registry, style: Style) -> PlotData:
 
 
 def benchmark_views(
-    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Registry, style: Style = PLAIN
+    manifest: Manifest,
+    tables: Mapping[str, pd.DataFrame],
+    registry: Catalogues,
+    style: Style = PLAIN,
 ) -> Iterator[View]:
     looks = styled(manifest, registry, style)
     for name, record in manifest.benchmarks.items():
@@ -103,7 +105,7 @@ def benchmark_views(
             data = replace(
                 looks,
                 dataset=", ".join(group),
-                names=display_names(manifest, registry, style, group),
+                names={**looks.names, **display_names(manifest, registry, style, group)},
                 rows=shown[name],
                 metrics=meaningful(metrics),
                 tables={table.removeprefix(f"{name}-"): shown[table] for table in record.tables},
@@ -129,6 +131,8 @@ def _caption(docstring: str | None) -> str:
 
 @contextmanager
 def house_style(width: float | None = None) -> Iterator[None]:
+    import seaborn as sns
+
     style = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1), **_STYLE}
     if width:
         style |= dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), POINTS)

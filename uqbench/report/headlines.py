@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from uqbench.base.reporting import Headline, Metric
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.results.manifest import Manifest
 from uqbench.results.tables import meaningful
 
@@ -30,7 +30,7 @@ class Column:
 
 
 def in_display_order(
-    benchmarks: Iterable[str], manifest: Manifest, registry: Registry
+    benchmarks: Iterable[str], manifest: Manifest, registry: Catalogues
 ) -> list[str]:
     stored = {name: record.display_order for name, record in manifest.benchmarks.items()}
     places = {name: place for name, place in stored.items() if place is not None}
@@ -38,7 +38,7 @@ def in_display_order(
     return sorted(set(benchmarks), key=lambda name: (places.get(name, math.inf), name))
 
 
-def headlines(metrics: pd.DataFrame, manifest: Manifest, registry: Registry) -> Iterator[Column]:
+def headlines(metrics: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> Iterator[Column]:
     """By data set, in a table's column order."""
     for _, scores in meaningful(metrics).groupby("dataset"):
         found: dict[tuple[str, str], tuple[Headline, pd.DataFrame]] = {}
@@ -58,7 +58,7 @@ def headlines(metrics: pd.DataFrame, manifest: Manifest, registry: Registry) -> 
 
 
 def declarations(
-    benchmark: str, manifest: Manifest, registry: Registry
+    benchmark: str, manifest: Manifest, registry: Catalogues
 ) -> tuple[Sequence[Headline] | None, Sequence[Headline]]:
     """Its `headlines` and `also_gated`, from its plug-in or else from the manifest."""
     plugin = registry.benchmarks.get(benchmark)
@@ -67,7 +67,7 @@ def declarations(
 
 
 def unscored_headlines(
-    metrics: pd.DataFrame, manifest: Manifest, registry: Registry
+    metrics: pd.DataFrame, manifest: Manifest, registry: Catalogues
 ) -> Iterator[str]:
     """A warning for each headline that matches no score, such as a mistyped one."""
     for benchmark, rows in metrics.groupby("benchmark"):
@@ -79,7 +79,7 @@ def unscored_headlines(
 
 
 def _declared(
-    benchmark: str, scores: pd.DataFrame, manifest: Manifest, registry: Registry
+    benchmark: str, scores: pd.DataFrame, manifest: Manifest, registry: Catalogues
 ) -> Sequence[Headline]:
     if (declared := declarations(benchmark, manifest, registry)[0]) is not None:
         spelled: dict[tuple[str, str], Headline] = {}

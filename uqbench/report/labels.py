@@ -1,26 +1,18 @@
-"""Which methods figures and tables show, and under which names and colours."""
+"""Which methods figures and tables show, and under which names."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import seaborn as sns
-from matplotlib.colors import to_hex
-
-from uqbench.base.method import UncertaintyMethod
 from uqbench.base.profile import is_built_in
 from uqbench.errors import InputError, unknown
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.results.identity import duplicates
 from uqbench.results.manifest import IS_BASE, REQUIRES, Look, Manifest, MethodRecord
 
-# Like the built-in methods' colours, these stay apart under each kind of colour blindness.
-_SPARE = (
-    *("#000000", "#88CC66", "#9977FF", "#550066", "#AA5533", "#223344", "#774477"),
-    *("#333322", "#6655CC", "#FF8844", "#553399", "#885544", "#9999FF", "#DDAA99"),
-)
+if TYPE_CHECKING:
+    from uqbench.base.method import UncertaintyMethod
 
 
 @dataclass(frozen=True)
@@ -56,7 +48,7 @@ PLAIN = Style()
 
 
 def method_names(
-    manifest: Manifest, registry: Registry, style: Style = PLAIN, on: Collection[str] = ()
+    manifest: Manifest, registry: Catalogues, style: Style = PLAIN, on: Collection[str] = ()
 ) -> dict[str, str]:
     """Each method's label, as commands take it, with its notes on these training sets or all."""
     labels = {label: label for label in manifest.methods}
@@ -64,11 +56,12 @@ def method_names(
 
 
 def display_names(
-    manifest: Manifest, registry: Registry, style: Style = PLAIN, on: Collection[str] = ()
+    manifest: Manifest, registry: Catalogues, style: Style = PLAIN, on: Collection[str] = ()
 ) -> dict[str, str]:
     """The same with the names that papers use, where a method declares one."""
     names = {
-        label: look.display_name or label for label, look in _looks(manifest, registry).items()
+        label: look.display_name or label
+        for label, look in method_looks(manifest, registry).items()
     }
     for label, record in manifest.methods.items():
         if record.sweep:
@@ -78,8 +71,21 @@ def display_names(
     return _with_notes(names, manifest, registry, style, on)
 
 
+def dataset_names(manifest: Manifest, registry: Catalogues) -> dict[str, str]:
+    names = {}
+    for name in manifest.datasets:
+        declared = vars(registry.datasets[name].cls) if name in registry.datasets else {}
+        note = "'s validation rows" if manifest.scores_validation_rows(name) else ""
+        names[name] = declared.get("display_name", name) + note
+    return names
+
+
 def _with_notes(
-    names: dict[str, str], manifest: Manifest, registry: Registry, style: Style, on: Collection[str]
+    names: dict[str, str],
+    manifest: Manifest,
+    registry: Catalogues,
+    style: Style,
+    on: Collection[str],
 ) -> dict[str, str]:
     """A note that holds on only some of the training sets names them."""
     originals = cache(partial(duplicates, manifest))
@@ -103,62 +109,37 @@ def _with_notes(
     return shown
 
 
-def users_methods(manifest: Manifest, registry: Registry) -> list[str]:
+def users_methods(manifest: Manifest, registry: Catalogues) -> list[str]:
     """The labels, and the methods that do not come with uqbench."""
-    return [label for label, look in _looks(manifest, registry).items() if not look.built_in]
+    return [label for label, look in method_looks(manifest, registry).items() if not look.built_in]
 
 
-def method_colors(manifest: Manifest, registry: Registry, style: Style = PLAIN) -> dict[str, str]:
-    """The methods to show, in order. A method's colour does not depend on which those are."""
-    looks = _looks(manifest, registry)
-    plain = [label for label, look in looks.items() if not look.figure_color]
-    taken = {look.figure_color for look in looks.values()}
-    spare = [color for color in _SPARE if color not in taken]
-    if len(spare) < len(plain):
-        spare = sns.color_palette("turbo", len(plain)).as_hex()
-    return {
-        label: looks[label].figure_color or spare[plain.index(label)]
-        for label in style.methods or looks
-    }
-
-
-def method_markers(manifest: Manifest, registry: Registry) -> dict[str, str | int]:
-    """A declared marker, or a place in their cycle. A built-in's is the same in every folder."""
-    classes = (plugin.cls for plugin in registry.methods.values() if is_built_in(plugin.cls))
-    built_in = [cls.name for cls in sorted(classes, key=lambda cls: (cls.display_order, cls.name))]
-    looks = _looks(manifest, registry)
-    fixed = {m: built_in.index(m) for m, look in looks.items() if look.built_in and m in built_in}
-    free = (place for place in count() if place not in fixed.values())
-    return {
-        label: look.figure_marker or (fixed[label] if label in fixed else next(free))
-        for label, look in looks.items()
-    }
-
-
-def look_of(cls: type[UncertaintyMethod], record: MethodRecord) -> Look:
+def look_of(cls: "type[UncertaintyMethod]", record: MethodRecord) -> Look:
     """What the class itself says. A subclass inherits none of it, so that it looks different."""
     declared = {name: value for name, value in vars(cls).items() if name in Look.model_fields}
     if "figure_color" in declared and not isinstance(declared["figure_color"], str):
+        from matplotlib.colors import to_hex
+
         declared["figure_color"] = to_hex(declared["figure_color"])
     notes = {dataset: _note(cls, settings) for dataset, settings in record.settings.items()}
     notes = {dataset: note for dataset, note in notes.items() if note}
     return Look.model_validate(declared | {"built_in": is_built_in(cls), "notes": notes})
 
 
-def _note(cls: type[UncertaintyMethod], settings: Mapping[str, Any]) -> str:
+def _note(cls: "type[UncertaintyMethod]", settings: Mapping[str, Any]) -> str:
     teachers = {k.removeprefix(REQUIRES): v for k, v in settings.items() if k.startswith(REQUIRES)}
     bases = (f"on {name}" for name, teacher in teachers.items() if teacher.get(IS_BASE))
     return ", ".join(filter(None, [cls.label_note(settings), *bases]))
 
 
-def look(record: MethodRecord, registry: Registry) -> Look:
+def look(record: MethodRecord, registry: Catalogues) -> Look:
     """From its class if that is loaded, and otherwise as it was stored."""
     plugin = registry.methods.get(record.method)
     is_replaced = record.look and not record.look.built_in and plugin and is_built_in(plugin.cls)
     return look_of(plugin.cls, record) if plugin and not is_replaced else record.look or Look()
 
 
-def swept_name(record: MethodRecord, registry: Registry) -> str:
+def swept_name(record: MethodRecord, registry: Catalogues) -> str:
     owner = record.sweep.of if record.sweep else record.method
     return (look(record, registry).display_name if owner == record.method else None) or owner
 
@@ -167,7 +148,7 @@ def as_cell(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _looks(manifest: Manifest, registry: Registry) -> dict[str, Look]:
+def method_looks(manifest: Manifest, registry: Catalogues) -> dict[str, Look]:
     """In the order of the figures. A label has no look of its own, so that it stands apart."""
     looks = {
         label: look(record, registry) if label == record.method else Look()

@@ -9,7 +9,7 @@ from uqbench.errors import InputError
 from uqbench.plugins.registry import Registry
 from uqbench.report.derive import Report, derive, possible_files
 from uqbench.report.figures import figure_files
-from uqbench.report.labels import PLAIN, Style
+from uqbench.report.labels import PLAIN, Style, look
 from uqbench.results.folder import FigureManifest, Folder
 from uqbench.results.identity import conflicts, describe
 from uqbench.results.manifest import Cell, Manifest
@@ -105,6 +105,7 @@ def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> W
             run = folder.intact_run()
         elif folder.manifest:
             raise InputError(f"{out} holds results of its own; use another --out")
+        _record_looks(run.manifest, registry)
         report = derive(run, registry, style)
         if not in_place:
             return Written(run, folder.write(FigureManifest(), report.files), report, registry)
@@ -114,9 +115,20 @@ def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> W
 
 def _write(folder: Folder, run: Run, registry: Registry) -> Written:
     tables = {f"{name}.csv": to_csv(table).encode() for name, table in run.tables.items()}
+    _record_looks(run.manifest, registry)
     report = derive(run, registry)
     paths = folder.write(run.manifest, tables | report.files, _undrawable(folder, run, registry))
     return Written(run, paths, report, registry)
+
+
+def _record_looks(manifest: Manifest, registry: Registry) -> None:
+    """So that `table` prints what the report shows, without loading any plug-in."""
+    for method in manifest.methods.values():
+        if method.method in registry.methods:
+            method.look = look(method, registry)
+    for name, record in manifest.benchmarks.items():
+        if record.display_order is None and name in registry.benchmarks:
+            record.declare(registry.benchmarks[name].cls)
 
 
 def _undrawable(folder: Folder, run: Run, registry: Registry) -> list[str]:

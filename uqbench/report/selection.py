@@ -9,7 +9,7 @@ from uqbench.errors import InputError, as_option, require_known, unknown
 from uqbench.report import costs
 from uqbench.report.contents import Contents
 from uqbench.report.headlines import KEY, Column
-from uqbench.report.labels import display_names, method_colors
+from uqbench.report.labels import display_names, method_looks
 from uqbench.report.sections import Spread, leaderboards
 from uqbench.report.table import Entry, Table
 from uqbench.results.tables import meaningful
@@ -37,7 +37,7 @@ def selection(
             f"a table shows one training set; choose a dataset of {', '.join(datasets)}, or add "
             f"{as_option('datasets-as', 'rows')} or columns"
         )
-    order = list(method_colors(contents.manifest, contents.registry, style))
+    order = list(style.methods or method_looks(contents.manifest, contents.registry))
     tables = {
         name: _of_dataset(contents, columns, name, order, spread) for name in datasets or [""]
     }
@@ -65,7 +65,7 @@ def _of_dataset(
     ):
         raise InputError("two columns have the same heading")
     shown = display_names(manifest, contents.registry, contents.style, [dataset])
-    leaders = contents.analyse(list(scores.values()))[0]
+    leaders = contents.leaders(list(scores.values()))
     (table,) = leaderboards(leaders, manifest, lambda _: shown, {}, order, spread)
     methods = [method for method in order if method in set(leaders["method"])]
     for place, name in enumerate(asked, 1):

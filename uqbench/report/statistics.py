@@ -7,7 +7,8 @@ training rows) (Nadeau and Bengio, 2003).
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -33,22 +34,19 @@ Pair = tuple[str, str]
 
 
 def analyse(
-    columns: list[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
+    columns: Sequence[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of `leaderboard.csv`, with their columns' notes, and of `comparisons.csv`."""
-    leaders: list[dict[str, object]] = []
-    comparisons = []
-    for column in columns:
-        analysis = _MetricAnalysis(
-            column, manifest, tables.get(f"{column.key['benchmark']}-{RESAMPLES}")
-        )
-        pairs = list(analysis.comparisons())
-        comparisons += pairs
-        leaders += analysis.leaders({(p["method_a"], p["method_b"]): p["verdict"] for p in pairs})
-    return (
-        pd.DataFrame(leaders, columns=[*LEADERBOARD_COLUMNS, "note"]),
-        pd.DataFrame(comparisons, columns=COMPARISON_COLUMNS),
-    )
+    pairs = (row for one in columns for row in _MetricAnalysis(one, manifest, tables).comparisons())
+    return leaderboard(columns, manifest, tables), pd.DataFrame(pairs, columns=COMPARISON_COLUMNS)
+
+
+def leaderboard(
+    columns: Sequence[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """The first of those alone, which needs no pairs but those with the best method."""
+    rows = (row for one in columns for row in _MetricAnalysis(one, manifest, tables).leaders())
+    return pd.DataFrame(rows, columns=[*LEADERBOARD_COLUMNS, "note"])
 
 
 def holm_divisors(p_values: Mapping[Pair, float]) -> dict[Pair, int]:
@@ -67,7 +65,9 @@ def holm_divisors(p_values: Mapping[Pair, float]) -> dict[Pair, int]:
 class _MetricAnalysis:
     """All the methods' values of one metric. Where there are splits, seeds are averaged in each."""
 
-    def __init__(self, column: Column, manifest: Manifest, resamples: pd.DataFrame | None) -> None:
+    def __init__(
+        self, column: Column, manifest: Manifest, tables: Mapping[str, pd.DataFrame]
+    ) -> None:
         self.column, rows, self.metric = column, column.rows, column.record(manifest)
         self.unit = "split" if rows["split"].nunique() > 1 else "seed"
         self.values = {
@@ -89,7 +89,10 @@ class _MetricAnalysis:
         self.counted = self.metric.counts and manifest.scored_rows(
             column.key["benchmark"], column.key["eval_dataset"]
         )
+        resamples = tables.get(f"{column.key['benchmark']}-{RESAMPLES}")
         self.resampled = {} if resamples is None else self._resampled(resamples)
+        self._step, self._scaled = cache(self._step_of), cache(self._scaled_values)
+        self._over_repeats = cache(self._estimate_over_repeats)
 
     def _resampled(self, table: pd.DataFrame) -> dict[str, Array]:
         """Each method's mean over seeds in every resample, unless some method has none.
@@ -99,25 +102,23 @@ class _MetricAnalysis:
         found = self.column.rows.merge(table, on=[*KEY[1:], "method", "seed"])
         if set(found["method"]) != self.values.keys():
             return {}
-        return {
-            str(method): self.scale.forward(seeds[RESAMPLE_COLUMNS]).mean(0)
-            for method, seeds in found.groupby("method")
-        }
+        values = self.scale.forward(found[RESAMPLE_COLUMNS])
+        return {str(m): values[rows].mean(0) for m, rows in found.groupby("method").indices.items()}
 
     def _same_method(self, a: str, b: str) -> bool:
         return self.originals.get(a, a) == self.originals.get(b, b)
 
-    def _step(self, method: str) -> float:
+    def _step_of(self, method: str) -> float:
         """How far one test row moves a count, on its scale."""
         if not self.counted:
             return 0
         ends = self.scale.forward(self.means[method] + np.array([-0.5, 0.5]) / self.counted)
         return float(ends[1] - ends[0])
 
-    def _scaled(self, method: str, scale: Scale) -> "pd.Series[float]":
+    def _scaled_values(self, method: str, scale: Scale) -> "pd.Series[float]":
         return pd.Series(scale.forward(self.values[method]), self.values[method].index)
 
-    def _over_repeats(self, method: str) -> Estimate:
+    def _estimate_over_repeats(self, method: str) -> Estimate:
         estimate = Estimate.mean_of(
             self._scaled(method, self.scale), self.overlap, self._step(method)
         )
@@ -158,38 +159,47 @@ class _MetricAnalysis:
             kinds.append(ROWS_ALONE)
         return " and ".join(kinds)
 
-    def comparisons(self) -> Iterator[dict[str, object]]:
-        """Pairs with the best follow Holm's procedure, and the rest Bonferroni's over all pairs."""
-        if not self.sign:
-            return
-        pairs = (pair for pair in combinations(self.values, 2) if not self._same_method(*pair))
-        found = {pair: self._difference(*pair) for pair in pairs}
+    def _tests(self, with_best_only: bool) -> Iterator[tuple[Pair, int, Estimate, int, str]]:
+        """Each pair's repeats, difference, divisor of the error rate, and verdict.
+
+        Pairs with the best follow Holm's procedure, and the rest Bonferroni's over all pairs.
+        """
+        found = {
+            pair: self._difference(*pair)
+            for pair in combinations(self.values, 2)
+            if self.sign and not self._same_method(*pair)
+            if self.best in pair or not with_best_only
+        }
         divisors = holm_divisors({p: e.p_value for p, (_, e) in found.items() if self.best in p})
         tested = max(sum(estimate.p_value >= 0 for _, estimate in found.values()), 1)
         for (a, b), (count, estimate) in found.items():
             divisor, covers = divisors.get((a, b), tested), self._covers(count)
-            difference, verdict = (
-                self.means[a] - self.means[b],
-                NOT_SEPARABLE if covers else CANNOT_TELL,
-            )
+            difference = self.means[a] - self.means[b]
+            verdict = NOT_SEPARABLE if covers else CANNOT_TELL
             if estimate.p_value < ALPHA / divisor and estimate.value * difference > 0:
                 verdict = f"{a if self.sign * difference > 0 else b} is better"
                 if covers == ROWS_ALONE:
                     verdict += " in these fits"
+            yield (a, b), count, estimate, divisor, verdict
+
+    def comparisons(self) -> Iterator[dict[str, object]]:
+        for (a, b), count, estimate, divisor, verdict in self._tests(with_best_only=False):
+            difference = self.means[a] - self.means[b]
             sides = self._side(a, b), self._side(b, a)
             low, high = difference_interval(*sides, estimate, self.pair_scale, ALPHA / divisor)
             yield self.column.key | {
                 **{"method_a": a, "method_b": b, "over": f"{self.unit}s", "n": count},
                 **{"comparisons": divisor, "difference": difference, "verdict": verdict},
                 **_around(difference, low, high),
-                **{"p_value": estimate.p_value, "covers": covers},
+                **{"p_value": estimate.p_value, "covers": self._covers(count)},
             }
 
-    def leaders(self, verdicts: dict[tuple[object, object], object]) -> Iterator[dict[str, object]]:
+    def leaders(self) -> Iterator[dict[str, object]]:
         """`standing` is "best" for the best mean, and "tied" for what is not separable from it.
 
         It is "noisy" instead where a better mean is separable, so that only noise hides the gap.
         """
+        verdicts = {pair: verdict for pair, *_, verdict in self._tests(with_best_only=True)}
         against = {
             m: verdicts.get((m, self.best)) or verdicts.get((self.best, m)) for m in self.means
         }

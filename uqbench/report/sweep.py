@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -45,6 +44,8 @@ def table(metrics: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 def plot(leaders: pd.DataFrame, manifest: Manifest, names: Mapping[str, str]) -> Figure | None:
     """A method's first setting runs along the axis, and each value of its others is a line."""
+    import seaborn as sns
+
     rows = leaders.merge(points(manifest), on=["method", "dataset"])
     if rows.empty:
         return None

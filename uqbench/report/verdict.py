@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from uqbench.base.profile import OWN_DATA
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.headlines import headlines
 from uqbench.report.labels import look
 from uqbench.report.statistics import CANNOT_TELL, NOT_SEPARABLE, analyse
@@ -26,7 +26,7 @@ class _Ranking:
         return f"{method} ({self.nll[method]:#.3g})"
 
 
-def verdict(run: Run, registry: Registry) -> list[str]:
+def verdict(run: Run, registry: Catalogues) -> list[str]:
     """By the NLL on clean rows, with the leaderboard's comparisons. Empty for built-in data."""
     manifest = run.manifest
     wanted = {"dataset": OWN_DATA, "eval_dataset": OWN_DATA, "metric": "nll", "condition": ""}

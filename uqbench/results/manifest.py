@@ -100,6 +100,10 @@ class BenchmarkRecord(pydantic.BaseModel):
     display_order: float | None = None
     """These three are as the benchmark declared them, for when its plug-in is not loaded."""
 
+    def declare(self, benchmark: Any) -> None:
+        self.headlines = None if benchmark.headlines is None else list(benchmark.headlines)
+        self.also_gated, self.display_order = list(benchmark.also_gated), benchmark.display_order
+
 
 class Look(pydantic.BaseModel):
     """What a method's class says about showing it, for when its plug-in is not loaded."""
@@ -212,6 +216,12 @@ class Manifest(pydantic.BaseModel):
             ):
                 raise ValueError(f"nothing describes the result {one.cell}")
         return self
+
+    @property
+    def describes_its_plugins(self) -> bool:
+        """Whether it holds their looks and headlines, which those of version 0.2.0 lack."""
+        looks = (self.methods[one.method].look for one in self.completed)
+        return all(looks) and all(b.display_order is not None for b in self.benchmarks.values())
 
     def cells(self) -> set[Cell]:
         """Those that were attempted."""

@@ -13,10 +13,9 @@ from typing import Any
 import pydantic
 
 from uqbench.base.profile import OWN_DATA
-from uqbench.base.reporting import Direction, Metric
+from uqbench.base.reporting import METRICS, Direction, Metric
 from uqbench.errors import InputError
 from uqbench.files import validated, write_atomically
-from uqbench.metrics import METRICS
 from uqbench.results.identity import plugins_used
 from uqbench.results.manifest import (
     REQUIRES,

@@ -202,13 +202,8 @@ class Planner:
         sets = {dataset: self.splits(dataset) for dataset in config.datasets}
         data = {n: self.datasets.identity(n) for n in (*config.datasets, *config.eval_datasets)}
         protocol = Protocol(settings=as_json(config), data=data, networks={})
-        record = self.manifest.benchmarks[name] = BenchmarkRecord(
-            protocol=protocol,
-            tables=[],
-            headlines=None if benchmark.headlines is None else list(benchmark.headlines),
-            also_gated=list(benchmark.also_gated),
-            display_order=benchmark.display_order,
-        )
+        record = self.manifest.benchmarks[name] = BenchmarkRecord(protocol=protocol, tables=[])
+        record.declare(benchmark)
         self.manifest.revisions[name] = self.registry.benchmarks[name].revision
         self.manifest.metrics |= declared_metrics(benchmark)
         for dataset, splits in sets.items():

@@ -3,8 +3,8 @@
 import logging
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from uqbench.data.predictions.records import Array, Block, Values
 from uqbench.errors import InputError, as_option
@@ -50,7 +50,7 @@ def _of_logits(rows: Array, block: Block) -> Array:
         logger.warning(
             "%s is read as logits, though its rows look like probabilities", block.origin
         )
-    return np.asarray(special.softmax(rows, 1))
+    return np.asarray(scipy.special.softmax(rows, 1))
 
 
 def _normalized(rows: Array, block: Block) -> Array:

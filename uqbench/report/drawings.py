@@ -1,0 +1,52 @@
+"""Lists the figures and the footnotes of some results."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from uqbench.report import cost_figure, figures, sweep
+from uqbench.report.contents import Contents
+from uqbench.report.figures import Drawing, View
+from uqbench.report.labels import swept_name
+
+
+def views_of(shown: Contents) -> list[View]:
+    return list(figures.benchmark_views(shown.manifest, shown.tables, shown.registry, shown.style))
+
+
+def drawings(shown: Contents, views: Sequence[View]) -> list[Drawing]:
+    figures.warn_of_missing_glyphs(shown.style)
+    looks = figures.styled(shown.manifest, shown.registry, shown.style)
+    given = shown.columns, shown.costs, shown.manifest, looks
+    of_costs = partial(cost_figure.quality_against_cost, *given)
+    found = [
+        *figures.benchmark_drawings(views),
+        Drawing(cost_figure.NAME, cost_figure.CAPTION, of_costs),
+    ]
+    if any(record.sweep for record in shown.manifest.methods.values()):
+        found.insert(0, Drawing(sweep.NAME, sweep.CAPTION, partial(_sweep_figure, shown)))
+    return [replace(drawing, width=shown.style.width) for drawing in found]
+
+
+def _sweep_figure(shown: Contents) -> Figure | None:
+    records = shown.manifest.methods.values()
+    names = {one.sweep.of: swept_name(one, shown.registry) for one in records if one.sweep}
+    return sweep.plot(shown.analysis[0], shown.manifest, names)
+
+
+def footnotes(views: Iterable[View]) -> tuple[dict[str, list[str]], list[str]]:
+    """What the benchmarks add below each data set's leaderboard, and why any could not."""
+    notes: dict[str, list[str]] = {}
+    failures = []
+    for name, cls, data in views:
+        try:
+            note = cls.footnote(data)
+        except Exception as error:
+            failures.append(f"the footnote of {name}: {type(error).__name__}: {error}")
+            continue
+        if note:
+            for dataset in data.dataset.split(", "):
+                notes.setdefault(dataset, []).append(note)
+    return notes, failures

@@ -1,0 +1,47 @@
+"""Each method's colour and marker."""
+
+from itertools import count
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import to_hex
+
+from uqbench.base.profile import is_built_in
+from uqbench.plugins.catalogue import Catalogues
+from uqbench.report.labels import PLAIN, Style, method_looks
+from uqbench.results.manifest import Manifest
+
+# Like the built-in methods' colours, these stay apart under each kind of colour blindness.
+_SPARE = (
+    *("#000000", "#88CC66", "#9977FF", "#550066", "#AA5533", "#223344", "#774477"),
+    *("#333322", "#6655CC", "#FF8844", "#553399", "#885544", "#9999FF", "#DDAA99"),
+)
+
+
+def method_colors(manifest: Manifest, registry: Catalogues, style: Style = PLAIN) -> dict[str, str]:
+    """The methods to show, in order. A method's colour does not depend on which those are."""
+    looks = method_looks(manifest, registry)
+    plain = [label for label, look in looks.items() if not look.figure_color]
+    taken = {look.figure_color for look in looks.values()}
+    spare = [color for color in _SPARE if color not in taken]
+    if len(spare) < len(plain):
+        spare = list(
+            map(to_hex, matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, len(plain))))
+        )
+    return {
+        label: looks[label].figure_color or spare[plain.index(label)]
+        for label in style.methods or looks
+    }
+
+
+def method_markers(manifest: Manifest, registry: Catalogues) -> dict[str, str | int]:
+    """A declared marker, or a place in their cycle. A built-in's is the same in every folder."""
+    classes = (plugin.cls for plugin in registry.methods.values() if is_built_in(plugin.cls))
+    built_in = [cls.name for cls in sorted(classes, key=lambda cls: (cls.display_order, cls.name))]
+    looks = method_looks(manifest, registry)
+    fixed = {m: built_in.index(m) for m, look in looks.items() if look.built_in and m in built_in}
+    free = (place for place in count() if place not in fixed.values())
+    return {
+        label: look.figure_marker or (fixed[label] if label in fixed else next(free))
+        for label, look in looks.items()
+    }
