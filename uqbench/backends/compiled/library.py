@@ -1,26 +1,34 @@
-"""Builds a C file of this folder, once in each process, for the instruction set that torch uses."""
+"""Builds a C file of this folder, once on each machine, for the instruction set that torch uses."""
 
 import ctypes
+import hashlib
 import logging
 import os
+import platform
 import shlex
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+
+from uqbench.errors import InputError, StorageError
+from uqbench.files import write_atomically
 
 LANES, _FLAGS = {
     "AVX512": (16, ["-mavx512f", "-mfma"]),
     "AVX2": (8, ["-mavx2", "-mfma"]),
 }.get(torch.backends.cpu.get_cpu_capability(), (4, []))
+_OPTIONS = ["-O2", "-ffp-contract=fast", "-fno-math-errno", "-ftree-vectorize", "-shared", "-fPIC"]
 _ENTRIES = {"batch_norm": "sums"}
 failures: set[str] = set()
 """The files that this process has tried to build, and could not."""
@@ -38,13 +46,8 @@ def library(name: str) -> ctypes.CDLL | None:
     if not compiler() or (name != "batch_norm" and not working()):
         return None
     source = Path(__file__).with_name(f"{name}.c")
-    flags = ["-O2", "-ffp-contract=fast", "-shared", "-fPIC", f"-DLANES={LANES}", *_FLAGS]
     try:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            built = f"{folder}/{name}.so"
-            command = [*compiler(), *flags, str(source), "-o", built]
-            subprocess.run(command, capture_output=True, check=True)
-            loaded = ctypes.CDLL(built)
+        loaded = _load(source)
         getattr(loaded, _ENTRIES.get(name, "forward"))  # a C++ compiler renames it
     except (OSError, subprocess.CalledProcessError, AttributeError):
         failures.add(name)
@@ -54,6 +57,24 @@ def library(name: str) -> ctypes.CDLL | None:
         )
         return None
     return loaded
+
+
+def _load(source: Path) -> ctypes.CDLL:
+    """From the user's own cache, which no other machine or user shares as they may a run's."""
+    command = [*compiler(), *_OPTIONS, f"-DLANES={LANES}", *_FLAGS]
+    texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
+    changed = Path(shutil.which(command[0]) or "").stat().st_mtime_ns
+    facts = texts, command, changed, platform.machine(), platform.libc_ver()
+    key = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    kept = platformdirs.user_cache_path("uqbench") / "kernels" / f"{source.stem}-{key}.so"
+    with suppress(OSError):
+        return ctypes.CDLL(str(kept))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        built = Path(folder, kept.name)
+        subprocess.run([*command, str(source), "-o", str(built)], capture_output=True, check=True)
+        with suppress(OSError, StorageError, InputError):  # then each process builds its own
+            write_atomically({kept: built.read_bytes()})
+        return ctypes.CDLL(str(built))
 
 
 def working() -> bool:
