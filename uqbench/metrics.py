@@ -125,16 +125,14 @@ def conformal_threshold(scores: ArrayLike, level: float) -> float:
 
 def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
     """The chance that an OOD input's score exceeds an in-distribution one's; a tie counts half."""
-    from sklearn.metrics import roc_auc_score  # late, since it takes a second
-
-    return float(roc_auc_score(*_detection(familiar, novel)))
+    fpr, tpr = roc(familiar, novel)
+    return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2)
 
 
 def aupr(familiar: ArrayLike, novel: ArrayLike) -> float:
     """The average precision of flagging inputs as novel, highest score first."""
-    from sklearn.metrics import average_precision_score
-
-    return float(average_precision_score(*_detection(familiar, novel)))
+    false, true = _flagged(familiar, novel)
+    return float(np.diff(true) @ (true[1:] / (true + false)[1:]) / true[-1])
 
 
 def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
@@ -145,10 +143,8 @@ def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
 
 def roc(familiar: ArrayLike, novel: ArrayLike) -> tuple[_Array, _Array]:
     """The false- and true-positive rates of each threshold, from the highest."""
-    from sklearn.metrics import roc_curve
-
-    fpr, tpr, _ = roc_curve(*_detection(familiar, novel), drop_intermediate=False)
-    return fpr, tpr
+    false, true = _flagged(familiar, novel)
+    return false / false[-1], true / true[-1]
 
 
 def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
@@ -246,10 +242,11 @@ def _stds(std: ArrayLike, mean: ArrayLike) -> _Array:
         raise ValueError(f"means are {shape}, but standard deviations are {values.shape}") from None
 
 
-def _detection(familiar: ArrayLike, novel: ArrayLike) -> tuple[NDArray[np.bool_], _Array]:
-    """Labels, with novel as the positive class, and scores."""
-    scores = _finite(familiar), _finite(novel)
-    return np.repeat([False, True], [len(own) for own in scores]), np.concatenate(scores)
+def _flagged(familiar: ArrayLike, novel: ArrayLike) -> list[NDArray[np.intp]]:
+    """How many of each reach each threshold, from one above all the scores downwards."""
+    scores = [np.sort(_finite(own), axis=None) for own in (familiar, novel)]
+    thresholds = np.append(np.unique(np.concatenate(scores)), math.inf)[::-1]
+    return [len(own) - own.searchsorted(thresholds) for own in scores]
 
 
 def _errors(mean: ArrayLike, targets: ArrayLike) -> _Array:
