@@ -14,6 +14,7 @@ from uqbench.report.selection import Layout, selection
 from uqbench.results.folder import Folder, locate
 from uqbench.results.frames import Results
 from uqbench.results.merge import Run
+from uqbench.results.tables import RESAMPLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +90,8 @@ def table(
         require_known("layout", [datasets_as], get_args(Layout))
     run, files = _opened(results, plugins)
     known = Catalogues() if run.manifest.describes_its_plugins and not files else _registry(files)
-    contents = Contents(run, known, Style(_listed(methods), names or {}))
+    needed = {k: v for k, v in run.tables.items() if k in ("metrics", "costs") or RESAMPLES in k}
+    contents = Contents(Run(run.manifest, needed), known, Style(_listed(methods), names or {}))
     spread: Spread = "se" if standard_errors else "interval" if intervals else "none"
     chosen = selection(contents, _listed(columns), _listed(dataset) or (), spread, datasets_as)
     return chosen.latex() if format == "latex" else chosen.markdown()

@@ -11,6 +11,7 @@ from functools import partial
 import matplotlib
 import pandas as pd
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from uqbench.base.benchmark import Benchmark
@@ -157,6 +158,10 @@ def render(drawing: Drawing) -> Picture:
         with house_style(drawing.width):
             if (figure := drawing.figure()) is None:
                 return Picture(drawing, {})
+            if engine := figure.get_layout_engine():  # once, rather than for each format
+                FigureCanvasAgg(figure)
+                engine.execute(figure)
+                figure.set_layout_engine("none")
             for suffix in FORMATS:
                 stream, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
                 dpi = 300 if drawing.width else 150
