@@ -46,7 +46,7 @@ class Config(BenchmarkConfig):
         "bald",
     )
     start: Annotated[int, Field(ge=2)] = 20
-    step: PositiveInt = 20
+    step: PositiveInt = 40
     """The labels that each round adds."""
     labels: PositiveInt = 300
     """Those of the last round, unless the data run out."""
