@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
-from uqbench import Network
+from uqbench import Conv2d, Network
 
 from .._shared.hypernetwork import mlp
 
@@ -138,7 +138,7 @@ class DynamicBias(Discriminator):
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int, padding: int) -> nn.Conv2d:
-    return (nn.Conv2d if padding else PatchConvolution)(inputs, outputs, kernel, stride, padding)
+    return (Conv2d if padding else PatchConvolution)(inputs, outputs, kernel, stride, padding)
 
 
 class Projection(Discriminator):

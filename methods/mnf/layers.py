@@ -52,18 +52,10 @@ class MNFLayer(nn.Module):
         return z, -entropy - log_determinant
 
     def forward(self, layer: Layer, h: Tensor, z: Tensor) -> Tensor:
-        """Sample the pre-activations of `h` [1, ..., n], given each example's `z` [n, D]."""
+        """Sample the activations of `h` [1, ..., n], given each example's `z` [n, D]."""
         weight_std, bias_std = self._capped_stds()
-        per_unit = (-1, *[1] * len(layer.output_shape))
-        columns, squares = layer.columns(h), layer.columns(h.square())
-        if layer.convolutional:
-            mean = layer.multiply(self.weight[None], columns) + self.bias.view(per_unit)
-            mean = mean * z.T.contiguous()[:, None, None]
-        else:
-            mean = layer.multiply(self.weight[None], columns * z.T) + self.bias.view(per_unit)
-        variance = layer.multiply(weight_std.square()[None], squares)
-        variance = variance + bias_std.square().view(per_unit)
-        return torch.addcmul(mean, variance.sqrt(), torch.randn_like(mean))
+        weights = torch.stack([self.weight, weight_std.square()]).view(2, *layer.weight_shape)
+        return layer.sample(h, weights, torch.stack([self.bias, bias_std.square()]), z)
 
     def kl_bound(self, z: Tensor, log_q: Tensor) -> Tensor:
         """The layer's bound at one draw `z` [D]."""

@@ -74,7 +74,7 @@ class MNF(WeightDistribution):
         for layer, posterior in zip(network.layers, self.layers, strict=True):
             assert isinstance(posterior, MNFLayer)
             z, log_q = posterior.sample_z(len(batch) + 1)  # one for each example, one for the bound
-            h = layer.activate(posterior(layer, h, z[1:]))
+            h = posterior(layer, h, z[1:])
             kl = kl + posterior.kl_bound(z[0], log_q[0])
         return self.likelihood.nll(h.mT, batch.y).mean(), kl
 

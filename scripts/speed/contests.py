@@ -22,6 +22,7 @@ from uqbench import (
     attacks,
     classify,
 )
+from uqbench.backends.module import ModuleNetwork
 from uqbench.backends.residual import ResidualNetwork
 from uqbench.methods import deep_ensemble, mc_dropout
 from uqbench.methods.adversarial_hypernet.algorithm import Game
@@ -29,6 +30,7 @@ from uqbench.methods.adversarial_hypernet.discriminators import build_discrimina
 from uqbench.methods.adversarial_hypernet.generator import build_generator
 from uqbench.methods.adversarial_hypernet.real_samples import RealSamples
 from uqbench.methods.adversarial_hypernet.settings import Config
+from uqbench.methods.mnf import MNF
 from uqbench.model.augmentation import augmenting
 from uqbench.networks.resnet import ResNet
 
@@ -118,12 +120,20 @@ def contests(digits: Rows, sizes: Sizes) -> Iterator[Contest]:
 
     yield training(_descent, "train-ensemble", LENET, plain.lenet, digits, sizes.members)
     yield training(_game, problem, digits)
+    yield training(_flows, problem, digits)
 
     # Digits in the place of photographs: the time depends only on their shape.
     images = digits[: sizes.resnet_images]
     images = Rows(nn.functional.pad(images.x, [2] * 4).repeat(1, 3, 1, 1), images.y)
     draws = weight_draws(network := resnet(images.x), sizes.resnet_draws)
-    yield predicting("predict-resnet", draws, plain.resnets(draws, images.x), images)
+    yield predicting(
+        "predict-resnet", draws, plain.with_statistics(plain.resnet, draws, images.x), images
+    )
+    module = ModuleNetwork(plain.users_module, (3, 32, 32), 10, classifies=True)
+    module.shared.sample.rows = images.x
+    draws = weight_draws(module, sizes.resnet_draws)
+    networks = plain.with_statistics(plain.users_module, draws, images.x)
+    yield predicting("predict-module", draws, networks, images)
     with augmenting(shift=2, flip=True):
         yield training(_descent, "train-resnet", network, plain.resnet, images, 1)
 
@@ -173,3 +183,18 @@ def _game(problem: Problem, rows: Rows, steps: int) -> Contest:
         return after - before
 
     return Contest("train-hypernet", partial(change, ours), partial(change, plain.play))
+
+
+def _flows(problem: Problem, rows: Rows, steps: int) -> Contest:
+    first = MNF(problem, replace(MNF.defaults(problem), steps=steps))
+
+    def change(train: Callable[[MNF], None]) -> Tensor:
+        method = copy.deepcopy(first)
+        torch.manual_seed(0)
+        train(method)
+        before, after = (parameters_to_vector(m.parameters()).detach() for m in (first, method))
+        return after - before
+
+    ours = partial(change, lambda method: method.fit(TrainingData(rows, Rows())))
+    yardstick = partial(plain.train_mnf, rows=rows, same_noise=steps <= 2)
+    return Contest("train-mnf", ours, partial(change, yardstick))

@@ -1,6 +1,7 @@
 """The yardsticks: the same work with ordinary modules, in a loop over draws or members."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from uqbench import NetworkPredictor, Rows, TrainingConfig, batches
 from uqbench.methods.adversarial_hypernet.discriminators import DynamicBias
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
 from uqbench.methods.adversarial_hypernet.settings import Config
+from uqbench.methods.mnf import MNF
 from uqbench.networks.resnet import ResNet
 
 Model = Callable[[Tensor], Tensor]
@@ -49,6 +51,20 @@ def resnet() -> nn.Module:
     return module
 
 
+def users_module() -> nn.Module:
+    """A convolutional network with BatchNorm, of the kind that tutorials teach."""
+    blocks = (
+        (
+            nn.Conv2d(inputs, outputs, 3, padding=1),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+        )
+        for inputs, outputs in ((3, 16), (16, 32), (32, 64))
+    )
+    return nn.Sequential(*chain(*blocks), nn.Flatten(), nn.Linear(1024, 10))
+
+
 def lenets(predictor: NetworkPredictor) -> list[nn.Module]:
     networks = [with_weights(lenet(), w) for w in predictor.weights.expand(predictor.draws, -1)]
     for draw, network in enumerate(networks):
@@ -58,9 +74,11 @@ def lenets(predictor: NetworkPredictor) -> list[nn.Module]:
     return [network.requires_grad_(False) for network in networks]
 
 
-def resnets(predictor: NetworkPredictor, reference: Tensor) -> list[nn.Module]:
+def with_statistics(
+    build: Callable[[], nn.Module], predictor: NetworkPredictor, reference: Tensor
+) -> list[nn.Module]:
     """Each with the BatchNorm statistics of the `reference` inputs."""
-    networks = [with_weights(resnet(), w).requires_grad_(False) for w in predictor.weights]
+    networks = [with_weights(build(), w).requires_grad_(False) for w in predictor.weights]
     for network in networks:
         torch.optim.swa_utils.update_bn([reference], network)
     return [network.eval() for network in networks]
@@ -145,3 +163,34 @@ def play(generator: nn.Module, discriminator: DynamicBias, rows: Rows, config: C
         discriminator.requires_grad_(False)
         ((judge(batch.x, generate(batch.x, z)) - 1).square().mean() / 2).backward()
         g_optimizer.step()
+
+
+def train_mnf(method: MNF, rows: Rows, same_noise: bool) -> None:
+    """With torch's convolutions. Both sides share the flows and the bound, which are plain torch.
+
+    With `same_noise` it draws uqbench's numbers, which costs time and so serves only the check.
+    """
+    config = method.config
+    optimizer = torch.optim.Adam(method.parameters(), config.learning_rate, (0.9, 0.99))
+    for batch in batches(rows, steps=config.steps, batch_size=config.batch_size, state=[optimizer]):
+        h, kl = batch.x, torch.zeros(())
+        for layer in method.layers:
+            z, log_q = layer.sample_z(len(batch) + 1)
+            weight_variance, bias_variance = (std.square() for std in layer._capped_stds())
+            if layer.convolutional:
+                shape = (len(layer.bias), -1, 5, 5)
+                mean = functional.conv2d(h, layer.weight.view(shape), layer.bias)
+                mean = mean * z[1:, :, None, None]
+                variance = functional.conv2d(h.square(), weight_variance.view(shape), bias_variance)
+            else:
+                mean = functional.linear(h.flatten(1) * z[1:], layer.weight, layer.bias)
+                variance = functional.linear(h.flatten(1).square(), weight_variance, bias_variance)
+            last = (*mean.shape[1:], len(mean))
+            noise = torch.randn(last).movedim(-1, 0) if same_noise else torch.randn_like(mean)
+            h = mean + variance.sqrt() * noise
+            h = functional.max_pool2d(h, 2) if layer.convolutional else h
+            h = h if layer is method.layers[-1] else h.relu()
+            kl = kl + layer.kl_bound(z[0], log_q[0])
+        optimizer.zero_grad()
+        (functional.cross_entropy(h, batch.y) + kl / method.problem.rows).backward()
+        optimizer.step()

@@ -10,9 +10,9 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 
-from uqbench import LayeredNetwork
+from uqbench import Conv2d, LayeredNetwork
 from uqbench.backends.choice import NetworkChoice
-from uqbench.backends.compiled import batch_norm, library, stage, winograd
+from uqbench.backends.compiled import batch_norm, direct, library, stage, winograd
 from uqbench.backends.module import ModuleNetwork
 from uqbench.plugins.sources import closure
 from uqbench.runner import machine
@@ -57,7 +57,7 @@ def test_lenets_outputs_and_gradients(draws, n, mode):
 
 
 @pytest.mark.parametrize("shape", [(1, 16, 1, 2), (3, 32, 13, 6), (5, 64, 8, 8)])
-@pytest.mark.parametrize("kernel", ["winograd", "batch_norm"])
+@pytest.mark.parametrize("kernel", ["winograd", "batch_norm", "shortcut", "direct", "Conv2d"])
 def test_a_resnets_kernels_and_their_gradients(kernel, shape):
     ours, theirs, *weights = {
         "winograd": (
@@ -66,9 +66,30 @@ def test_a_resnets_kernels_and_their_gradients(kernel, shape):
             torch.randn(48, shape[1], 3, 3),
         ),
         "batch_norm": (
-            lambda *given: batch_norm.normalize(*given, 0.1),
-            lambda h, *affine: functional.batch_norm(h, None, None, *affine, True, eps=0.1),
+            lambda *given: batch_norm.rectified(*given, None, 0.1),
+            lambda h, *affine: functional.batch_norm(h, None, None, *affine, True, eps=0.1).relu(),
             *torch.randn(2, shape[1]),
+        ),
+        "shortcut": (
+            lambda *given: batch_norm.rectified(*given, 0.1),
+            lambda h, weight, bias, skip: functional.relu(
+                functional.batch_norm(h, None, None, weight, bias, True, eps=0.1) + skip
+            ),
+            *torch.randn(2, shape[1]),
+            torch.randn(shape),
+        ),
+        "direct": (
+            lambda h, weight: direct.convolve(h, weight, 2),
+            lambda h, weight: functional.conv2d(h, weight, stride=2, padding=1),
+            torch.randn(48, shape[1], 3, 3),
+        ),
+        "Conv2d": (
+            lambda h, *given: torch.func.functional_call(
+                Conv2d(shape[1], 16, 3, padding=1), {"weight": given[0], "bias": given[1]}, h
+            ),
+            lambda h, weight, bias: functional.conv2d(h, weight, bias, padding=1),
+            torch.randn(16, shape[1], 3, 3),
+            torch.randn(16),
         ),
     }[kernel]
     given = [30 + torch.randn(shape), *weights]
@@ -181,4 +202,39 @@ def test_without_a_compiler_torch_gives_the_same(monkeypatch):
 
 
 def test_the_speed_benchmarks_two_sides_agree():
-    assert len(check_speed_contests("cpu")) == 8
+    assert len(check_speed_contests("cpu")) == 10
+
+
+@pytest.mark.parametrize("n", [1, 19])
+def test_a_sampled_convolution_and_its_gradients(n):
+    layer = LayeredNetwork("lenet", (2, 19, 21), 10).layers[0]
+    shape = layer.weight_shape
+    given = (
+        torch.randn(1, 2, 19, 21, n),
+        torch.rand(2, *shape),
+        torch.rand(2, 10),
+        torch.randn(n, 10),
+    )
+
+    def plain(h, weights, biases, factors):
+        noise = torch.randn(1, *layer.output_shape, n)[0].movedim(-1, 0)
+        x = h[0].movedim(-1, 0)
+        mean = functional.conv2d(x, weights[0], biases[0]) * factors[..., None, None]
+        std = functional.conv2d(x.square(), weights[1], biases[1]).sqrt()
+        return functional.max_pool2d(mean + std * noise, 2).relu().movedim(0, -1)[None]
+
+    def with_gradients(function, dtype):
+        torch.manual_seed(0)
+        inputs = [tensor.detach().to(dtype).requires_grad_() for tensor in given]
+        result = function(*inputs)
+        return result, *torch.autograd.grad(result.square().sum(), inputs)
+
+    assert_near(with_gradients(layer.sample, torch.float32), with_gradients(plain, torch.float64))
+
+
+def test_a_kernel_is_compiled_once_for_all_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(library.platformdirs, "user_cache_path", lambda _: tmp_path)
+    assert library.library.__wrapped__("batch_norm")
+    (kept,) = tmp_path.glob("kernels/*.so")
+    monkeypatch.setattr(library.subprocess, "run", lambda *_, **__: pytest.fail("compiled again"))
+    assert library.library.__wrapped__("batch_norm")._name == str(kept)

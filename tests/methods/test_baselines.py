@@ -200,6 +200,7 @@ def test_mnf_explicit_weights_have_the_moments_of_its_training_pass(index, shape
     config = mnf.Config(initial_std=0.8, initial_z_std=2)  # above the cap, so that it counts
     posterior = mnf.MNF(problem, config).layers[index].requires_grad_(False)
     layer, h, n = problem.network.layers[index], torch.rand(1, *shape, 1), 4000
+    layer = replace(layer, last=True)  # so that it neither pools nor rectifies
     sampled = posterior(layer, h.expand(1, *shape, n).contiguous(), posterior.sample_z(n)[0])[
         0
     ].movedim(-1, 0)

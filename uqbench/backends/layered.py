@@ -53,6 +53,26 @@ class Layer:
             return (weight.flatten(0, 1) @ columns.squeeze(0)).view(*weight.shape[:2], -1)
         return torch.bmm(weight.expand(len(columns), -1, -1), columns)
 
+    def sample(self, h: Tensor, weights: Tensor, biases: Tensor, factors: Tensor) -> Tensor:
+        """Activations under Gaussian weights of each example's own, by local reparameterisation.
+
+        Args:
+            h: The layer's inputs, [1, ..., n].
+            weights: Their means and their variances, [2, *weight_shape]. So too `biases`.
+            factors: On the means, [n, D]: a convolution's channels, or a dense layer's inputs.
+        """
+        noise = torch.randn(1, *self.output_shape, h.shape[-1])
+        if self.convolutional and not self.last and stage.serves([weights, biases], h, []):
+            return stage.sample(h, weights, biases, factors, noise)
+        bias, bias_variance = biases.view(2, -1, *[1] * len(self.output_shape))
+        if self.convolutional:
+            mean = self.multiply(weights[:1], self.columns(h)) + bias
+            mean = mean * factors.T.contiguous()[:, None, None]
+        else:
+            mean = self.multiply(weights[:1], self.columns(h) * factors.T) + bias
+        variance = self.multiply(weights[1:], self.columns(h.square())) + bias_variance
+        return self.activate(torch.addcmul(mean, variance.sqrt(), noise))
+
     def activate(self, h: Tensor) -> Tensor:
         """Pool and rectify; pooling first gives the same result on a quarter of the numbers.
 

@@ -206,6 +206,9 @@ class ModuleNetwork(Network):
         training: bool,
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """One draw's outputs, and a function that gives its features."""
+        is_measuring = self.has_batch_norm and not statistics  # which that layout makes slower
+        if x.is_cpu and x.ndim == 4 and not training and not is_measuring and self._any_layout:
+            x = x.to(memory_format=torch.channels_last)  # for faster convolutions and pooling
         done = self.wrapped.new_pass(masks, statistics, training)
         return self.wrapped.run(self.by_name(weights), x, done, training), done.features
 
@@ -242,6 +245,18 @@ class ModuleNetwork(Network):
         x = torch.rand(shape, generator=generator)
         self._module.cpu()
         return weights, x.round() if self.takes_indices else x
+
+    @cached_property
+    def _any_layout(self) -> bool:
+        """Whether images may have their channels last. A module that calls `view` may refuse."""
+        with torch.device("cpu"), torch.no_grad(), torch.random.fork_rng([]), suppress(Exception):
+            weights, x = self.try_out(0)
+            plain, last = (
+                self.wrapped.run(self.by_name(weights), one, self.wrapped.new_pass((), None, False))
+                for one in (x, x.to(memory_format=torch.channels_last))
+            )
+            return bool((plain - last).abs().max() <= 1e-4 * plain.abs().max())
+        return False
 
     @cached_property
     def _head(self) -> Head | None:

@@ -14,7 +14,7 @@ from uqbench.backends.module import ModuleNetwork, Shared
 from uqbench.backends.passes import Pass, Statistics
 
 _EPS = 1e-5  # BatchNorm's
-_PIXELS = 8192  # predicted at once, so that their activations stay in the cache
+_PIXELS = 16384  # predicted at once, so that their activations stay in the cache
 
 
 class ResidualNetwork(ModuleNetwork):
@@ -51,12 +51,15 @@ class ResidualNetwork(ModuleNetwork):
             return super()._run(weights, x, masks, statistics, training)
         tensors = self.by_name(weights)
         gradients = torch.is_grad_enabled() and any(t.requires_grad for t in (weights, x, *masks))
-        if statistics and not gradients:
+        if statistics is None:
+            features = _on_batch_statistics(tensors, len(self._widths), x, iter(masks))
+        elif statistics and not gradients:
             features = _Folded(tensors, statistics, len(self._widths)).features(x, masks)
-            outputs = functional.linear(features, tensors["head.weight"], tensors["head.bias"])
-            return outputs, lambda: features
-        done = _CompiledPass("activations", dict(enumerate(masks)), statistics)
-        return self.wrapped.run(tensors, x, done, training), done.features
+        else:
+            done = _CompiledPass("activations", dict(enumerate(masks)), statistics)
+            return self.wrapped.run(tensors, x, done, training), done.features
+        outputs = functional.linear(features, tensors["head.weight"], tensors["head.bias"])
+        return outputs, lambda: features
 
     def _compiled(self, weights: Tensor, x: Tensor, *masks: Tensor) -> bool:
         return (
@@ -69,13 +72,38 @@ class ResidualNetwork(ModuleNetwork):
         )
 
 
+def _on_batch_statistics(
+    tensors: dict[str, Tensor], blocks: int, x: Tensor, masks: Iterator[Tensor]
+) -> Tensor:
+    """`ResNet`'s features in training. Each BatchNorm, sum and ReLU is one pass over memory."""
+
+    def unit(name: str, h: Tensor, stride: int, skip: Tensor | None = None) -> Tensor:
+        weight, affine = tensors[f"{name}.0.weight"], f"{name}.1"
+        if stride == 1 and weight.shape[0] == weight.shape[1]:
+            h = winograd.convolve(h, weight)
+        else:
+            h = direct.convolve(h, weight, stride)
+        h = batch_norm.rectified(
+            h, tensors[f"{affine}.weight"], tensors[f"{affine}.bias"], skip, _EPS
+        )
+        mask = next(masks, None)
+        return h if mask is None else h * mask
+
+    h = unit("stem", x, 1)
+    for name in (f"blocks.{index}" for index in range(blocks)):
+        shortcut = tensors.get(f"{name}.shortcut.weight")
+        skip = h if shortcut is None else direct.convolve(h, shortcut, 2)
+        h = unit(f"{name}.second", unit(f"{name}.first", h, 1 if skip is h else 2), 1, skip)
+    return h.mean((2, 3))
+
+
 class _CompiledPass(Pass):
+    """For measuring the statistics, and for gradients under them."""
+
     def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if function is torch.conv2d and args[1].shape[:2] == (args[0].shape[1],) * 2:
-            if args[3] == (1, 1):
-                return winograd.convolve(*args[:2])
-        elif function is torch.batch_norm and args[3] is None:
-            return batch_norm.normalize(args[0], args[1], args[2], _EPS)
+        keeps_channels = function is torch.conv2d and args[1].shape[0] == args[1].shape[1]
+        if keeps_channels and args[3] == (1, 1):
+            return winograd.convolve(*args[:2])
         return function(*args, **kwargs)
 
     def _moments(self, h: Tensor) -> tuple[Tensor, Tensor]:

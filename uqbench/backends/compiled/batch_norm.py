@@ -10,51 +10,69 @@ from torch.nn import functional
 from uqbench.backends.compiled.library import call, traced_backward
 
 
-def normalize(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    """`h` is [n, channels, height, width], with the channels in multiples of 16."""
-    pixels = h.movedim(1, -1).contiguous()
-    result: Tensor = _BatchNorm.apply(pixels.flatten(0, 2), weight, bias, eps)
-    return result.view_as(pixels).movedim(-1, 1)
+def rectified(h: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None, eps: float) -> Tensor:
+    """relu(BatchNorm(h) + skip), for [n, channels, height, width] with channels in 16s."""
+    rows = [t if t is None else t.movedim(1, -1).contiguous().flatten(0, 2) for t in (h, skip)]
+    result: Tensor = _BatchNorm.apply(rows[0], weight, bias, rows[1], eps)
+    return result.view(len(h), *h.shape[2:], -1).movedim(-1, 1)
 
 
 def moments(h: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and variance of each column of `h`, without gradients."""
     near = h[:: len(h) // 61 + 1].mean(0)  # moments about a point near the mean round little
-    offset, square = _means(h, h, near, near)
+    offset, square = _means(h, h, [near, near])
     return near + offset, (square - offset.square()).relu()
 
 
-def _plain(h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return functional.batch_norm(h, None, None, weight, bias, training=True, eps=eps)
+def _plain(
+    h: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None = None, *, eps: float
+) -> Tensor:
+    h = functional.batch_norm(h, None, None, weight, bias, training=True, eps=eps)
+    return (h if skip is None else h + skip).relu()
 
 
-def _means(a: Tensor, b: Tensor, *centres: Tensor) -> Tensor:
+def _means(
+    a: Tensor,
+    b: Tensor,
+    centres: list[Tensor],
+    gate: Tensor | None = None,
+    gated: Tensor | None = None,
+) -> Tensor:
     totals = a.new_zeros(2, a.shape[1])
-    call("batch_norm", "sums", a.shape, a, b, torch.stack(centres), totals)
+    call("batch_norm", "sums", (*a.shape, 0), a, b, torch.stack(centres), gate, gated, totals)
     return totals / len(a)
 
 
-def _combined(a: Tensor, b: Tensor | None, *terms: Tensor) -> Tensor:
-    result = torch.empty_like(a)
-    call("batch_norm", "combine", a.shape, a, b, torch.stack(terms), result)
-    return result
+def _combine(
+    a: Tensor, b: Tensor | None, terms: list[Tensor], out: Tensor, rectifies: bool
+) -> Tensor:
+    call("batch_norm", "combine", (*a.shape, rectifies), a, b, torch.stack(terms), out)
+    return out
 
 
 class _BatchNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, h: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    def forward(
+        ctx: Any, h: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None, eps: float
+    ) -> Tensor:
         mean, variance = moments(h)
         inverse_std = (variance + eps).rsqrt()
-        ctx.save_for_backward(h, weight, bias, mean, inverse_std, scale := weight * inverse_std)
+        terms = [mean, weight * inverse_std, bias, torch.ones_like(bias)]
+        result = _combine(h, skip, terms, torch.empty_like(h), rectifies=True)
+        ctx.save_for_backward(h, weight, bias, skip, mean, inverse_std, result)
         ctx.eps = eps
-        return _combined(h, None, mean, scale, bias)
+        return result
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (h, *affine, mean, inverse_std, scale), grad = ctx.saved_tensors, grad.contiguous()
+        h, weight, bias, skip, mean, inverse_std, result = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return traced_backward(ctx, partial(_plain, eps=ctx.eps), (h, *affine), grad)
-        mean_grad, covariance = _means(grad, h, torch.zeros_like(mean), mean)
-        slope = -scale * inverse_std.square() * covariance
-        h_grad = _combined(h, grad, mean, slope, -scale * mean_grad, scale)
-        return h_grad, len(h) * covariance * inverse_std, len(h) * mean_grad, None
+            given = (h, weight, bias) if skip is None else (h, weight, bias, skip)
+            return traced_backward(ctx, partial(_plain, eps=ctx.eps), given, grad)
+        gated, scale, centres = torch.empty_like(h), weight * inverse_std, [0 * mean, mean]
+        mean_grad, covariance = _means(grad.contiguous(), h, centres, result, gated)
+        terms = [mean, -scale * inverse_std.square() * covariance, -scale * mean_grad, scale]
+        out = gated if skip is None else torch.empty_like(h)
+        h_grad = _combine(h, gated, terms, out, rectifies=False)
+        of_skip = None if skip is None else gated
+        return h_grad, len(h) * covariance * inverse_std, len(h) * mean_grad, of_skip, None

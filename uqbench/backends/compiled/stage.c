@@ -87,6 +87,42 @@ void forward(const Sizes *sizes, const floats *input, const float *weights, cons
     }
 }
 
+/* The stage of one draw whose every value before pooling is factor * mean + sqrt(variance) * noise.
+   The means are a convolution of the input, and the variances one of its squares; `weights` and
+   `biases` hold those of both. `factors` is [blocks, outputs], and `noise` [outputs, height,
+   width, blocks]. At each maximum, `slopes` gets its derivative by the factor and by the variance. */
+void noisy_forward(const Sizes *sizes, const floats *input, const floats *squares,
+                   const float *weights, const float *biases, const floats *factors,
+                   const floats *noise, floats *output, ints *winners, floats *slopes) {
+    const Sizes s = *sizes;
+    EACH(block, s.blocks) for (int64_t o = 0; o < s.outputs; o += GROUP)
+    EACH(i, s.rows) EACH(j, s.columns) {
+        floats moments[2][2][GROUP][2], values[2][GROUP][2];
+        EACH(m, 2) EACH(r, 2) {
+            floats row[GROUP][2];
+            UNROLLED(g, GROUP) UNROLLED(p, 2) row[g][p] = biases[m * s.outputs + o + g] - (floats){0};
+            int64_t corner = block * s.inputs * AREA + (2 * i + r) * s.width + 2 * j;
+            convolve(s, (m ? squares : input) + corner, weights + (m * s.outputs + o) * FILTER, row);
+            UNROLLED(g, GROUP) UNROLLED(p, 2) moments[m][r][g][p] = row[g][p];
+        }
+        EACH(r, 2) EACH(g, GROUP) EACH(p, 2) {
+            int64_t row = (o + g) * (s.height - KERNEL + 1) + 2 * i + r;
+            floats own = noise[(row * (s.width - KERNEL + 1) + 2 * j + p) * s.blocks + block], std;
+            EACH(lane, LANES) std[lane] = __builtin_sqrtf(moments[1][r][g][p][lane]);
+            values[r][g][p] = factors[block * s.outputs + o + g] * moments[0][r][g][p] + std * own;
+            moments[1][r][g][p] = own / (2 * std);
+        }
+        pool(s, values, 0, 0, block, o, i, j, output, winners);
+        EACH(m, 2) EACH(g, GROUP) {
+            int64_t at = (block * s.outputs + o + g) * POOLED + i * s.columns + j;
+            ints chosen = {0};
+            UNROLLED(r, 2) UNROLLED(p, 2)
+                chosen |= (winners[at] == 2 * r + p) & (ints)moments[m][r][g][p];
+            slopes[m * s.blocks * s.outputs * POOLED + at] = (floats)chosen;
+        }
+    }
+}
+
 /* From `grad` [2 rows, 2 columns, outputs], add to the gradient of one block's input. */
 static void add_input_grad(Sizes s, const floats *grad, const float *weight, floats *total) {
     EACH(c, s.inputs) EACH(y, 2 * s.rows + KERNEL - 1) EACH(j, s.columns) {

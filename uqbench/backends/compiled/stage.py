@@ -73,12 +73,78 @@ class _Stage(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        h, weight, *_ = saved = ctx.saved_tensors
-        require_first_order(grad, weight)
-        h_grad = torch.zeros_like(h) if ctx.needs_input_grad[0] else None
-        shapes = (weight.shape, weight.shape[:2])
-        by_lane = [h.new_zeros(*s, LANES) if ctx.needs_input_grad[1] else None for s in shapes]
-        scratch = h.new_empty(4 * grad[0, 0].numel())
-        call("stage", "backward", ctx.sizes, *saved, grad.contiguous(), scratch, h_grad, *by_lane)
+        h, weight, mask, winners = ctx.saved_tensors
+        gradients = _gradients(ctx.sizes, h, weight, mask, winners, grad, *ctx.needs_input_grad[:2])
         count_multiply_adds(ctx.multiply_adds * sum(ctx.needs_input_grad[:2]))
-        return h_grad, *(None if part is None else part.sum(-1) for part in by_lane), None, None
+        return *gradients, None, None
+
+
+def _gradients(
+    sizes: Sequence[int],
+    h: Tensor,
+    weight: Tensor,
+    mask: Tensor | None,
+    winners: Tensor,
+    grad: Tensor,
+    of_inputs: bool,
+    of_weights: bool,
+) -> list[Tensor | None]:
+    """Those of a stage's inputs, weight and bias."""
+    require_first_order(grad, weight)
+    h_grad = torch.zeros_like(h) if of_inputs else None
+    shapes = (weight.shape, weight.shape[:2])
+    by_lane = [h.new_zeros(*shape, LANES) if of_weights else None for shape in shapes]
+    given = h, weight, mask, winners, grad.contiguous(), h.new_empty(4 * grad[0, 0].numel())
+    call("stage", "backward", sizes, *given, h_grad, *by_lane)
+    return [h_grad, *(None if part is None else part.sum(-1) for part in by_lane)]
+
+
+def sample(x: Tensor, weights: Tensor, biases: Tensor, factors: Tensor, noise: Tensor) -> Tensor:
+    """As `Layer.sample`, for a convolution."""
+    n = x.shape[-1]
+    noise = functional.pad(noise, (0, spare)) if (spare := -n % LANES) else noise
+    h, given = _blocked(x), (weights.contiguous(), biases.contiguous(), _blocked(factors.T[None]))
+    result: Tensor = _NoisyStage.apply(h, h.square(), *given, noise.contiguous(), n)
+    return result.movedim(1, -2).flatten(-2)[..., :n]
+
+
+class _NoisyStage(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        h: Tensor,
+        squares: Tensor,
+        weights: Tensor,
+        biases: Tensor,
+        factors: Tensor,
+        noise: Tensor,
+        n: int,
+    ) -> Tensor:
+        _, blocks, inputs, height, width, _ = h.shape
+        outputs, pooled = biases.shape[1], [(side - 4) // 2 for side in (height, width)]
+        if weights.shape[2] != inputs or noise.shape[1:4] != (outputs, height - 4, width - 4):
+            raise ValueError(f"weights {list(weights.shape)} do not fit inputs {list(h.shape)}")
+        result, slopes = (h.new_empty(count, blocks, outputs, *pooled, LANES) for count in (1, 2))
+        winners = torch.empty_like(result, dtype=torch.int32)
+        ctx.sizes = (1, blocks, inputs, outputs, height, width, *pooled, 1, 1, 1, 0)
+        given = h, squares, weights, biases, factors, noise
+        call("stage", "noisy_forward", ctx.sizes, *given, result, winners, slopes)
+        ctx.multiply_adds = n * weights.numel() * (height - 4) * (width - 4)
+        count_multiply_adds(ctx.multiply_adds)
+        ctx.save_for_backward(h, squares, weights, factors, winners, slopes)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        h, squares, weights, factors, winners, slopes = ctx.saved_tensors
+        sides = (h, weights[:1], factors[..., None, None, :]), (squares, weights[1:], slopes[1:])
+        of_inputs, of_weights, of_biases = zip(
+            *(
+                _gradients(ctx.sizes, x, w, None, winners, grad * by, ctx.needs_input_grad[0], True)
+                for x, w, by in sides
+            ),
+            strict=True,
+        )
+        count_multiply_adds(ctx.multiply_adds * (1 + ctx.needs_input_grad[0]))
+        of_factors = (grad * slopes[:1]).sum((3, 4))
+        return *of_inputs, torch.cat(of_weights), torch.cat(of_biases), of_factors, None, None

@@ -17,23 +17,24 @@ typedef struct {
     int64_t images, height, width, inputs, outputs;
 } Sizes;
 
-/* Bt, and At with rows of zeros below. */
-typedef const float Transform[6][6];
-static Transform PATCH = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-                          {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}};
-static Transform TILE = {
-    {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}};
-
-/* `values` becomes M values Mt, or Mt values M. Once unrolled, the zeros cost nothing. */
-INLINE void transform(Transform m, int transposed, floats values[6][6]) {
-    floats half[6][6];
-    UNROLLED(pass, 2) UNROLLED(j, 6) UNROLLED(i, 6) {
-        floats sum = -(floats){0};
-        UNROLLED(k, 6) {
-            float factor = transposed ? m[k][i] : m[i][k];
-            if (factor) sum += factor * (pass ? half : values)[k][j];
+/* Bt d or At d, or else B d or A d. A tile has four values, and a patch or a product six. */
+INLINE void transform_line(int patch, int transposed, const floats d[6], floats r[6]) {
+    if (patch && !transposed) {
+        floats a = d[4] - 4 * d[2], b = d[3] - 4 * d[1], c = d[4] - d[2], e = d[3] - d[1];
+        r[0] = 4 * d[0] - 5 * d[2] + d[4], r[5] = 4 * d[1] - 5 * d[3] + d[5];
+        r[1] = a + b, r[2] = a - b, r[3] = c + 2 * e, r[4] = c - 2 * e;
+    } else if (!patch && transposed) {
+        floats a = d[0] + d[2], b = d[1] + d[3], c = d[0] + 4 * d[2], e = d[1] + 4 * d[3];
+        r[0] = d[0], r[1] = a + b, r[2] = a - b, r[3] = c + 2 * e, r[4] = c - 2 * e, r[5] = d[3];
+    } else {
+        floats a = d[1] + d[2], b = d[1] - d[2], c = d[3] + d[4], e = d[3] - d[4];
+        if (patch) {
+            r[0] = 4 * d[0], r[1] = 4 * (d[5] - b) - 2 * e, r[2] = -c - 4 * a - 5 * d[0];
+            r[3] = b + 2 * e - 5 * d[5], r[4] = d[0] + a + c, r[5] = d[5];
+        } else {
+            r[0] = d[0] + a + c, r[1] = b + 2 * e, r[2] = a + 4 * c, r[3] = b + 8 * e + d[5];
+            r[4] = r[5] = (floats){0};
         }
-        (pass ? values : half)[j][i] = sum;
     }
 }
 
@@ -62,13 +63,16 @@ INLINE void gather(Sizes s, int64_t first, int patches, int64_t channels, const 
     EACH(t, count < TILES ? count : TILES) {
         Corner at = corner_of(s, first + t, patches);
         for (int64_t c = 0; c < channels; c += LANES) {
-            floats values[6][6];
-            UNROLLED(i, 6) UNROLLED(j, 6) {
-                values[i][j] = (floats){0};
-                if (i < side && j < side && INSIDE(i, j)) values[i][j] = PIXEL(images, i, j);
+            floats half[6][6], line[6], result[6];
+            UNROLLED(i, side) {
+                UNROLLED(j, side) line[j] = INSIDE(i, j) ? PIXEL(images, i, j) : (floats){0};
+                transform_line(patches, !patches, line, half[i]);
             }
-            transform(patches ? PATCH : TILE, !patches, values);
-            UNROLLED(i, 6) UNROLLED(j, 6) PLACE(i, j) = values[i][j];
+            UNROLLED(j, 6) {
+                UNROLLED(i, side) line[i] = half[i][j];
+                transform_line(patches, !patches, line, result);
+                UNROLLED(i, 6) PLACE(i, j) = result[i];
+            }
         }
     }
 }
@@ -80,44 +84,44 @@ INLINE void scatter(Sizes s, int64_t first, int patches, int64_t channels, const
     EACH(t, count < TILES ? count : TILES) {
         Corner at = corner_of(s, first + t, patches);
         for (int64_t c = 0; c < channels; c += LANES) {
-            floats values[6][6];
-            UNROLLED(i, 6) UNROLLED(j, 6) values[i][j] = PLACE(i, j);
-            transform(patches ? PATCH : TILE, patches, values);
-            UNROLLED(i, 6) UNROLLED(j, 6) if (i < side && j < side && INSIDE(i, j)) {
-                if (added) values[i][j] += PIXEL(added, i, j);
-                if (bias) values[i][j] = relu(values[i][j] + AT(bias + c));
-                PIXEL(images, i, j) = values[i][j];
+            floats half[6][6], line[6], result[6];
+            UNROLLED(j, 6) {
+                UNROLLED(i, 6) line[i] = PLACE(i, j);
+                transform_line(patches, patches, line, half[j]);
+            }
+            UNROLLED(i, side) {
+                UNROLLED(j, 6) line[j] = half[j][i];
+                transform_line(patches, patches, line, result);
+                UNROLLED(j, side) if (INSIDE(i, j)) {
+                    if (added) result[j] += PIXEL(added, i, j);
+                    PIXEL(images, i, j) = bias ? relu(result[j] + AT(bias + c)) : result[j];
+                }
             }
         }
     }
 }
 
-static void gather_patches(Sizes s, int64_t first, const float *images, float *planes) {
-    gather(s, first, 1, s.inputs, images, planes);
-}
-
-static void multiply_planes(int64_t from, int64_t to, const float *planes, const float *weights,
+INLINE void multiply_planes(int64_t from, int64_t to, const float *planes, const float *weights,
                             float *results) {
     EACH(p, PLACES) multiply(TILES, from, to, planes + p * PLANE(from), from, 1,
                              weights + p * from * to, results + p * PLANE(to), 0);
 }
 
 /* `scratch` holds the planes of the inputs and those of the outputs. */
-void forward(const Sizes *sizes, const float *input, const float *weights, const float *bias,
-             const float *skip, float *scratch, float *output) {
-    const Sizes s = *sizes;
+INLINE void convolve(Sizes s, const float *input, const float *weights, const float *bias,
+                     const float *skip, float *scratch, float *output) {
     float *patches = scratch, *tiles = scratch + PLACES * PLANE(s.inputs);
     for (int64_t first = 0; first < tile_count(s); first += TILES) {
-        gather_patches(s, first, input, patches);
+        gather(s, first, 1, s.inputs, input, patches);
         multiply_planes(s.inputs, s.outputs, patches, weights, tiles);
         scatter(s, first, 0, s.outputs, tiles, skip, bias, output);
     }
 }
 
 /* Adds to whichever gradients are not null. `transposed` is U as [36, outputs, inputs]. */
-void backward(const Sizes *sizes, const float *input, const float *transposed,
-              const float *output_grad, float *scratch, float *input_grad, float *weight_grad) {
-    const Sizes s = *sizes;
+INLINE void add_gradients(Sizes s, const float *input, const float *transposed,
+                          const float *output_grad, float *scratch, float *input_grad,
+                          float *weight_grad) {
     float *patches = scratch, *tiles = scratch + PLACES * PLANE(s.inputs);
     for (int64_t first = 0; first < tile_count(s); first += TILES) {
         gather(s, first, 0, s.outputs, output_grad, tiles);
@@ -126,9 +130,27 @@ void backward(const Sizes *sizes, const float *input, const float *transposed,
             scatter(s, first, 1, s.inputs, patches, input_grad, NULL, input_grad); /* they overlap */
         }
         if (!weight_grad) continue;
-        gather_patches(s, first, input, patches);
+        gather(s, first, 1, s.inputs, input, patches);
         EACH(p, PLACES)
             multiply(s.inputs, TILES, s.outputs, patches + p * PLANE(s.inputs), 1, s.inputs,
                      tiles + p * PLANE(s.outputs), weight_grad + p * s.inputs * s.outputs, 1);
     }
+}
+
+/* With the channels as constants, so are the strides, which saves a quarter of the time. */
+#define WITH(n, work, ...) \
+    if (sizes->inputs == n && sizes->outputs == n) \
+        work((Sizes){sizes->images, sizes->height, sizes->width, n, n}, __VA_ARGS__); \
+    else
+#define SPECIALISED(work, ...) \
+    WITH(16, work, __VA_ARGS__) WITH(32, work, __VA_ARGS__) work(*sizes, __VA_ARGS__)
+
+void forward(const Sizes *sizes, const float *input, const float *weights, const float *bias,
+             const float *skip, float *scratch, float *output) {
+    SPECIALISED(convolve, input, weights, bias, skip, scratch, output);
+}
+
+void backward(const Sizes *sizes, const float *input, const float *transposed,
+              const float *output_grad, float *scratch, float *input_grad, float *weight_grad) {
+    SPECIALISED(add_gradients, input, transposed, output_grad, scratch, input_grad, weight_grad);
 }
