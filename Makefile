@@ -16,12 +16,14 @@ MEASURED ?= results/measure-gate
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+# As READY, without the tools for development.
+RUNNABLE := $(VENV)/.runnable
 BASELINE := results/baselines/quick.json
 
 .PHONY: results test test-stopping test-device test-gpu test-lowest test-newest
 .PHONY: docs lint gate baseline measure-gate measure-own-data studies speed speed-peers tables pins
 
-results: $(READY)
+results: $(RUNNABLE)
 	$(BIN)/python run_all.py $(ARGS)
 
 test: $(READY)
@@ -90,8 +92,8 @@ tables: $(READY)
 pins: $(READY)
 	$(BIN)/python scripts/pins.py
 
-$(READY): pyproject.toml
+$(RUNNABLE) $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --index-url $(TORCH_INDEX) torch torchvision)
-	$(BIN)/pip install $(PIP_FLAGS) -e '.[$(EXTRAS)]' $(ALSO)
-	touch $@
+	$(BIN)/pip install $(PIP_FLAGS) -e '.$(if $(filter $(READY),$@),[$(EXTRAS)])' $(ALSO)
+	touch $(RUNNABLE) $@

@@ -29,30 +29,32 @@ plugins:
             filters: ["!^_", "^__call__$"]
 nav:
   - index.md
-  - Using it:
-      - running.md
-      - folders.md
-      - figures.md
-      - gate.md
+  - Tasks:
+      - reproduce.md
       - adding-a-method.md
-      - python.md
-  - Your own problem:
+      - gate.md
+  - Results:
+      - results.md
+      - decisions.md
+      - cifar.md
+      - studies.md
+      - speed.md
+  - Your data and models:
       - own-data.md
       - checkpoint.md
       - networks.md
       - tuning.md
       - models.md
       - scoring.md
-  - What we found:
-      - results.md
-      - cifar.md
-      - studies.md
-      - speed.md
+      - python.md
   - Reference:
+      - running.md
+      - folders.md
+      - figures.md
+      - report.md
       - methods.md
       - hypernetwork.md
       - benchmarks.md
-      - report.md
       - formats.md
       - api.md
       - glossary.md

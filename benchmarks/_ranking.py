@@ -21,7 +21,7 @@ def ranking_height(data: plotting.PlotData) -> float:
 
 def plot_ranking(panel: Axes, data: plotting.PlotData, metrics: pd.DataFrame) -> list[Line2D]:
     """Draw the AUROCs among `metrics`, and return the marks for a legend."""
-    scores, marks = metrics[metrics["metric"] == "auroc"], []
+    scores, marks = metrics[metrics["metric"] == "auroc"], list[Line2D]()
     names = in_order(scores["condition"].str.removeprefix("score="))
     own = {name: scores[scores["condition"] == f"score={name}"] for name in names}
     shifts = np.linspace(-0.4, 0.4, len(names) + 2)[1:-1]

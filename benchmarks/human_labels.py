@@ -1,4 +1,4 @@
-"""How close a classifier's probabilities come to the shares of people who chose each class."""
+"""How close a classifier's probabilities come to the distribution of human labels."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -31,7 +31,7 @@ AGREEMENT = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.999, 1)
 
 
 class HumanLabels(PredictionBenchmark):
-    """Distance from people's votes, and whether a model is unsure where they are."""
+    """Distance from human label distributions, and the correlation of their entropies."""
 
     name = "human-labels"
     revision = 1
@@ -44,8 +44,8 @@ class HumanLabels(PredictionBenchmark):
         }
     )
     headlines = (
-        Headline("distance from votes", "total_variation"),
-        Headline("unsure with people", "entropy_correlation", optional=True),
+        Headline("TV to human labels", "total_variation"),
+        Headline("entropy correlation", "entropy_correlation", optional=True),
     )
     profiles = ("cifar",)
 

@@ -89,7 +89,7 @@ class NotMNISTCDF(PredictionBenchmark):
             return
 
         def net_entropy(labels: Sequence[str]) -> "pd.Series[float]":
-            """Plain entropy would reward a method that is unsure of everything."""
+            """Plain entropy would reward a method that is uncertain everywhere."""
             letters, digits = (
                 run.metric(labels, cls.name, "mean_entropy", scored_on=name)
                 for name in ("notmnist", "mnist")
@@ -109,7 +109,7 @@ class NotMNISTCDF(PredictionBenchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         """A curve that stays low means high uncertainty. That is wanted on the OOD images
-        and not on the test set: a method unsure of everything looks good on the first alone."""
+        and not on the test set: a method uncertain everywhere looks good on the first alone."""
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset_name}), data.dataset]
         figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + ranking_height(data))))
         *panels, ranking = figure.subplots(1, len(names) + 1)

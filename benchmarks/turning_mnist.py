@@ -98,7 +98,7 @@ class TurningMNIST(Benchmark):
         for column, quality in (("entropy", "low confidence"), ("variance", "high variance")):
             for label, recipe in run.recipes():
                 yield Claim(
-                    f"{quality} on the turned 3, comparable to MNF{recipe}",
+                    f"{quality} on the rotated 3, comparable to MNF{recipe}",
                     f"{column} from {FAR}° on / MNF's",
                     0.5,
                     far_turned(label, column),

@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100 (Krizhevsky, 2009), and people's votes on CIFAR-10's test images.
+"""CIFAR-10 and CIFAR-100 (Krizhevsky, 2009), and human labels of CIFAR-10's test images.
 
 Alex Krizhevsky, Vinod Nair and Geoffrey Hinton collected the images. uqbench reads their binary
 files, since their Python ones are pickles. The votes, CIFAR-10H, are by Joshua Peterson, Ruairidh
@@ -104,7 +104,7 @@ class CIFAR100(Dataset):
 
 
 class CIFAR10H(Dataset):
-    """CIFAR-10's test images, with the share of people who chose each class. For scoring only."""
+    """CIFAR-10's test images, with the distribution of their human labels. For scoring only."""
 
     name = "cifar10h"
     display_name = "CIFAR-10H"

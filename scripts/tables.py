@@ -20,7 +20,7 @@ from uqbench.report.costs import on_main_machine, per_fit
 from uqbench.report.drawings import footnotes
 from uqbench.report.figures import benchmark_views
 from uqbench.report.headlines import headlines
-from uqbench.report.labels import method_looks, method_names
+from uqbench.report.labels import PLAIN, display_names, method_looks
 from uqbench.report.sections import claims_table, cost_tables, leaderboards
 from uqbench.report.selection import selection
 from uqbench.report.statistics import analyse
@@ -34,6 +34,8 @@ ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results" / "published"
 REGISTRY = Registry()
 HYPERNET = "adversarial-hypernet"
+EXPLANATION = re.compile(r" (The best entry|A [†‡]|Accuracy under PGD|With one seed)[^.]*\.")
+"""A sentence below a table that a page needs only once."""
 
 
 @cache
@@ -43,7 +45,7 @@ def read(folder: str) -> tuple[Manifest, dict[str, pd.DataFrame]]:
 
 
 def names(folder: str, *datasets: str) -> dict[str, str]:
-    return method_names(read(folder)[0], REGISTRY, on=datasets)
+    return display_names(read(folder)[0], REGISTRY, PLAIN, datasets)
 
 
 def markdown(table: pd.DataFrame) -> str:
@@ -123,14 +125,15 @@ def paper_figures() -> str:
 
 def held_out_seeds() -> str:
     """The verdict on each published seed, if only the other seeds were published."""
-    whole, rows = Folder(RESULTS / "paper").run, []
+    whole, verdicts = Folder(RESULTS / "paper").run, []
     cells = whole.manifest.completed_cells()
     for seed in whole.manifest.seeds:
         own = {cell for cell in cells if cell.seed == seed}
         rest = only(whole, cells - own)
         reference = Evidence.of(rest.manifest, values_of(rest.tables["metrics"], ""))
-        rows.append([str(seed), reproduction.verdict(only(whole, own), reference, REGISTRY)[0]])
-    return as_written(["seed", "verdict against the other seeds"], rows)
+        verdicts.append(reproduction.verdict(only(whole, own), reference, REGISTRY)[0])
+    count = sum(verdict.startswith("Reproduced") for verdict in verdicts)
+    return f"Judged against the others, {count} of the {len(verdicts)} published seeds reproduce.\n"
 
 
 def claims(folder: str) -> str:
@@ -252,9 +255,16 @@ def published_costs() -> str:
 
 
 def refreshed(text: str) -> str:
+    explained: set[str] = set()
+
+    def once(sentence: re.Match[str]) -> str:
+        is_new = sentence[0] not in explained
+        explained.add(sentence[0])
+        return sentence[0] if is_new else ""
+
     def table(match: re.Match[str]) -> str:
         name, *arguments = match[2].split()
-        return f"{match[1]}{globals()[name](*arguments)}{match[3]}"
+        return f"{match[1]}{EXPLANATION.sub(once, globals()[name](*arguments))}{match[3]}"
 
     return re.sub(r"(<!-- table ([^>]+) -->\n).*?(<!-- end -->)", table, text, flags=re.DOTALL)
 

@@ -44,7 +44,9 @@ def test_the_first_two_commands(blocks):
 
 @NEEDS_DIGITS
 def test_the_papers_figures(cli, unrendered):
-    whole, *singles = re.findall(r"`uqbench (run --profile paper[^`]*)`", TEXT)
+    page = (ROOT / "docs/reproduce.md").read_text(encoding="utf-8")
+    whole, *singles = re.findall(r"`uqbench (run --profile paper[^`]*)`", page)
+    assert f"`uqbench {whole}`" in TEXT
     assert len(singles) == 4
     short = ["--methods=bbb", "--set=bbb.steps=5", "--set=fgsm.images=50"]
     short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "notmnist-cdf")]
@@ -52,7 +54,7 @@ def test_the_papers_figures(cli, unrendered):
         result = cli(*line.split(), *short)
         assert result.status == 0, result
         assert "published" in result.out.splitlines()[-1]
-    names = set(re.findall(r"`([\w-]+-figure-\w+)`", TEXT))
+    names = set(re.findall(r"`([\w-]+-figure-\w+)`", page))
     assert len(names) == 4
     assert names <= {path.stem for path in Path("results/paper/figures").iterdir()}
 

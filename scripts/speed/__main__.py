@@ -14,6 +14,7 @@ from uqbench.runner.machine import available_devices, choose_device, describe_en
 from . import __doc__ as description
 from . import peers
 from .clock import seconds
+from .commands import ROOT, commands, growth
 from .contests import LENET, Contest, Sizes, contests
 from .scaling import scaling
 
@@ -75,7 +76,12 @@ def main() -> None:
     )
     parser.add_argument("--device", default="cpu", help="cpu, cuda or mps")
     parser.add_argument("--peers", action="store_true", help="as `make speed-peers` passes")
-    parser.add_argument("--no-scaling", action="store_true", help="skip speed-scaling.csv")
+    parser.add_argument("--no-scaling", action="store_true", help="skip the tenfold sizes")
+    parser.add_argument("--no-commands", action="store_true", help="skip the whole commands")
+    parser.add_argument("--tests", action="store_true", help="also time the test suite")
+    parser.add_argument(
+        "--against", type=Path, metavar="DIR", help="also time the commands of this checkout"
+    )
     options = parser.parse_args()
     try:
         device = choose_device(options.device, available_devices())
@@ -91,6 +97,11 @@ def main() -> None:
         write(options.out / "speed-rate.csv", rate(speed["seconds"][0], Sizes()), facts)
     if not options.no_scaling:
         write(options.out / "speed-scaling.csv", scaling(device), facts)
+    if device == "cpu" and not options.no_commands:
+        checkouts = [ROOT, *([options.against.resolve()] if options.against else [])]
+        write(options.out / "speed-commands.csv", commands(checkouts, options.tests), facts)
+        if not options.no_scaling:
+            write(options.out / "speed-growth.csv", growth(), facts)
 
 
 if __name__ == "__main__":

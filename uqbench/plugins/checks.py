@@ -201,11 +201,11 @@ class ContractCheck:
         predictor, x = self.trained.sample(30), self.x
         between = (x + x.roll(1, 0)) / 2  # neighbouring rows are of different classes
         ring = 8 * torch.nn.functional.normalize(torch.randn(2000, x.shape[1]))
-        far_and_unsure = ring[classify(predictor, ring).entropy.topk(10).indices]
+        far_and_uncertain = ring[classify(predictor, ring).entropy.topk(10).indices]
         inliers = _scores(predictor, x)[:, None]
         lower = [
             (_scores(predictor, shifted)[..., None] < inliers).double().mean((1, 2))
-            for shifted in (between, far_and_unsure)
+            for shifted in (between, far_and_uncertain)
         ]
         _expect(torch.minimum(*lower).max() < 0.8, "a score is lower on OOD inputs")
 
