@@ -1,6 +1,6 @@
 """Accuracy, calibration and selective prediction on the whole clean test set."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -65,16 +65,14 @@ class Calibration(PredictionBenchmark):
     def score(self, predictions: Predictions, task: Task, others: Mapping[str, Task]) -> Evaluation:
         result = predictions["test"]
         probs, labels, bins = result.mean, task.test.y.cpu(), self.config.bins
-        measures: dict[str, Callable[..., float]] = {
-            "accuracy": metrics.accuracy,
-            "nll": metrics.nll,
-            "brier": metrics.brier,
-            "ece": partial(metrics.ece, bins=bins),
-            "aurc": metrics.aurc,
-        }
+        each = metrics.classified_rows(probs, labels)
+        confident = each["confidence"], each["accuracy"]
+        hows = {name: Resampling(np.mean, [each[name]]) for name in ("accuracy", "nll", "brier")}
+        hows["ece"] = Resampling(partial(metrics.ece_of_rows, bins=bins), confident)
+        hows["aurc"] = Resampling(metrics.aurc_of_rows, confident)
         scores = [
-            Score(name, measure(probs, labels), resampling=Resampling(measure, (probs, labels)))
-            for name, measure in measures.items()
+            Score(name, float(how.function(*how.arrays)), resampling=how)
+            for name, how in hows.items()
         ]
         scores.append(Score("mean_entropy", float(result.entropy.mean())))
         temperature = predictions.temperature

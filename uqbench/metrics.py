@@ -22,13 +22,16 @@ __all__ = [
     "accuracy",
     "aupr",
     "aurc",
+    "aurc_of_rows",
     "auroc",
     "brier",
+    "classified_rows",
     "conformal_threshold",
     "coverage95",
     "crps",
     "crps_by_row",
     "ece",
+    "ece_of_rows",
     "fit_temperature",
     "fpr95",
     "gaussian_nll",
@@ -41,12 +44,23 @@ __all__ = [
 ]
 
 _Array = NDArray[np.float64]
+_Bins = tuple[NDArray[np.intp], NDArray[np.intp], _Array, _Array]
+
+
+def classified_rows(probs: ArrayLike, labels: ArrayLike) -> dict[str, _Array]:
+    """Each example's `accuracy`, `nll`, `brier` and `confidence`, which are quick to resample."""
+    p, y = _classified(probs, labels)
+    return {
+        "accuracy": (p.argmax(1) == y).astype(np.float64),
+        "nll": -np.log(np.maximum(p[np.arange(len(y)), y], 1e-300)),
+        "brier": np.square(p - (np.arange(p.shape[1]) == y[:, None])).sum(1),
+        "confidence": p.max(1),
+    }
 
 
 def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
     """The share of examples whose most probable class, the first in a tie, is the label."""
-    p, y = _classified(probs, labels)
-    return float(np.mean(p.argmax(1) == y))
+    return float(_confident(probs, labels)[1].mean())
 
 
 def nll(probs: ArrayLike, labels: ArrayLike) -> float:
@@ -56,39 +70,38 @@ def nll(probs: ArrayLike, labels: ArrayLike) -> float:
 
 def brier(probs: ArrayLike, labels: ArrayLike) -> float:
     """The squared distance to the one-hot label, summed over classes: between 0 and 2."""
-    p, y = _classified(probs, labels)
-    return float(np.square(p - (np.arange(p.shape[1]) == y[:, None])).sum(1).mean())
+    return float(classified_rows(probs, labels)["brier"].mean())
 
 
-def reliability(
-    probs: ArrayLike, labels: ArrayLike, bins: int = 15
-) -> tuple[NDArray[np.intp], NDArray[np.intp], _Array, _Array]:
+def reliability(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> _Bins:
     """For each occupied confidence bin (low, high]: index, count, mean confidence, accuracy."""
-    p, y = _classified(probs, labels)
-    confidence, correct = p.max(1), p.argmax(1) == y
-    index = np.searchsorted(np.arange(1, bins) / bins, confidence)
-    occupied, index, counts = np.unique(index, return_inverse=True, return_counts=True)
-    mean_confidence, share_correct = (np.bincount(index, v) / counts for v in (confidence, correct))
-    return occupied, counts, mean_confidence, share_correct
+    return _binned(*_confident(probs, labels), bins)
 
 
 def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
     """Expected calibration error: the gap between confidence and accuracy in equal-width bins."""
-    _, counts, confidence, correct = reliability(probs, labels, bins)
-    return float(np.average(np.abs(confidence - correct), weights=counts))
+    return ece_of_rows(*_confident(probs, labels), bins)
+
+
+def ece_of_rows(confidence: _Array, correct: _Array, bins: int = 15) -> float:
+    """As `ece`, from the `confidence` and `accuracy` of `classified_rows`."""
+    _, counts, mean_confidence, share_correct = _binned(confidence, correct, bins)
+    return float(np.average(np.abs(mean_confidence - share_correct), weights=counts))
 
 
 def risk_coverage(probs: ArrayLike, labels: ArrayLike) -> _Array:
     """The error rate among the 1, 2, ... n most confident examples; ties share their errors."""
-    p, y = _classified(probs, labels)
-    _, group, counts = np.unique(-p.max(1), return_inverse=True, return_counts=True)
-    errors = np.repeat(np.bincount(group, p.argmax(1) != y) / counts, counts)
-    return np.asarray(errors.cumsum() / np.arange(1, len(y) + 1), np.float64)
+    return _risks(*_confident(probs, labels))
 
 
 def aurc(probs: ArrayLike, labels: ArrayLike) -> float:
     """The area under `risk_coverage`: the mean error rate when the least sure are left out."""
-    return float(risk_coverage(probs, labels).mean())
+    return aurc_of_rows(*_confident(probs, labels))
+
+
+def aurc_of_rows(confidence: _Array, correct: _Array) -> float:
+    """As `aurc`, from the `confidence` and `accuracy` of `classified_rows`."""
+    return float(_risks(confidence, correct).mean())
 
 
 def tempered(probs: ArrayLike, temperature: float) -> _Array:
@@ -240,6 +253,24 @@ def _stds(std: ArrayLike, mean: ArrayLike) -> _Array:
         return np.broadcast_to(values, shape)
     except ValueError:
         raise ValueError(f"means are {shape}, but standard deviations are {values.shape}") from None
+
+
+def _confident(probs: ArrayLike, labels: ArrayLike) -> tuple[_Array, _Array]:
+    p, y = _classified(probs, labels)
+    return p.max(1), (p.argmax(1) == y).astype(np.float64)
+
+
+def _binned(confidence: _Array, correct: _Array, bins: int) -> _Bins:
+    index = np.searchsorted(np.arange(1, bins) / bins, confidence)
+    occupied = np.flatnonzero(counts := np.bincount(index))
+    means = [np.bincount(index, v)[occupied] / counts[occupied] for v in (confidence, correct)]
+    return occupied, counts[occupied], means[0], means[1]
+
+
+def _risks(confidence: _Array, correct: _Array) -> _Array:
+    _, group, counts = np.unique(-confidence, return_inverse=True, return_counts=True)
+    errors = np.repeat(np.bincount(group, 1 - correct) / counts, counts)
+    return np.asarray(errors.cumsum() / np.arange(1, len(correct) + 1), np.float64)
 
 
 def _flagged(familiar: ArrayLike, novel: ArrayLike) -> list[NDArray[np.intp]]:

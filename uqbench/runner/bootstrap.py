@@ -14,9 +14,13 @@ def bootstrap(resampling: Resampling) -> dict[str, float]:
     """The score under each of `RESAMPLE_COLUMNS`."""
     arrays = [np.asarray(array) for array in resampling.arrays]
     # RandomState, since NumPy promises never to change its stream.
-    randoms = [np.random.RandomState(0 if resampling.aligned else i) for i in range(len(arrays))]
+    groups = [arrays] if resampling.aligned else [[array] for array in arrays]
+    randoms = [np.random.RandomState(seed) for seed in range(len(groups))]
     values = {}
     for column in RESAMPLE_COLUMNS:
-        picked = (a[r.randint(len(a), size=len(a))] for a, r in zip(arrays, randoms, strict=True))
+        picked = []
+        for group, random in zip(groups, randoms, strict=True):
+            rows = random.randint(len(group[0]), size=len(group[0]))
+            picked += [array.take(rows, 0) for array in group]
         values[column] = float(resampling.function(*picked))
     return values
