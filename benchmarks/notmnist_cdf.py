@@ -110,7 +110,7 @@ class NotMNISTCDF(PredictionBenchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """A curve that stays low means high uncertainty. That is wanted on the OOD images
         and not on the test set: a method uncertain everywhere looks good on the first alone."""
-        names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset_name}), data.dataset]
+        names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
         figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + ranking_height(data))))
         *panels, ranking = figure.subplots(1, len(names) + 1)
         for panel, name in zip(panels, names, strict=True):
@@ -130,7 +130,7 @@ class NotMNISTCDF(PredictionBenchmark):
         """As in the paper: the CDF of the entropy on the OOD images alone."""
         if not (data := data.only(SIX_METHODS)).colors:
             return None
-        names = sorted(set(data.rows["eval_dataset"]) - {data.dataset_name})
+        names = sorted(set(data.rows["eval_dataset"]) - {data.dataset})
         figure = Figure(figsize=(2.5 + 6 * len(names), 5))
         for panel, name in zip(
             figure.subplots(1, len(names), squeeze=False).flat, names, strict=True

@@ -29,7 +29,8 @@ def _sandbox(tmp_path, monkeypatch):
 
 @pytest.fixture
 def unrendered(monkeypatch):
-    """For runs that are not about their pictures: figures are made, but saved as empty files."""
+    """For runs that are not about their pictures: figures are made, but not laid out or saved."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 

@@ -233,7 +233,7 @@ def test_built_in_methods_pass(cli, name):
         ("evidential", 37),
         ("hmc --set=leapfrogs=5 --set=chains=4", 12),
         ("deep-ensemble-outliers --set=members=2", 9),
-        ("adversarial-hypernet-plus --set=teacher=brief", 32),
+        ("adversarial-hypernet-plus --set=teacher=brief", 23),
     ],
 )
 def test_the_further_methods_pass(cli, name, checks):

@@ -28,8 +28,8 @@ damage = settings(max_examples=60, suppress_health_check=[HealthCheck.function_s
 @pytest.fixture(autouse=True)
 def _one_registry(monkeypatch):
     registry = Registry()
-    for module in ("api", "presentation", "gating.check", "gating.run"):
-        monkeypatch.setattr(f"uqbench.{module}.Registry", lambda *_: registry)
+    for module in ("api", "plugins.registry", "gating.check", "gating.run"):
+        monkeypatch.setattr(f"uqbench.{module}.Registry", lambda *_, **__: registry)
 
 
 def damaged(text, data):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import PLUGINS, computed, edit, houses, manifest, problem_and_rows
 
 import uqbench
-from uqbench import InputError, Range, Unsupported
+from uqbench import InputError, LayeredNetwork, Problem, Range, Unsupported
 from uqbench.base.settings import override
 from uqbench.model.fitted import build
 from uqbench.plugins.registry import Registry
@@ -129,7 +129,8 @@ def test_every_built_in_has_a_space_of_valid_settings(name):
     try:
         method = build(METHODS[name].cls, problem_and_rows("classification")[0], {})
     except Unsupported:
-        method = build(METHODS[name].cls, problem_and_rows("classification", "linear")[0], {})
+        table = Problem("classification", LayeredNetwork("linear", (2,), 3), 32)
+        method = build(METHODS[name].cls, table, {})
     proposed = trials(method, 12, given=())
     assert len({override(method.config, changes, name) for changes in proposed}) == 12
     assert proposed[:5] == trials(method, 5, given=())
