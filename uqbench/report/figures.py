@@ -158,13 +158,13 @@ def render(drawing: Drawing) -> Picture:
         with house_style(drawing.width):
             if (figure := drawing.figure()) is None:
                 return Picture(drawing, {})
-            if engine := figure.get_layout_engine():  # once, rather than for each format
+            figure.set_dpi(dpi := 300 if drawing.width else 150)  # on which text's width depends
+            if figure.axes and (engine := figure.get_layout_engine()):  # once for all formats
                 FigureCanvasAgg(figure)
                 engine.execute(figure)
                 figure.set_layout_engine("none")
             for suffix in FORMATS:
                 stream, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
-                dpi = 300 if drawing.width else 150
                 figure.savefig(stream, format=suffix, dpi=dpi, metadata=undated)
                 files[suffix] = stream.getvalue()
     except Exception as error:
