@@ -164,7 +164,7 @@ def _plot_fits(data: plotting.PlotData, columns: int, each_seed: bool) -> Figure
     figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     seeds = "a line for each seed" if each_seed and len(data.seeds) > 1 else averaged(data)
     figure.suptitle(
-        f"{data.dataset_name}: mean ± 1, 2 and 3 predictive standard deviations, noise included\n"
+        f"Fits to {data.dataset_name}: mean ± 1, 2 and 3 predictive standard deviations\n"
         f"Insets: the range of the data, minus the true curve ({seeds})"
     )
     return figure

@@ -16,12 +16,11 @@ from uqbench.gating.evidence import Evidence, values_of
 from uqbench.plugins.registry import Registry
 from uqbench.report.claims import check_claims
 from uqbench.report.contents import Contents
-from uqbench.report.costs import on_main_machine, per_fit
 from uqbench.report.drawings import footnotes
 from uqbench.report.figures import benchmark_views
 from uqbench.report.headlines import headlines
-from uqbench.report.labels import PLAIN, display_names, method_looks
-from uqbench.report.sections import claims_table, cost_tables, leaderboards
+from uqbench.report.labels import PLAIN, display_names
+from uqbench.report.sections import claims_table, leaderboards
 from uqbench.report.selection import selection
 from uqbench.report.statistics import analyse
 from uqbench.results.folder import Folder
@@ -79,19 +78,10 @@ def headline() -> str:
     )
 
 
-def columns(folder: str, *words: str, methods: list[str] | None = None) -> str:
+def columns(folder: str, *words: str) -> str:
     """The leaderboard's columns with these headings, which commas separate."""
     headings = " ".join(words).split(", ")
-    return uqbench.table(RESULTS / folder, columns=headings, methods=methods, intervals=False)
-
-
-def further_methods(*words: str) -> str:
-    """Those columns of the extended run, for the methods that the paper run does not have."""
-    manifest = read("extended")[0]
-    on_mnist = {name for name, record in manifest.methods.items() if "mnist" in record.settings}
-    further = on_mnist - set(read("paper")[0].methods)
-    in_order = [name for name in method_looks(manifest, REGISTRY) if name in further]
-    return columns("extended", *words, methods=in_order)
+    return uqbench.table(RESULTS / folder, columns=headings, intervals=False)
 
 
 def as_printed() -> str:
@@ -111,9 +101,9 @@ def paper_figures() -> str:
     minutes, rows = fastest.min().groupby("benchmark").sum() / 60, []
     for figure, benchmark in {
         "2, regression on a cubic": "toy-regression",
-        "3, a turning digit": "turning-mnist",
-        "4a, entropy on letters": "notmnist-cdf",
-        "4b, an adversarial attack": "fgsm",
+        "3, a rotated digit": "turning-mnist",
+        "4a, entropy on notMNIST": "notmnist-cdf",
+        "4b, FGSM": "fgsm",
     }.items():
         own = minutes.loc[benchmark].to_numpy()
         times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in own)
@@ -139,21 +129,6 @@ def held_out_seeds() -> str:
 def claims(folder: str) -> str:
     rows, _ = check_claims(*read(folder), REGISTRY)
     return claims_table(rows).markdown()
-
-
-def costs(folder: str, dataset: str) -> str:
-    """The costs on the kind of machine that fitted the most methods, as in the figure."""
-    manifest, tables = read(folder)
-    fits = per_fit(tables["costs"], manifest, REGISTRY)
-    fits = fits[fits["dataset"] == dataset]
-    return next(cost_tables(on_main_machine(fits), partial(names, folder))).markdown()
-
-
-def fgsm() -> str:
-    rows = read("paper")[1]["fgsm"].query("epsilon in (0.1, 0.2, 0.3)")
-    rows = rows.assign(case=rows["attack"] + ", ε = " + rows["epsilon"].astype(str))
-    table = rows.pivot_table("accuracy", "method", "case", sort=False)
-    return markdown(table.map("{:.1%}".format).rename(names("paper", "mnist")).reset_index())
 
 
 def attack_size() -> str:
@@ -204,22 +179,18 @@ def reference() -> str:
 
 
 def uci() -> str:
-    tables = read("extended")[1]
-    key, rows = ["dataset", "method"], []
-    ours = tables["uci-regression"]
-    scores = ours.merge(
-        tables["uci-regression-published"], how="left", on=key, suffixes=("", "_published")
+    rows = read("extended")[1]["uci-regression"]
+    sets = sorted(set(rows["dataset"]))
+    table = uqbench.table(
+        RESULTS / "extended",
+        columns=["NLL"],
+        dataset=sets,
+        datasets_as="columns",
+        standard_errors=True,
     )
-    for (dataset, method), splits in scores.groupby(key):
-        row = {"data set": dataset, "method": method}
-        for metric in ("rmse", "nll"):
-            mean, error = splits[metric].mean(), splits[metric].std() / len(splits) ** 0.5
-            published = splits[f"{metric}_published"].iloc[0]
-            worse = " (worse)" if mean > published + 2 * error else ""
-            row[metric.upper()] = f"{mean:.2f} ± {error:.2f}{worse}"
-            row[f"published {metric.upper()}"] = f"{published:.2f}".replace("nan", "")
-        rows.append(row)
-    return markdown(pd.DataFrame(rows).replace({"method": names("extended", *ours["dataset"])}))
+    means = rows.groupby("method")["nll"].mean().rename(names("extended", *sets)).sort_values()
+    listed = ", ".join(f"{mean:.2f} for {method}" for method, mean in means.items())
+    return f"{table.replace('NLL ↓: uci-', '')}\nThe mean NLL is {listed}.\n"
 
 
 def file(name: str, *columns: str) -> str:

@@ -194,7 +194,10 @@ def dots(
     ):
         axes.plot([low, high], [place + shift] * 2, color=data.colors[method], lw=1.2)
         axes.plot(mean, place + shift, **data.mark(method) | style)
-    axes.set_yticks(range(len(values)), map(data.title, data.colors))
+    names = map(data.name, data.colors)
+    axes.set_yticks(
+        range(len(values)), [n.replace(" (", "\n(") if len(n) > 35 else n for n in names]
+    )
     axes.set_ylim(len(values) - 0.5, -0.5)
     for label, method in zip(axes.get_yticklabels(), data.colors, strict=False):
         label.set_fontweight("bold" if method in data.highlighted else "normal")
