@@ -174,7 +174,7 @@ def both(method, seed="0"):
 
 
 def documented(*pages):
-    """Runs a test with the code blocks of these pages: today's, and each release's that differ.
+    """Runs a test with the code blocks of these pages: today's, and a release's if any are gone.
 
     The test gets `blocks(page, language)`. `releases/` holds what each release's docs showed.
     """
@@ -189,7 +189,7 @@ def documented(*pages):
     for file in sorted((ROOT / "tests/releases").glob("*.json")):
         released = json.loads(file.read_text())
         shown = {page: released.get(page) for page in pages}
-        if all(shown.values()) and shown not in versions.values():
+        if all(shown.values()) and any(b not in today[p] for p in pages for b in shown[p]):
             versions[file.stem] = shown
 
     def reader(shown):

@@ -196,7 +196,7 @@ def dots(
         axes.plot(mean, place + shift, **data.mark(method) | style)
     names = map(data.name, data.colors)
     axes.set_yticks(
-        range(len(values)), [n.replace(" (", "\n(") if len(n) > 35 else n for n in names]
+        range(len(values)), [n.replace(" (", "\n(") if len(n) > 30 else n for n in names]
     )
     axes.set_ylim(len(values) - 0.5, -0.5)
     for label, method in zip(axes.get_yticklabels(), data.colors, strict=False):
