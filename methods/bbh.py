@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from uqbench import Batch, Problem, TrainingData, WeightDistribution, minimize
 
 from ._shared.hypernetwork import MOST_BYTES, calibrate, mlp, too_large
-from ._shared.limits import Draws
+from ._shared.limits import FEW_IMAGES, Draws
 from ._shared.search import Space
 from ._shared.variational import VariationalConfig
 
@@ -65,6 +65,8 @@ class BayesByHypernet(WeightDistribution):
         config = Config(steps=steps, learning_rate=rate, hidden=(32, 32))
         if problem.network.has_batch_norm:  # which lets the KL inflate the weights at no cost
             config = replace(config, steps=max(steps, 800), kl_warmup=0.5)
+        if problem.rows < FEW_IMAGES:  # the whole KL, whose estimate is biased, would drown them
+            config = replace(config, kl_weight=problem.rows / 10_000)
         if not problem.images:
             config = Config(steps=1000, train_draws=5, learning_rate=0.003)
         if too_large(problem.network.size, config.hidden[-1]):

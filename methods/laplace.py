@@ -14,12 +14,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
 from uqbench import Predictor, Problem, Range, Rows, TrainingData, Unsupported
 
+from ._shared.limits import FEW_IMAGES
 from ._shared.post_hoc import AroundMode, ModeConfig
 
 MAX_WEIGHTS = 6000
@@ -34,6 +35,8 @@ class Config(ModeConfig):
     """The precision's prior term. By default it is that of `map`, unless it is tuned."""
     tune_prior: bool = True
     """In classification, choose an unset `prior_precision` by the NLL on validation rows."""
+    untuned_precision: NonNegativeFloat = 0.0
+    """Unless it is 0, it serves in place of `map`'s where there are no rows to tune on."""
 
 
 class Laplace(AroundMode):
@@ -61,6 +64,12 @@ class Laplace(AroundMode):
         size = self.head.positions.numel()
         self.register_buffer("root", torch.zeros([size] * (2 if size <= MAX_WEIGHTS else 1)))
 
+    @classmethod
+    def defaults(cls, problem: Problem) -> Config:
+        """Few images constrain so little of the last layer that `map`'s prior drowns the mode."""
+        is_few = problem.images and problem.kind == "classification" and problem.rows < FEW_IMAGES
+        return Config(untuned_precision=1000.0 if is_few else 0.0)
+
     def search_space(self) -> dict[str, Range]:
         return {"prior_precision": Range(0.1, 10_000.0, log=True)}
 
@@ -75,7 +84,8 @@ class Laplace(AroundMode):
         tunes = config.tune_prior and self.problem.kind == "classification" and len(data.validation)
         with self.network.training_mode(False):
             if config.prior_precision or not tunes:
-                self.root.copy_(next(self._roots(data.train, [config.prior_precision or prior])))
+                prior = config.prior_precision or config.untuned_precision or prior
+                self.root.copy_(next(self._roots(data.train, [prior])))
                 return
             priors = [prior * 10 ** (power / 2) for power in range(-2, 9)]
             noise = torch.randn(100 if self.head.linear else 20, len(self.root))

@@ -42,6 +42,7 @@ SHORT: dict[str, Any] = {
 EXCEPTIONS: dict[str, dict[str, Any]] = {
     "fidelity-ensemble": {"fidelity": -100},  # which four steps can reach
     "active-learning": {"start": 6, "step": 6, "labels": 18},
+    "bbh": {"kl_weight": 1.0},  # as on the many images of the published runs
     "sngp": {"random_features": 16},
     "hmc": {"steps": 16},  # enough draws to split each chain in two
 }

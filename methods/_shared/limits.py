@@ -5,3 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 Draws = Annotated[int, Field(gt=0, le=10_000)]
+
+FEW_IMAGES = 3500
+"""With fewer than `quick` has, the defaults that suit it can leave a method guessing."""

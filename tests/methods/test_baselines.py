@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,7 +11,9 @@ from support import PAPER_METHODS, problem_and_rows
 from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
+import uqbench
 from uqbench import Batch, LayeredNetwork, Problem, Rows, TrainingData, batches
+from uqbench.datasets.mnist_5k import MNIST5k
 from uqbench.methods import bbb, bbh, deep_ensemble, mc_dropout
 from uqbench.methods import map as control
 from uqbench.methods._shared.variational import gaussian_kl
@@ -229,3 +232,11 @@ def test_joint_nearest_neighbour_kl_in_two_dimensions():
 def test_nearest_neighbour_kl_ignores_a_common_shift(estimator):
     q, p = torch.randn(2, 5, 30).double()
     assert_close(*(bbh.nearest_neighbour_kl(q + s, p + s, estimator) for s in (0, math.pi)))
+
+
+@pytest.mark.parametrize("name", ["bbh", "laplace"])
+def test_the_defaults_learn_from_a_hundred_digits(name):
+    task = MNIST5k(None).load(Path(), 0)
+    rows, unseen = task.train[torch.randperm(3500)[:100]].to("cpu"), task.validation.to("cpu")
+    model = uqbench.fit(name, rows.x, rows.y, settings={"steps": 150})
+    assert uqbench.metrics.accuracy(model.predict(unseen.x, draws=20).mean, unseen.y) > 0.65
