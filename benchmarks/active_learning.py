@@ -168,7 +168,8 @@ class ActiveLearning(SequentialBenchmark):
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Test accuracy as labels are added. A method's uncertainty is useful if entropy and BALD,
-        which is the draws' disagreement, rise above random choice."""
+        which is the draws' disagreement, rise above random choice. Each round fits with a
+        method's `quick` defaults, whatever the profile."""
         figure, panels = plotting.panels(data, sharex=True, sharey=True)
         styles = dict(zip(_NAMES, (":", "--", "-"), strict=True))
         for method, panel in panels.items():
