@@ -1,5 +1,8 @@
 """The built-in profiles. Each benchmark and method says which of them run it."""
 
+import tomllib
+from pathlib import Path
+
 from uqbench import Profile
 
 QUICK = Profile("quick", "quick", dataset="mnist-5k", ood_dataset="font-letters")
@@ -17,7 +20,12 @@ EXTENDED = Profile(
     "extended", "full", dataset="mnist", ood_dataset="notmnist", settings=_PAPERS_RECIPE
 )
 DECISIONS = Profile(
-    "decisions", "full", dataset="mnist", ood_dataset="font-letters", settings=_PAPERS_RECIPE
+    "decisions",
+    "full",
+    dataset="mnist",
+    ood_dataset="font-letters",
+    settings=_PAPERS_RECIPE,
+    tuned=tomllib.loads(Path(__file__).with_name("decisions.toml").read_text("utf-8"))["tuned"],
 )
 
 # Eight epochs of 45,000 images in batches of 64, for each network that a method trains.
