@@ -44,22 +44,37 @@ def closure(module: str, roots: Roots | None = None) -> dict[str, Source]:
         # The package's own __init__ names everything; `_imports` follows only the names used.
         if name in found or name in ("", "uqbench"):
             continue
+        if is_core(name):
+            sources, imports = _core_module(name)
+            found |= sources
+            queue += imports
+            continue
         top, *parts = name.split(".")
         if top not in places:
             places[top] = unreleased_places(top, beside=places.get("", ()))
-        path = _locate_core(tuple(parts)) if is_core(name) else _locate(places[top], parts)
-        if not path:
-            continue
-        text = read_core(path) if is_core(name) else _read(path)
-        variables = "" if name.startswith("uqbench.") else _variables(text)
-        package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        found[name] = source = Source(str(path), text, _imports(text, package), variables)
-        if is_core(name) and package == name:
-            for file in path.parent.glob("*.[ch]"):
-                found[f"{name}.{file.name}"] = Source(str(file), read_core(file), frozenset())
-        queue.append(name.rpartition(".")[0])
-        queue += [n for n in source.imports if n.startswith("uqbench") or not is_core(name)]
+        if path := _locate(places[top], parts):
+            text = _read(path)
+            variables = "" if name.startswith("uqbench.") else _variables(text)
+            found[name] = Source(str(path), text, _imports(text, _package(name, path)), variables)
+            queue += [name.rpartition(".")[0], *found[name].imports]
     return found
+
+
+@cache
+def _core_module(name: str) -> tuple[Mapping[str, Source], Sequence[str]]:
+    """Its source with any C files of its package, and the modules of uqbench that it needs."""
+    if not (path := _locate_core(name)):
+        return {}, ()
+    text, package = read_core(path), _package(name, path)
+    sources = {name: Source(str(path), text, imports := _imports(text, package))}
+    for file in path.parent.glob("*.[ch]") if package == name else ():
+        sources[f"{name}.{file.name}"] = Source(str(file), read_core(file), frozenset())
+    own = (n for n in imports if n.startswith("uqbench") and (not is_core(n) or _locate_core(n)))
+    return sources, (name.rpartition(".")[0], *own)
+
+
+def _package(module: str, path: Path) -> str:
+    return module if path.name == "__init__.py" else module.rpartition(".")[0]
 
 
 def _variables(text: str) -> str:
@@ -86,8 +101,8 @@ def _locate(places: Sequence[Path], parts: Sequence[str]) -> Path | None:
 
 
 @cache
-def _locate_core(parts: tuple[str, ...]) -> Path | None:
-    return _locate([PACKAGE], parts)
+def _locate_core(module: str) -> Path | None:
+    return _locate([PACKAGE], module.split(".")[1:])
 
 
 @cache
