@@ -75,7 +75,7 @@ def test_swag_recovers_the_posterior_where_sgd_samples_it():
 
 def test_laplace_uses_the_hessian_of_the_last_layer():
     problem, rows = problem_and_rows("classification", "mlp-4")
-    method = fitted(Laplace, problem, {"steps": 20}, rows)
+    method = fitted(Laplace, problem, {"steps": 20, "untuned_precision": 0}, rows)
     body, last = method.weights.detach()[0].split([problem.network.size - 15, 15])
 
     def loss(own):

@@ -10,6 +10,7 @@ from support import ROOT, houses
 import uqbench
 from uqbench.datasets import cifar, mnist
 from uqbench.plugins.registry import Registry
+from uqbench.results.manifest import TUNING
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 
@@ -33,6 +34,8 @@ def _tiny_sets(monkeypatch):
         x = torch.randint(256, (20, *shape), dtype=torch.uint8)
         return lambda *_: uqbench.Task(test=uqbench.Rows(x, y), classes=None if y.ndim > 1 else 10)
 
+    for method in ("bbh", "laplace"):  # so that they take the defaults of the real sets
+        monkeypatch.setattr(f"uqbench.methods.{method}.FEW_IMAGES", 0)
     monkeypatch.setattr(cifar, "_batches", batches)
     monkeypatch.setattr(cifar.CIFAR100, "load", scored((3, 32, 32), torch.arange(20) % 10))
     monkeypatch.setattr(cifar.CIFAR10H, "load", scored((3, 32, 32), torch.rand(20, 10)))
@@ -161,3 +164,15 @@ def test_the_longest_fit_starts_first(cli):
     assert order[0] == "adversarial-hypernet"
     assert set(order[1:3]) == {"deep-ensemble", "mnf"}
     assert order[-1] == "map"
+
+
+def test_the_testbed_brings_equally_tuned_settings_that_give_way_to_the_users():
+    def recorded(settings):
+        options = {"profile": "decisions", "benchmarks": ["testbed"], "methods": ["map", "bbb"]}
+        methods = planned(settings, **options).methods
+        return [record.settings["testbed-problems"].get(TUNING) for record in methods.values()]
+
+    (bbb,), (plain,) = (tuning.values() for tuning in recorded({}))
+    assert bbb["trials"] == plain["trials"] > 1
+    assert "caveat" not in bbb | plain  # the file was tuned for today's problems and network
+    assert recorded({"testbed-problems.rows": [10]}) == [None, None]
