@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
@@ -27,6 +27,7 @@ from uqbench import (
     SequentialBenchmark,
     Task,
     UncertaintyMethod,
+    Unsupported,
     classify,
     metrics,
     plotting,
@@ -102,6 +103,10 @@ class ActiveLearning(SequentialBenchmark):
             )
         return {}
 
+    def check_method(self, method: type[UncertaintyMethod]) -> None:
+        if self.config.acquisitions == ("bald",) and not method.stochastic:
+            raise Unsupported("BALD needs draws that disagree, and it is a single network")
+
     def rounds(self, task: Task, method: type[UncertaintyMethod]) -> Mapping[str, Sequence[Config]]:
         """One network has no disagreement, and so no BALD."""
         config = self.config
@@ -175,13 +180,14 @@ class ActiveLearning(SequentialBenchmark):
         for method, panel in panels.items():
             own = data.rows[data.rows["method"] == method]
             for name, rows in own.groupby("acquisition"):
-                plotting.lines(
-                    panel, data, rows, "labels", "accuracy", marker="", ls=styles[str(name)]
-                )
-            panel.yaxis.set_major_formatter(PercentFormatter(1, 0))
+                style = {"marker": "", "ls": styles[str(name)], "errorbar": None}
+                plotting.lines(panel, data, rows, "labels", "accuracy", **style)
+            panel.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+            panel.yaxis.set_major_formatter(PercentFormatter(1))
         shown = {_NAMES[n]: ls for n, ls in styles.items() if n in set(data.rows["acquisition"])}
         plotting.legend(figure, replace(data, colors={}), shown)
-        figure.suptitle(f"Active learning on {data.dataset_name} ({data.caption})")
+        repeats = f"mean of {data.repeats}" if data.repeats else data.caption
+        figure.suptitle(f"Active learning on {data.dataset_name}, {repeats}")
         return figure
 
 

@@ -129,3 +129,9 @@ def test_the_gate_judges_the_three_benchmarks(cli, in_process):
     broken = cli(*gate, "--set=jitter.learning_rate=1e-9")
     assert broken.status == 1
     assert all(name in broken.out for name in ("joint_nll", "joint_kl", "area"))
+
+
+def test_bald_alone_leaves_a_single_network_out_and_says_why():
+    settings = {"active-learning.acquisitions": ["bald"]}
+    results = uqbench.compare(["map"], ["active-learning"], settings=settings, jobs=1)
+    assert "single network" in results.skips["reason"].item()

@@ -172,3 +172,11 @@ def test_python_returns_the_choices_and_writes_a_config_that_compare_takes():
     assert (row.method, row.trials, row.tuned_nll <= row.default_nll) == ("map", 3, True)
     uqbench.compare(config="t.toml", out="out", jobs=1)
     assert row.chosen[0].items() <= manifest()["methods"]["map"]["settings"]["coin"].items()
+
+
+def test_a_method_with_nothing_to_search_is_named(cli):
+    tune = ["tune", f"--plugin={PLUGINS / 'jitter.py'}", "--methods=jitter,map", "--out=t.toml"]
+    result = cli(*tune, "--benchmarks=calibration", "--dry-run")
+    assert "jitter on mnist-5k: 1 trial," in result.out
+    assert "jitter has nothing to tune" in result.err
+    assert "map has nothing" not in result.err

@@ -386,7 +386,9 @@ def _untrained(split: Split) -> Task:
 def _check_suits(benchmark: Benchmark, split: Split, others: Mapping[str, Split]) -> None:
     task = split.task
     if benchmark.kind not in (None, task.kind):
-        raise InputError(f"{benchmark.name} needs {benchmark.kind}, but {split.name} is not")
+        raise InputError(
+            f"{benchmark.name} needs {benchmark.kind}, but the task of {split.name} is {task.kind}"
+        )
     if not len(task.train) or not len(task.test):
         raise InputError(f"{benchmark.name} needs training and test rows; {split.name} lacks them")
     for name, other in others.items():

@@ -78,9 +78,11 @@ def summary(searches: Sequence[Search]) -> str:
 def _in_words(chosen: list[Changes] | None) -> str:
     if chosen is None:
         return "nothing"
+    if not any(chosen):
+        return "the defaults"
     if len(chosen) > 1:
         return "for each split"
-    return " ".join(f"{name}={value}" for name, value in chosen[0].items()) or "the defaults"
+    return " ".join(f"{name}={value}" for name, value in chosen[0].items())
 
 
 def _mean(trials: Sequence[Trial], part: int) -> float:

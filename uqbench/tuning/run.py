@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from uqbench.errors import InputError, as_option
+from uqbench.errors import InputError, as_option, plural
 from uqbench.files import require_writable
 from uqbench.plugins.registry import Registry
 from uqbench.runner.cache import Cache
@@ -58,7 +58,8 @@ def describe_plan(request: Request, trials: int) -> Iterator[str]:
     for one in tuner.searches:
         pending = Schedule(list(one.nodes()), Cache(resources.cache), resources.fresh).pending
         fits = sum(node.kind == "fit" for node in pending.values())
-        yield f"{one.label} on {one.dataset}: {len(one.trials[0])} trials, {fits} fits to run"
+        count = len(one.trials[0])
+        yield f"{one.label} on {one.dataset}: {count} {plural('trial', count)}, {fits} fits to run"
 
 
 def _tuner(request: Request, trials: int, device: str) -> Tuner:

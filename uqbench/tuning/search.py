@@ -149,6 +149,9 @@ class Tuner:
             raise InputError(f"cannot tune {label}: {explain(error)}") from error
         else:
             self.searches.append(search)
+            if len(search.trials[0]) == 1 < self._count:
+                advice = "its class needs a search_space() with a setting that you have not given"
+                logger.warning("%s has nothing to tune on %s: %s", label, search.dataset, advice)
 
     def _plan(self, search: Search) -> None:
         search.trials = [list(self._trials(search.label, instance)) for instance in search.splits]
