@@ -55,6 +55,9 @@ class Watch:
             if accuracy < best - 0.1:
                 self.journal.warn(f"accuracy collapsed from {best:.0%} to {accuracy:.0%}")
             elif accuracy < guessing + 0.1 * (1 - guessing):
-                self.journal.warn(f"accuracy, {accuracy:.0%}, is little better than guessing")
+                self.journal.warn(
+                    f"accuracy, {accuracy:.0%}, is little better than guessing the commonest "
+                    f"class, which gives {guessing:.0%}"
+                )
         elif (error := curves["rmse"][-1]) > 1.5 * float(self.rows.y.std(correction=0)):
             self.journal.warn(f"the game diverged: the standardised RMSE is {error:.1f}")
