@@ -20,6 +20,7 @@ from uqbench import (
     Prediction,
     Predictor,
     Problem,
+    Range,
     Rows,
     TrainingConfig,
     TrainingData,
@@ -37,6 +38,8 @@ class Config(TrainingConfig):
     members: PositiveInt = 10
     epsilon: NonNegativeFloat = 0.01
     """The adversarial step, as a share of each input's range; 0 turns it off."""
+    prior_precision: NonNegativeFloat = 0.0
+    """Of a Gaussian prior on each member's weights. The authors' recipe has none."""
     variance_head: bool = True
     """In regression, predict the noise for each input rather than share one level."""
 
@@ -82,8 +85,12 @@ class DeepEnsemble(UncertaintyMethod):
         return [{"steps": 300, "learning_rate": 0.03}, {"steps": 2000, "learning_rate": 0.01}]
 
     def search_space(self) -> Space:
-        names = ("learning_rate", "epsilon")
-        return {name: around(value) for name in names if (value := getattr(self.config, name))}
+        config = self.config
+        space: Space = {
+            "learning_rate": around(config.learning_rate),
+            "prior_precision": Range(0.01, 100.0, log=True),  # the range of the others' priors
+        }
+        return space | {"epsilon": around(config.epsilon)} if config.epsilon else space
 
     def fit(self, data: TrainingData) -> None:
         x = data.train.x
@@ -101,11 +108,16 @@ class DeepEnsemble(UncertaintyMethod):
 
         minimize(
             self,
-            lambda batch: loss(self.augment(batch)),
+            lambda batch: loss(self.augment(batch)) + self._penalty(),
             data.train,
             self.config,
             members=self.config.members,
         )
+
+    def _penalty(self) -> Tensor | float:
+        if not (precision := self.config.prior_precision):
+            return 0.0
+        return precision * self.weights.square().sum() / (2 * self.problem.rows)
 
     def augment(self, batch: Rows) -> Rows:
         """What the members train on, given their rows [members, batch_size, ...]."""

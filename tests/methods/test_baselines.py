@@ -69,6 +69,18 @@ def test_ensemble_attacks_along_the_residual_and_weighs_both_losses_equally(line
     assert_close(method.weights.grad, torch.autograd.grad(loss, start)[0])
 
 
+def test_members_under_a_prior_reach_the_ridge_solution():
+    x = torch.randn(20, 2)
+    y = x.sum(1, keepdim=True) + 1
+    problem = Problem("regression", LayeredNetwork("linear", (2,), 1), 20, noise_std=1.0)
+    config = deep_ensemble.Config(members=2, epsilon=0, variance_head=False, prior_precision=30)
+    method = deep_ensemble.DeepEnsemble(problem, config)
+    method.fit(TrainingData(Rows(x, y), Rows()))
+    design = torch.cat([x, torch.ones(20, 1)], 1)
+    ridge = torch.linalg.solve(design.T @ design + 30 * torch.eye(3), design.T @ y)
+    assert_close(method.weights.detach(), ridge.T.expand(2, -1), atol=0.02, rtol=0)
+
+
 def test_ensemble_variance_head_learns_input_dependent_noise():
     x = torch.rand(2000, 1) * 2 - 1
     y = torch.where(x > 0, 1.0, 0.2) * torch.randn_like(x)
