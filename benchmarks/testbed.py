@@ -1,7 +1,7 @@
 """The distance from predictions to a known truth, after Osband et al.'s Neural Testbed (2022)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import comb
 from types import MappingProxyType
@@ -10,6 +10,7 @@ from typing import Annotated
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from pydantic import Field
 
 from uqbench import (
@@ -79,16 +80,24 @@ class Testbed(Benchmark):
         no method can beat the sampler that knows the prior. The joint KL shows what the draws
         know of their own errors."""
         dimensions = sorted(set(data.rows["dimensions"]))
-        figure, groups = plotting.grid(data := data.distinct(), 2, len(dimensions))
+        data = data.distinct()
+        others = {method: color for method, color in data.colors.items() if method != _FLOOR}
+        shown = replace(data, colors=others or data.colors)
+        figure, groups = plotting.grid(shown, 2, len(dimensions))
         for group, panels in groups:
             for panel, (metric, count) in zip(panels, product(_AXES, dimensions), strict=True):
                 rows = data.rows[data.rows["dimensions"] == count].dropna(subset=metric)
                 floor = rows[rows["method"] == _FLOOR].groupby("rows")[metric].mean()
-                panel.plot(floor, "k:", lw=1)
+                panel.plot(floor, "k:", lw=1.5, zorder=3)
                 own = rows[rows["method"].isin(group.colors)]
                 plotting.lines(panel, group, own, "rows", metric, errorbar=None)
                 panel.set(xscale="log", xlabel="training rows", ylabel=_AXES[metric])
                 panel.set(title=f"{count} dimensions", yscale="log" if len(rows) else "linear")
-        plotting.legend(figure, data, {"floor": ":"} if _FLOOR in data.colors else {})
-        figure.suptitle("Problems with a known truth")
+                panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                for axis in (panel.xaxis, panel.yaxis):
+                    axis.set_major_formatter("{x:g}")
+                    axis.set_minor_formatter("")
+        floor_style = {data.name(_FLOOR): ":"} if _FLOOR in data.colors and others else {}
+        plotting.legend(figure, shown, floor_style)
+        figure.suptitle("Problems with a known truth, mean over problems and seeds")
         return figure

@@ -212,7 +212,9 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
     """
     import seaborn as sns
 
-    earlier = len(axes.lines)
+    earlier, scale = len(axes.lines), axes.get_yscale()
+    if scale == "log":  # on which seaborn would draw the geometric mean
+        axes.set_yscale("linear")
     style.setdefault("errorbar", ("pi", 100) if data.repeats else None)
     sns.lineplot(
         rows,
@@ -226,6 +228,8 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         ax=axes,
         **style,
     )
+    if scale == "log":
+        axes.set_yscale(scale)
     present = set(rows["method"])
     methods = {to_hex(color): method for method, color in data.colors.items() if method in present}
     for line in axes.lines[earlier:]:
