@@ -277,7 +277,7 @@ def test_python_draws_what_compare_returned():
 
 
 def test_a_line_is_the_plain_mean_on_a_logarithmic_axis_too():
-    rows = pd.DataFrame({"method": "a", "seed": [0, 1], "x": 1, "y": [1.0, 100.0]})
+    rows = pd.DataFrame({"method": "a", "seed": [0, 1], "split": 0, "x": 1, "y": [1.0, 100.0]})
     panel = Figure().subplots(subplot_kw={"yscale": "log"})
     plotting.lines(panel, plotting.PlotData("", rows, rows, {}, {"a": "red"}), rows, "x", "y")
     assert (panel.get_yscale(), *panel.lines[0].get_ydata()) == ("log", 50.5)
