@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
@@ -183,7 +183,7 @@ class ActiveLearning(SequentialBenchmark):
                 style = {"marker": "", "ls": styles[str(name)], "errorbar": None}
                 plotting.lines(panel, data, rows, "labels", "accuracy", **style)
             panel.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-            panel.yaxis.set_major_formatter(PercentFormatter(1))
+            panel.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
         shown = {_NAMES[n]: ls for n, ls in styles.items() if n in set(data.rows["acquisition"])}
         plotting.legend(figure, replace(data, colors={}), shown)
         repeats = f"mean of {data.repeats}" if data.repeats else data.caption

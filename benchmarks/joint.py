@@ -69,6 +69,7 @@ class Joint(Benchmark):
         """Each line runs from the NLL of a batch if its inputs were predicted independently to its
         joint NLL, which is the method's marker. A long line means that the draws carry what one
         label teaches to the others. A single network has none."""
+        data = data.distinct()
         means = data.rows.groupby("method")[["independent_nll", "joint_nll"]].mean()
         methods = [method for method in data.colors if method in means.index]
         figure = Figure(figsize=(7, 1.5 + 0.3 * len(methods)))

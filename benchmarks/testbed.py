@@ -45,7 +45,8 @@ class Testbed(Benchmark):
     name = "testbed"
     revision = 1
     profiles = ("decisions",)
-    metric_records = MappingProxyType(dict.fromkeys(_AXES, Metric("lower", (0, None), "log")))
+    # Not on the log scale: problems differ so widely that their geometric mean is far off.
+    metric_records = MappingProxyType(dict.fromkeys(_AXES, Metric("lower", (0, None), "linear")))
     headlines = (Headline("KL", "kl"), Headline("joint KL", "joint_kl", against_cost=True))
     config: Config
 
