@@ -84,6 +84,12 @@ def columns(folder: str, *words: str) -> str:
     return uqbench.table(RESULTS / folder, columns=headings, intervals=False)
 
 
+def active_learning() -> str:
+    """Its headings hold commas, so `columns` cannot name them."""
+    headings = ["area, random", "area, entropy", "area, BALD", "labels to 90%, BALD"]
+    return uqbench.table(RESULTS / "decisions", columns=headings, intervals=False)
+
+
 def as_printed() -> str:
     """That study's one seed on MNIST, below the published seeds of our recipe."""
     paper, study = (Folder(RESULTS / name).run for name in ("paper", "studies/as-printed"))
