@@ -33,6 +33,8 @@ from uqbench import (
     plotting,
 )
 
+from ._paper import averaged
+
 Acquisition = Literal["random", "entropy", "bald"]
 _NAMES = {"random": "random", "entropy": "entropy", "bald": "BALD"}
 _TARGETS = (0.9, 0.95)
@@ -186,8 +188,7 @@ class ActiveLearning(SequentialBenchmark):
             panel.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
         shown = {_NAMES[n]: ls for n, ls in styles.items() if n in set(data.rows["acquisition"])}
         plotting.legend(figure, replace(data, colors={}), shown)
-        repeats = f"mean of {data.repeats}" if data.repeats else data.caption
-        figure.suptitle(f"Active learning on {data.dataset_name}, {repeats}")
+        figure.suptitle(f"Active learning on {data.dataset_name}, {averaged(data)}")
         return figure
 
 

@@ -26,6 +26,7 @@ from uqbench import (
 )
 
 from ._dyadic import joint_losses, log_probabilities, pairs, require_joint_draws
+from ._paper import averaged
 
 _PREDICTIONS = 12_800  # of a draw for a row, held at once
 
@@ -80,8 +81,7 @@ class Joint(Benchmark):
             panel.plot(joint, place, **data.mark(method))
         panel.set_yticks(range(len(methods)), map(data.name, methods))
         panel.set(xlabel="NLL of a batch (nats)", xlim=(0, None), ylim=(len(methods) - 0.5, -0.5))
-        repeats = f"mean of {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
-            f"Joint (marker) and independent (tick) NLL on {data.dataset_name}, {repeats}"
+            f"Joint (marker) and independent (tick) NLL on {data.dataset_name}, {averaged(data)}"
         )
         return figure
