@@ -55,7 +55,7 @@ from .model.loop import minimize as minimize
 from .presentation import plot as plot
 from .presentation import table as table
 from .results.frames import Results as Results
-from .runner.request import Options as Options
+from .runner.options import Options as Options
 from .scoring.scorer import score as score
 from .tuning.run import tune as tune
 

@@ -38,7 +38,8 @@ from uqbench.results.stored_methods import model_settings, opening_method
 from uqbench.results.tables import typed
 from uqbench.runner.datasets import check_task, log_notes
 from uqbench.runner.machine import available_devices, choose_device
-from uqbench.runner.request import Options, Request
+from uqbench.runner.options import Options
+from uqbench.runner.request import Request
 from uqbench.runner.resources import PathLike
 from uqbench.runner.run import run
 

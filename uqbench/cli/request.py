@@ -20,7 +20,7 @@ from uqbench.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from uqbench.runner.request import Options
+    from uqbench.runner.options import Options
 
 
 def _text(metavar: str, words: str) -> Any:

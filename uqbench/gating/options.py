@@ -5,7 +5,8 @@ from typing import Any
 
 from uqbench.gating.baseline import Baseline
 from uqbench.plugins.networks import split_network
-from uqbench.runner.request import Request, moved_network, portable
+from uqbench.runner.portable import portable
+from uqbench.runner.request import Request, moved_network
 
 _KEPT = {"network", "base", "settings", "tuned", "data", "target", "task", "group", "time", "ood"}
 _PATHS = {"data", "ood"}

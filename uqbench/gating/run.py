@@ -22,7 +22,8 @@ from uqbench.gating.report import GateReport
 from uqbench.gating.stored import completed, read_baseline
 from uqbench.plugins.registry import Registry
 from uqbench.runner import run as runner
-from uqbench.runner.request import Options, Request, with_files
+from uqbench.runner.options import Options, with_files
+from uqbench.runner.request import Request
 
 SEEDS = 20
 logger = logging.getLogger("uqbench")

@@ -1,6 +1,5 @@
 """What the user asked for, from options or from a TOML file."""
 
-import os
 import re
 import shlex
 import tomllib
@@ -8,25 +7,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict, cast
+from typing import Annotated, Any, Literal
 
-import pandas as pd
 import pydantic
 from pydantic import Field
 
-from uqbench.base.profile import OWN_DATA, OWN_OOD, is_built_in
-from uqbench.data.frames import as_parquet
+from uqbench.base.profile import OWN_DATA, OWN_OOD
 from uqbench.errors import InputError, as_option, unknown
 from uqbench.files import read_text
-from uqbench.plugins.classes import file_of
-from uqbench.plugins.networks import name_of
 from uqbench.runner import sweep as sweeps
 from uqbench.runner.cache import Cache
-from uqbench.runner.resources import RESOURCE_OPTIONS, PathLike, Resources
+from uqbench.runner.options import Options, as_fields, with_files
+from uqbench.runner.resources import RESOURCE_OPTIONS, Resources
 
 Names = Annotated[list[str], Field(min_length=1)]
 _MOST_SEEDS = 10_000
-_OF_DATA = ("target", "task", "group", "time")
+OF_DATA = ("target", "task", "group", "time")
 
 
 def _with_ranges(seeds: object) -> object:
@@ -64,61 +60,6 @@ class Tuned(pydantic.BaseModel, extra="forbid"):
     """A digest of the training and validation rows."""
     splits: Annotated[list[dict[str, Any]], Field(min_length=1)]
     """The changes to the settings in each split, since each has validation rows of its own."""
-
-
-class Options(TypedDict, total=False):
-    """The keyword arguments of `compare`, `gate` and `tune`, which are the options of `run`."""
-
-    methods: Sequence[str | type] | None
-    """Names, labels or classes of your own. By default, those of the profile."""
-    benchmarks: Sequence[str | type] | None
-    """Names or classes. By default those of the profile, or those that suit `data`."""
-    profile: str | None
-    """One of "quick" (the default), "paper", "extended", "cifar" and "decisions"."""
-    seeds: Iterable[int] | str | None
-    """Numbers, or text such as "0-4". By default, 0."""
-    settings: Mapping[str, object] | None
-    """Values by full name, such as {"mc-dropout.rate": 0.3}."""
-    sweep: Mapping[str, Sequence[object]] | None
-    """For `compare`, values to run in turn, such as {"mc-dropout.rate": [0.1, 0.3]}."""
-    base: str | type | None
-    """The method that post-hoc methods build on. By default, `map`."""
-    config: PathLike | None
-    """A TOML file with the same choices, which the arguments override."""
-    plugins: Sequence[PathLike | type] | None
-    """Python files, or classes, with further methods, benchmarks or data sets."""
-    network: str | Callable[..., Any] | None
-    """The main network: a name, "FILE.py:function", or such a function itself."""
-    data: PathLike | pd.DataFrame | None
-    """Your own table, data frame, `.npz` file or folder of images."""
-    target: str | None
-    """The column of that table to predict."""
-    task: str | None
-    """Either "classification" or "regression". By default, it is inferred."""
-    group: str | None
-    """A column whose groups each stay on one side of every split."""
-    time: str | None
-    """A column by which to train on the past and test on the future."""
-    ood: PathLike | pd.DataFrame | None
-    """Out-of-distribution inputs, in the form of `data`."""
-    out: PathLike | None
-    """A folder for the tables, figures and report; for `tune`, the config file to write."""
-    overwrite: bool
-    """Whether to discard what `out` holds."""
-    fresh: bool
-    """Whether to recompute everything, whatever the cache holds."""
-    data_dir: PathLike | None
-    """Where downloaded data sets lie."""
-    cache_dir: PathLike | None
-    """Where fits, predictions and scores are stored."""
-    jobs: int | None
-    """The number of worker processes. By default, one for each core."""
-    device: str
-    """One of "auto", "cpu" (the default), "cuda" and "mps"."""
-    scheduler: str | None
-    """The address of a Dask scheduler to run the jobs on."""
-    timeout: float | None
-    """The seconds after which one job is ended, and fails alone."""
 
 
 class Request(pydantic.BaseModel):
@@ -167,7 +108,7 @@ class Request(pydantic.BaseModel):
         resources = Resources.of(**{k: given.pop(k) for k in RESOURCE_OPTIONS if k in given})
         config = Path(given.pop("config")) if "config" in given else None
         settings = dict(given.pop("settings", {}))
-        given = _as_fields(given, Cache(resources.cache))
+        given = as_fields(given, Cache(resources.cache))
 
         fields = {**(defaults or {}), **(_read_config(config) if config else {})}
         request = _validated(fields, f"{config}: " if config else "")
@@ -246,55 +187,13 @@ class Request(pydantic.BaseModel):
                     raise InputError(f"the label {parent!r} must be defined before {label!r}")
                 self.labels[label] = self.labels[parent]
                 self.settings[label] = self.settings.get(parent, {}) | self.settings.get(label, {})
-        of_data = {key: value for key in _OF_DATA if (value := getattr(self, key))}
+        of_data = {key: value for key in OF_DATA if (value := getattr(self, key))}
         if self.data:
             self.settings.setdefault(OWN_DATA, {}).update(of_data, path=str(self.data))
         elif of_data:
             raise InputError(f"{as_option(next(iter(of_data)))} needs {as_option('data')}")
         if self.ood:
             self.settings[OWN_OOD] = self.settings.get(OWN_DATA, {}) | {"ood": str(self.ood)}
-
-
-def with_files(options: Options) -> Options:
-    """Each class among them becomes its name, and a plug-in file."""
-    given: dict[str, Any] = dict(options)
-    files: list[object] = []
-
-    def named(item: Any) -> Any:
-        if not isinstance(item, type):
-            return item
-        if not is_built_in(item):
-            files.append(file_of(item))
-        return vars(item)["name"]
-
-    for key in ("methods", "benchmarks"):
-        if isinstance(given.get(key), list | tuple):
-            given[key] = [named(item) for item in given[key]]
-    given["base"] = named(given.get("base"))
-    for item in given.get("plugins") or ():
-        if isinstance(item, type):
-            named(item)
-        else:
-            files.append(item)
-    return cast(Options, given | {"plugins": list(dict.fromkeys(files))})
-
-
-def _as_fields(given: dict[str, Any], cache: Cache) -> dict[str, Any]:
-    """Python's values as a command line would name them. A frame is kept for `export` to find."""
-    for key in ("data", "ood"):
-        if isinstance(given.get(key), pd.DataFrame):
-            given[key] = cache.keep_frame(as_parquet(given[key]))
-        elif not isinstance(given.get(key, ""), str | os.PathLike):
-            raise InputError(f"{key}= takes a data frame or a path; save arrays as an .npz file")
-    if callable(given.get("network")):
-        given["network"] = name_of(given["network"])
-    if "sweep" in given:
-        given["sweep"] = {path: sweeps.as_list(values) for path, values in given["sweep"].items()}
-    if "target" in given:
-        given["target"] = str(given["target"])
-    if not given.get("plugins"):
-        given.pop("plugins", None)
-    return given
 
 
 def _relative_to(folder: Path, request: Request, keys: Set[str]) -> dict[str, Any]:
@@ -308,30 +207,6 @@ def moved_network(name: str | None, move: Callable[[Path], object]) -> str | Non
     """`FILE.py:function` with `move` applied to its file. Any other name stays as it is."""
     file, _, function = (name or "").rpartition(":")
     return f"{move(Path(file).expanduser())}:{function}" if file.endswith(".py") else name
-
-
-def portable(request: Request, keys: Set[str], file: Path) -> dict[str, Any]:
-    """Those keys of a config file that ask for the same from within `file`."""
-
-    def relative(path: Path) -> str:
-        path, start = path.expanduser().resolve(), file.resolve().parent
-        # On Windows, no relative path leads to another drive.
-        return (
-            Path(os.path.relpath(path, start)) if path.drive == start.drive else path
-        ).as_posix()
-
-    fields = request.model_dump(mode="json", exclude_none=True)
-    if request.data:  # these follow from other keys
-        for key in ("path", *_OF_DATA):
-            if key == "path" or key in fields:
-                fields["settings"][OWN_DATA].pop(key)
-    if request.ood:
-        fields["settings"].pop(OWN_OOD)
-    fields |= {key: relative(Path(fields[key])) for key in ("data", "ood") if key in fields}
-    fields["plugins"] = [relative(path) for path in request.plugins]
-    if request.network:
-        fields["network"] = moved_network(request.network, relative)
-    return {key: value for key, value in fields.items() if key in keys}
 
 
 def _as_options(

@@ -13,7 +13,8 @@ import tomli_w
 from uqbench.errors import InputError
 from uqbench.files import read_text, require_replaceable, write_atomically
 from uqbench.report.table import Entry, Table
-from uqbench.runner.request import Request, portable
+from uqbench.runner.portable import portable
+from uqbench.runner.request import Request
 from uqbench.tuning.search import Search, Trial
 from uqbench.tuning.trials import Changes
 

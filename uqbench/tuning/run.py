@@ -10,8 +10,9 @@ from uqbench.errors import InputError, as_option, plural
 from uqbench.files import require_writable
 from uqbench.plugins.registry import Registry
 from uqbench.runner.cache import Cache
+from uqbench.runner.options import Options
 from uqbench.runner.plan import Planner
-from uqbench.runner.request import Options, Request
+from uqbench.runner.request import Request
 from uqbench.runner.run import start_executor
 from uqbench.runner.schedule import Schedule
 from uqbench.tuning import output

@@ -87,7 +87,7 @@ class Tuner:
     def __init__(self, planner: Planner, count: int) -> None:
         """Everything short of computing, so that any mistake is refused before training."""
         self._planner, self._count, self.searches = planner, count, list[Search]()
-        labels = sorted(set(planner.labels()))
+        labels = sorted(set(planner.lineup.labels()))
         for splits in self._sets():
             for label in labels:
                 planner.tuned.forget(label, splits[0].name)
@@ -123,7 +123,9 @@ class Tuner:
 
     def _sets(self) -> list[list[Split]]:
         planner, sets = self._planner, []
-        names = sorted({name for one in planner.benchmarks() for name in one.config.datasets})
+        names = sorted(
+            {name for one in planner.lineup.benchmarks() for name in one.config.datasets}
+        )
         for name in names:
             splits = planner.splits(name)
             tasks = (one.task for s in splits for one in planner.datasets.stand_ins(s) or [s])
