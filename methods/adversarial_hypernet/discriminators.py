@@ -116,7 +116,7 @@ class DynamicBias(Discriminator):
         self.image_gain, self.bias_gain, self.score_gain = layout.gains
         first, second, third, fourth = layout.convolutions
         self.stem = nn.Sequential(
-            nn.Conv2d(network.input_shape[0], *first), _leaky(), _convolution(first[0], *second)
+            Conv2d(network.input_shape[0], *first), _leaky(), _convolution(first[0], *second)
         )
         self.bias = nn.Linear(self.condition_size, second[0])
         head = nn.Sequential(
@@ -156,7 +156,7 @@ class Projection(Discriminator):
         """What reads x, and the number of its outputs."""
         shape = network.input_shape
         if len(shape) == 3:
-            first, second = nn.Conv2d(shape[0], 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
+            first, second = Conv2d(shape[0], 16, 4, 2, 1), Conv2d(16, 32, 4, 2, 1)
             stem = nn.Sequential(first, _leaky(), second, _leaky(), nn.Flatten())
         else:
             stem = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 128), _leaky())

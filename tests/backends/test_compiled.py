@@ -2,8 +2,10 @@
 
 import shlex
 
+import hypothesis
 import pytest
 import torch
+from hypothesis import strategies as st
 from on_device import check_speed_contests
 from support import lenet
 from torch.autograd import forward_ad
@@ -57,7 +59,9 @@ def test_lenets_outputs_and_gradients(draws, n, mode):
 
 
 @pytest.mark.parametrize("shape", [(1, 16, 1, 2), (3, 32, 13, 6), (5, 64, 8, 8)])
-@pytest.mark.parametrize("kernel", ["winograd", "batch_norm", "shortcut", "direct", "Conv2d"])
+@pytest.mark.parametrize(
+    "kernel", ["winograd", "batch_norm", "shortcut", "direct", "1x1", "stem", "Conv2d"]
+)
 def test_a_resnets_kernels_and_their_gradients(kernel, shape):
     ours, theirs, *weights = {
         "winograd": (
@@ -79,9 +83,19 @@ def test_a_resnets_kernels_and_their_gradients(kernel, shape):
             torch.randn(shape),
         ),
         "direct": (
-            lambda h, weight: direct.convolve(h, weight, 2),
+            lambda h, weight: direct.convolve(h, weight, None, 2, 1),
             lambda h, weight: functional.conv2d(h, weight, stride=2, padding=1),
             torch.randn(48, shape[1], 3, 3),
+        ),
+        "1x1": (
+            lambda h, weight: direct.convolve(h, weight, None, 2, 0),
+            lambda h, weight: functional.conv2d(h, weight, stride=2),
+            torch.randn(32, shape[1], 1, 1),
+        ),
+        "stem": (
+            lambda h, weight: direct.convolve(h[:, :3], weight, None, 1, 1),
+            lambda h, weight: functional.conv2d(h[:, :3], weight, padding=1),
+            torch.randn(16, 3, 3, 3),
         ),
         "Conv2d": (
             lambda h, *given: torch.func.functional_call(
@@ -101,6 +115,23 @@ def test_a_resnets_kernels_and_their_gradients(kernel, shape):
         return outputs, *torch.autograd.grad(outputs, inputs, cotangent.to(dtype))
 
     assert_near(with_gradients(ours, torch.float), with_gradients(theirs, torch.double))
+
+
+@hypothesis.given(
+    *(st.integers(low, high) for low, high in ((1, 17), (1, 7), (1, 4), (0, 3), (7, 20), (7, 20)))
+)
+def test_conv2d_is_torchs_for_any_kernel_stride_and_padding(
+    inputs, kernel, stride, padding, height, width
+):
+    ours = Conv2d(inputs, 32, kernel, stride, padding)
+    x = torch.randn(3, inputs, height, width, requires_grad=True)
+    given = x, ours.weight, ours.bias
+    outputs, exact = ours(x), functional.conv2d(*(t.double() for t in given), stride, padding)
+    cotangent = torch.randn_like(outputs)
+    assert_near(
+        [outputs, *torch.autograd.grad(outputs, given, cotangent)],
+        [exact, *torch.autograd.grad(exact, given, cotangent.double())],
+    )
 
 
 @pytest.mark.parametrize("shape", [(3, 32, 32), (1, 13, 22), (2, 3, 1)])

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from uqbench.backends.compiled import batch_norm, direct, winograd
-from uqbench.backends.compiled.library import library, ordinary
+from uqbench.backends.compiled.library import channels_last, library, ordinary
 from uqbench.backends.module import ModuleNetwork, Shared
 from uqbench.backends.passes import Pass, Statistics
 
@@ -82,7 +82,7 @@ def _on_batch_statistics(
         if stride == 1 and weight.shape[0] == weight.shape[1]:
             h = winograd.convolve(h, weight)
         else:
-            h = direct.convolve(h, weight, stride)
+            h = direct.convolve(h, weight, None, stride, 1)
         h = batch_norm.rectified(
             h, tensors[f"{affine}.weight"], tensors[f"{affine}.bias"], skip, _EPS
         )
@@ -92,7 +92,7 @@ def _on_batch_statistics(
     h = unit("stem", x, 1)
     for name in (f"blocks.{index}" for index in range(blocks)):
         shortcut = tensors.get(f"{name}.shortcut.weight")
-        skip = h if shortcut is None else direct.convolve(h, shortcut, 2)
+        skip = h if shortcut is None else direct.convolve(h, shortcut, None, 2, 0)
         h = unit(f"{name}.second", unit(f"{name}.first", h, 1 if skip is h else 2), 1, skip)
     return h.mean((2, 3))
 
@@ -107,7 +107,7 @@ class _CompiledPass(Pass):
         return function(*args, **kwargs)
 
     def _moments(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        return batch_norm.moments(h.movedim(1, -1).contiguous().flatten(0, 2))
+        return batch_norm.moments(channels_last(h))
 
 
 class _Folded:
@@ -133,23 +133,24 @@ class _Folded:
 
     def features(self, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         size = max(_PIXELS // x[0, 0].numel(), 1)
-        masks = [mask.movedim(1, -1).contiguous().expand(len(x), -1, -1, -1) for mask in masks]
-        parts = zip(*(t.split(size) for t in (x.movedim(1, -1), *masks)), strict=True)
+        masks = [channels_last(mask).expand(len(x), -1, -1, -1) for mask in masks]
+        parts = zip(*(t.split(size) for t in (x, *masks)), strict=True)
         features = x.new_empty(len(x), len(self._blocks[-1][1][1]))
-        for (pixels, *own), result in zip(parts, features.split(size), strict=True):
-            torch.mean(self._activations(pixels.contiguous(), iter(own)), (1, 2), out=result)
+        for (images, *own), result in zip(parts, features.split(size), strict=True):
+            torch.mean(self._activations(channels_last(images), iter(own)), (2, 3), out=result)
         return features
 
-    def _activations(self, pixels: Tensor, masks: Iterator[Tensor]) -> Tensor:
+    def _activations(self, x: Tensor, masks: Iterator[Tensor]) -> Tensor:
         def masked(h: Tensor) -> Tensor:
             mask = next(masks, None)
             return h if mask is None else h.mul_(mask)
 
-        h = masked(direct.forward(pixels, self._stem[0], 1, self._stem[1]))
-        for (weights, bias), second, shortcut in self._blocks:
+        h = masked(direct.forward(x, *self._stem, 1, 1, rectifies=True))
+        for first, second, shortcut in self._blocks:
             if shortcut is None:
-                inner, skip = winograd.forward(h, weights, bias), h
+                inner, skip = winograd.forward(h, *first, rectifies=True), h
             else:
-                inner, skip = direct.forward(h, weights, 2, bias), direct.forward(h, shortcut, 2)
-            h = masked(winograd.forward(masked(inner), *second, skip))
+                inner = direct.forward(h, *first, 2, 1, rectifies=True)
+                skip = direct.forward(h, shortcut, None, 2, 0)
+            h = masked(winograd.forward(masked(inner), *second, skip, rectifies=True))
         return h

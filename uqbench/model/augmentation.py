@@ -31,5 +31,5 @@ def augmented(x: Tensor) -> Tensor:
     columns = (torch.arange(width, device=device) + across).clamp(0, width - 1)
     if flip:
         columns = columns.where(torch.rand(count, 1, device=device) < 0.5, columns.flip(1))
-    own = torch.arange(count, device=device)[:, None, None]
-    return images[own, :, rows[:, :, None], columns[:, None]].movedim(-1, 1).view(x.shape)
+    places = (width * rows[:, :, None] + columns[:, None]).view(count, 1, -1)
+    return images.flatten(2).gather(2, places.expand(-1, images.shape[1], -1)).view(x.shape)

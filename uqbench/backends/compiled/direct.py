@@ -1,18 +1,28 @@
-"""The other convolutions of the built-in ResNets, through `direct.c`."""
+"""Convolutions of few channels with any square kernel and stride, through `direct.c`."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from uqbench.backends.compiled.library import LANES, call
+from uqbench.backends.compiled.library import (
+    LANES,
+    call,
+    channels_last,
+    new_images,
+    traced_backward,
+)
 from uqbench.backends.flops import count_multiply_adds
 
+_ROWS, _SPAN = LANES // 2, 16  # the kernels work on so many pixels, and channels, at a time
 
-def convolve(h: Tensor, weight: Tensor, stride: int) -> Tensor:
-    """As `conv2d` with "same" padding, for outputs in multiples of 16."""
-    result: Tensor = _Direct.apply(h.movedim(1, -1).contiguous(), weight, stride)
-    return result.movedim(-1, 1)
+
+def convolve(h: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int) -> Tensor:
+    """As `conv2d`, for outputs in multiples of 16."""
+    result: Tensor = _Direct.apply(channels_last(h), weight, bias, stride, padding)
+    return result
 
 
 def arranged(weight: Tensor) -> Tensor:
@@ -20,31 +30,69 @@ def arranged(weight: Tensor) -> Tensor:
     return weight.permute(2, 3, 1, 0).contiguous()
 
 
-def forward(pixels: Tensor, weights: Tensor, stride: int, bias: Tensor | None = None) -> Tensor:
-    """Convolve `pixels` [n, height, width, inputs]. A `bias` is added, and then a ReLU follows."""
-    (images, height, width, inputs), kernel, outputs = pixels.shape, len(weights), weights.shape[3]
-    rows, columns = (-(-side // stride) for side in (height, width))
-    padded_columns = columns + -columns % (LANES // 2)
-    padded = pixels.new_zeros(height + kernel, padded_columns * stride + kernel, inputs)
-    result = pixels.new_empty(images, rows, columns, outputs)
-    sizes = (*pixels.shape, outputs, kernel, stride, rows, columns, padded.shape[1])
-    call("direct", "forward", sizes, pixels, weights, bias, padded, result)
-    count_multiply_adds(images * rows * columns * weights.numel())
+def forward(
+    h: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    stride: int,
+    padding: int,
+    rectifies: bool = False,
+) -> Tensor:
+    """Without gradients, for an `h` that has its channels last."""
+    kernel, _, inputs, outputs = weights.shape
+    sizes, padded = _layout(h, outputs, kernel, stride, padding)
+    result = new_images(len(h), outputs, *sizes[-3:-1])
+    call("direct", "forward", (*sizes, rectifies), h, weights, bias, padded, result)
+    count_multiply_adds(result.numel() * inputs * kernel**2)
     return result
+
+
+def _layout(
+    h: Tensor, outputs: int, kernel: int, stride: int, padding: int
+) -> tuple[tuple[int, ...], Tensor]:
+    """The kernels' `Sizes` but for the last, and zeros for one padded image."""
+    images, inputs, height, width = h.shape
+    rows, columns = ((side + 2 * padding - kernel) // stride + 1 for side in (height, width))
+    padded_width = (columns + -columns % _ROWS) * stride + kernel
+    padded = h.new_zeros((height + 2 * padding) * padded_width * inputs + _SPAN)
+    sizes = images, height, width, inputs, outputs, kernel, stride, padding, rows, columns
+    return (*sizes, padded_width), padded
+
+
+def _widened(tensor: Tensor, multiple: int) -> Tensor:
+    spare = -tensor.shape[-1] % multiple
+    return functional.pad(tensor, (0, spare)) if spare else tensor
 
 
 class _Direct(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pixels: Tensor, weight: Tensor, stride: int) -> Tensor:
-        ctx.save_for_backward(pixels, weight)
-        ctx.stride = stride
-        return forward(pixels, arranged(weight), stride)
+    def forward(
+        ctx: Any, h: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int
+    ) -> Tensor:
+        ctx.save_for_backward(h, weight, bias)
+        ctx.layout = {"stride": stride, "padding": padding}
+        return forward(
+            h, arranged(weight), bias if bias is None else bias.contiguous(), stride, padding
+        )
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        pixels, weight = ctx.saved_tensors
-        layout = [ctx.stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], False, [0, 0], 1
-        given = grad.movedim(-1, 1), pixels.movedim(-1, 1), weight, None
-        wanted = [*ctx.needs_input_grad[:2], False]
-        of_inputs, of_weight, _ = torch.ops.aten.convolution_backward(*given, *layout, wanted)
-        return of_inputs.movedim(1, -1) if wanted[0] else None, of_weight, None
+        h, weight, _ = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            plain = partial(functional.conv2d, **ctx.layout)
+            return traced_backward(ctx, plain, ctx.saved_tensors, grad)
+        (outputs, inputs, kernel, _), grad = weight.shape, channels_last(grad)
+        sizes, padded = _layout(h, outputs, kernel, **ctx.layout)
+        transposed = _widened(weight.permute(2, 0, 3, 1).flatten(2), _SPAN).contiguous()
+        of_inputs = of_weight = None
+        if ctx.needs_input_grad[1]:
+            total = grad.new_zeros(transposed.mT.shape)
+            call("direct", "weight_gradient", (*sizes, 0), h, grad, padded, total)
+            total = total[:, : kernel * inputs].unflatten(1, (kernel, inputs))
+            of_weight = total.permute(3, 2, 0, 1)
+        if ctx.needs_input_grad[0]:
+            of_inputs, widened = new_images(*h.shape), channels_last(_widened(grad, _ROWS))
+            call("direct", "input_gradient", (*sizes, 0), transposed, widened, padded, of_inputs)
+        count_multiply_adds(grad.numel() * weight[0].numel() * sum(ctx.needs_input_grad[:2]))
+        of_bias = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
+        return of_inputs, of_weight, of_bias, None, None

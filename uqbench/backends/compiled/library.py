@@ -97,10 +97,21 @@ def call(name: str, function: str, sizes: Sequence[int], *tensors: Tensor | None
     getattr(library(name), function)((ctypes.c_int64 * len(sizes))(*sizes), *pointers)
 
 
+def channels_last(images: Tensor) -> Tensor:
+    """[n, channels, height, width], laid out as the kernels for convolutions take it."""
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def new_images(*shape: int) -> Tensor:
+    """Empty ones in that layout. A view would stop autograd from working on them in place."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
+
+
 def traced_backward(
-    ctx: Any, plain: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor
+    ctx: Any, plain: Callable[..., Tensor], inputs: Sequence[Tensor | None], grad: Tensor
 ) -> tuple[Tensor | None, ...]:
     """The backward pass of `plain`, in torch's operations: `create_graph` differentiates it."""
-    wanted = list(compress(inputs, ctx.needs_input_grad))
+    inputs = [t if t is None else t.view_as(t) for t in inputs]  # one may derive from another
+    wanted = [t for t in compress(inputs, ctx.needs_input_grad) if t is not None]
     found = iter(torch.autograd.grad(plain(*inputs), wanted, grad, create_graph=True))
     return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)

@@ -10,7 +10,7 @@
 /* Add the product of a [ROWS, inner], with the given strides, and 16 columns of b [inner, n]. */
 INLINE void accumulate(floats sums[ROWS][PARTS], int64_t inner, int64_t n, const float *a,
                        int64_t a_row, int64_t a_column, const float *b) {
-    _Pragma("GCC unroll 4") EACH(k, inner) UNROLLED(r, ROWS) UNROLLED(p, PARTS)
+    EACH(k, inner) UNROLLED(r, ROWS) UNROLLED(p, PARTS)
         sums[r][p] += a[r * a_row + k * a_column] * AT(b + k * n + p * LANES);
 }
 

@@ -14,7 +14,7 @@ Images have their channels last, in multiples of 16. U is [36, inputs, outputs].
 #define PLANE(channels) (TILES * (channels) + 16) /* padded, or all would share cache lines */
 
 typedef struct {
-    int64_t images, height, width, inputs, outputs;
+    int64_t images, height, width, inputs, outputs, rectifies;
 } Sizes;
 
 /* Bt d or At d, or else B d or A d. A tile has four values, and a patch or a product six. */
@@ -53,6 +53,9 @@ static Corner corner_of(Sizes s, int64_t tile, int margin) {
 #define INSIDE(i, j) \
     ((uint64_t)(at.top + i) < (uint64_t)s.height && (uint64_t)(at.left + j) < (uint64_t)s.width)
 #define PIXEL(images, i, j) AT(images + (at.pixel + i * s.width + j) * channels + c)
+/* Memory is slower than the transforms, so ask early for what the next TILES tiles will need. */
+#define FETCH_AHEAD(images, i, j) __builtin_prefetch(&PIXEL(images, i, j) + AHEAD, 0, 2)
+#define AHEAD (TILES * 16 * channels / LANES)
 #define PLACE(i, j) AT(planes + (6 * i + j) * PLANE(channels) + t * channels + c)
 
 /* From the tiles that start at `first`, or their patches, to planes [36, TILES, channels]. */
@@ -65,6 +68,7 @@ INLINE void gather(Sizes s, int64_t first, int patches, int64_t channels, const 
         for (int64_t c = 0; c < channels; c += LANES) {
             floats half[6][6], line[6], result[6];
             UNROLLED(i, side) {
+                if (i < 4) UNROLLED(j, 4) FETCH_AHEAD(images, i, j);
                 UNROLLED(j, side) line[j] = INSIDE(i, j) ? PIXEL(images, i, j) : (floats){0};
                 transform_line(patches, !patches, line, half[i]);
             }
@@ -77,7 +81,7 @@ INLINE void gather(Sizes s, int64_t first, int patches, int64_t channels, const 
     }
 }
 
-/* The transpose of `gather`. `added` and `bias` may be null; a ReLU follows a bias. */
+/* The transpose of `gather`. `added` and `bias` may be null. */
 INLINE void scatter(Sizes s, int64_t first, int patches, int64_t channels, const float *planes,
                     const float *added, const float *bias, float *images) {
     int64_t count = tile_count(s) - first, side = patches ? 6 : 4;
@@ -92,9 +96,11 @@ INLINE void scatter(Sizes s, int64_t first, int patches, int64_t channels, const
             UNROLLED(i, side) {
                 UNROLLED(j, 6) line[j] = half[j][i];
                 transform_line(patches, patches, line, result);
+                if (i < 4) UNROLLED(j, 4) FETCH_AHEAD(images, i, j);
                 UNROLLED(j, side) if (INSIDE(i, j)) {
                     if (added) result[j] += PIXEL(added, i, j);
-                    PIXEL(images, i, j) = bias ? relu(result[j] + AT(bias + c)) : result[j];
+                    if (bias) result[j] += AT(bias + c);
+                    PIXEL(images, i, j) = !patches && s.rectifies ? relu(result[j]) : result[j];
                 }
             }
         }
@@ -140,7 +146,7 @@ INLINE void add_gradients(Sizes s, const float *input, const float *transposed,
 /* With the channels as constants, so are the strides, which saves a quarter of the time. */
 #define WITH(n, work, ...) \
     if (sizes->inputs == n && sizes->outputs == n) \
-        work((Sizes){sizes->images, sizes->height, sizes->width, n, n}, __VA_ARGS__); \
+        work((Sizes){sizes->images, sizes->height, sizes->width, n, n, sizes->rectifies}, __VA_ARGS__); \
     else
 #define SPECIALISED(work, ...) \
     WITH(16, work, __VA_ARGS__) WITH(32, work, __VA_ARGS__) work(*sizes, __VA_ARGS__)

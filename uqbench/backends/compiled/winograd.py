@@ -1,12 +1,13 @@
-"""The 3x3 convolutions that keep an image's size in the built-in ResNets, through `winograd.c`."""
+"""The 3x3 convolutions that keep an image's size, through `winograd.c`."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uqbench.backends.compiled.library import call, traced_backward
+from uqbench.backends.compiled.library import call, channels_last, new_images, traced_backward
 from uqbench.backends.flops import count_multiply_adds
 
 _G = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # 24 times over
@@ -15,10 +16,10 @@ _FILTER = torch.kron(_ROWS, _ROWS) / 24**2
 _PLACES, _TILES = 36, 16
 
 
-def convolve(h: Tensor, weight: Tensor) -> Tensor:
+def convolve(h: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `conv2d` with a padding of 1, for channels in multiples of 16."""
-    result: Tensor = _Winograd.apply(h.movedim(1, -1).contiguous(), weight)
-    return result.movedim(-1, 1)
+    result: Tensor = _Winograd.apply(channels_last(h), weight, bias)
+    return result
 
 
 def arranged(weight: Tensor) -> Tensor:
@@ -28,40 +29,46 @@ def arranged(weight: Tensor) -> Tensor:
 
 
 def forward(
-    pixels: Tensor, weights: Tensor, bias: Tensor | None = None, skip: Tensor | None = None
+    h: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    skip: Tensor | None = None,
+    rectifies: bool = False,
 ) -> Tensor:
-    """Convolve `pixels` [n, height, width, inputs]. With a `bias`, add it and `skip`; rectify."""
-    sizes = (*pixels.shape, weights.shape[2])
-    result = pixels.new_empty(*pixels.shape[:3], weights.shape[2])
-    call("winograd", "forward", sizes, pixels, weights, bias, skip, _scratch(weights), result)
-    count_multiply_adds(9 * pixels.numel() * weights.shape[2])
+    """Without gradients, for an `h` and a `skip` that have their channels last."""
+    result = new_images(len(h), weights.shape[2], *h.shape[2:])
+    given = h, weights, bias, skip, _scratch(weights), result
+    call("winograd", "forward", _sizes(h, weights, rectifies), *given)
+    count_multiply_adds(9 * h.numel() * weights.shape[2])
     return result
+
+
+def _sizes(h: Tensor, weights: Tensor, rectifies: bool = False) -> tuple[int, ...]:
+    return len(h), *h.shape[2:], *weights.shape[1:], rectifies
 
 
 def _scratch(weights: Tensor) -> Tensor:
     return weights.new_empty(_PLACES * _TILES * (weights.shape[1] + weights.shape[2] + 2))
 
 
-def _plain(pixels: Tensor, weight: Tensor) -> Tensor:
-    return functional.conv2d(pixels.movedim(-1, 1), weight, padding=1).movedim(1, -1)
-
-
 class _Winograd(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pixels: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(pixels, weight, weights := arranged(weight))
-        return forward(pixels, weights)
+    def forward(ctx: Any, h: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(h, weight, bias, weights := arranged(weight))
+        return forward(h, weights, bias if bias is None else bias.contiguous())
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        pixels, weight, weights = ctx.saved_tensors
+        h, weight, bias, weights = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return traced_backward(ctx, _plain, (pixels, weight), grad)
-        needed = zip((pixels, weights), ctx.needs_input_grad, strict=True)
-        grads = [torch.zeros_like(tensor) if wanted else None for tensor, wanted in needed]
-        given = pixels, weights.mT.contiguous(), grad.contiguous(), _scratch(weights)
-        call("winograd", "backward", (*pixels.shape, weights.shape[2]), *given, *grads)
-        count_multiply_adds(9 * pixels.numel() * weights.shape[2] * sum(ctx.needs_input_grad))
-        if grads[1] is not None:  # back through `arranged`
-            grads[1] = (grads[1].permute(2, 1, 0) @ _FILTER).view(weight.shape)
-        return tuple(grads)
+            plain = partial(functional.conv2d, padding=1)
+            return traced_backward(ctx, plain, (h, weight, bias), grad)
+        of_inputs = new_images(*h.shape).zero_() if ctx.needs_input_grad[0] else None
+        of_weight = torch.zeros_like(weights) if ctx.needs_input_grad[1] else None
+        given = h, weights.mT.contiguous(), channels_last(grad), _scratch(weights)
+        call("winograd", "backward", _sizes(h, weights), *given, of_inputs, of_weight)
+        count_multiply_adds(9 * h.numel() * len(weight) * sum(ctx.needs_input_grad[:2]))
+        if of_weight is not None:  # back through `arranged`
+            by_place = (_FILTER.T @ of_weight.flatten(1)).view(3, 3, *weights.shape[1:])
+            of_weight = by_place.permute(3, 2, 0, 1)
+        return of_inputs, of_weight, grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
