@@ -142,8 +142,12 @@ def play(generator: nn.Module, discriminator: DynamicBias, rows: Rows, config: C
 
     def judge(x: Tensor, y: Tensor) -> Tensor:
         bias = discriminator.bias(torch.cat([y, y.mean(0).expand_as(y)], 1))
-        scores: Tensor = discriminator.head(discriminator.stem(x) + bias[..., None, None])
-        return scores
+        return through(discriminator.head, through(discriminator.stem, x) + bias[..., None, None])
+
+    def through(layers: nn.Sequential, h: Tensor) -> Tensor:
+        for layer in layers:  # with torch's convolution in the place of uqbench's subclass
+            h = nn.Conv2d.forward(layer, h) if isinstance(layer, nn.Conv2d) else layer(h)
+        return h
 
     torch.manual_seed(0)
     steps, size = config.steps, config.batch_size
