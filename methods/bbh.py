@@ -109,7 +109,7 @@ def nearest_neighbour_kl(q: Tensor, p: Tensor, estimator: Estimator, floor: floa
         others = torch.full([n], math.inf).diag()[..., None]
         nearest = _nearest(q[:, None] - p, estimator), _nearest(q[:, None] - q + others, estimator)
     to_prior, to_self = (
-        (q - draws.take_along_dim(index, 0)).square()
+        (q - draws.gather(0, index.expand_as(q))).square()
         for draws, index in zip((p, q), nearest, strict=True)
     )
     if estimator == "joint":

@@ -4,7 +4,6 @@
 
 #define ROWS (LANES / 2) /* ROWS x PARTS sums fill eight registers */
 #define PARTS (16 / LANES)
-#define INLINE static inline __attribute__((always_inline))
 #define AT(pointer) (*(floats *)(pointer))
 
 /* Add the product of a [ROWS, inner], with the given strides, and 16 columns of b [inner, n]. */

@@ -9,6 +9,7 @@ independent sums from seven loads, which keeps the multipliers busy within AVX2'
 
 #define KERNEL 5
 #define GROUP 5 /* output channels computed together; their number is a multiple of it */
+#define ROWS (LANES == 16 ? 2 : 1) /* and rows: AVX-512 has the registers for twice the sums */
 
 /* An operand that has one draw serves them all. */
 typedef struct {
@@ -31,23 +32,25 @@ static inline floats mask_at(Sizes s, const float *mask, int64_t draw, int64_t b
     return mask[place] - (floats){0};
 }
 
-/* Add the convolution at two neighbouring places, for a group of output channels. */
-static inline void convolve(Sizes s, const floats *corner, const float *weight,
-                            floats sums[GROUP][2]) {
-    EACH(c, s.inputs) EACH(ky, KERNEL) {
-        const floats *in = corner + c * AREA + ky * s.width;
-        const float *w = weight + (c * KERNEL + ky) * KERNEL;
-        UNROLLED(kx, KERNEL) UNROLLED(g, GROUP) UNROLLED(p, 2)
-            sums[g][p] += w[g * FILTER + kx] * in[kx + p];
+/* The convolution in one pooling window, for a group of output channels. */
+INLINE void convolve(Sizes s, const floats *corner, const float *weight, const float *bias,
+                     floats sums[2][GROUP][2]) {
+    UNROLLED(part, 2 / ROWS) {
+        UNROLLED(r, ROWS) UNROLLED(g, GROUP) UNROLLED(p, 2) sums[part + r][g][p] = bias[g] - (floats){0};
+        EACH(c, s.inputs) EACH(ky, KERNEL) {
+            const floats *in = corner + c * AREA + (part + ky) * s.width;
+            const float *w = weight + (c * KERNEL + ky) * KERNEL;
+            UNROLLED(kx, KERNEL) UNROLLED(g, GROUP) UNROLLED(r, ROWS) UNROLLED(p, 2)
+                sums[part + r][g][p] += w[g * FILTER + kx] * in[r * s.width + kx + p];
+        }
     }
 }
 
 /* Mask, pool and rectify one draw's window of `sums`. As in torch, the first of a tie wins, and
    so does a NaN. */
-static inline void pool(Sizes s, floats sums[2][GROUP][2], const float *mask, int64_t draw,
-                        int64_t block, int64_t o, int64_t i, int64_t j, floats *output,
-                        ints *winners) {
-    EACH(g, GROUP) {
+INLINE void pool(Sizes s, floats sums[2][GROUP][2], const float *mask, int64_t draw, int64_t block,
+                 int64_t o, int64_t i, int64_t j, floats *output, ints *winners) {
+    UNROLLED(g, GROUP) {
         floats best = {0};
         ints winner = (ints){0} - 1;
         UNROLLED(r, 2) UNROLLED(p, 2) {
@@ -74,15 +77,10 @@ void forward(const Sizes *sizes, const floats *input, const float *weights, cons
         const floats *image = input + (from * s.blocks + block) * s.inputs * AREA;
         for (int64_t o = 0; o < s.outputs; o += GROUP) EACH(i, s.rows) EACH(j, s.columns) {
             floats sums[2][GROUP][2];
-            EACH(r, 2) {
-                floats row[GROUP][2];
-                UNROLLED(g, GROUP) UNROLLED(p, 2)
-                    row[g][p] = biases[own * s.outputs + o + g] - (floats){0};
-                convolve(s, image + (2 * i + r) * s.width + 2 * j,
-                         weights + (own * s.outputs + o) * FILTER, row);
-                UNROLLED(g, GROUP) UNROLLED(p, 2) sums[r][g][p] = row[g][p];
-            }
-            EACH(other, sharing) pool(s, sums, mask, draw + other, block, o, i, j, output, winners);
+            convolve(s, image + 2 * i * s.width + 2 * j, weights + (own * s.outputs + o) * FILTER,
+                     biases + own * s.outputs + o, sums);
+            if (!mask) pool(s, sums, 0, draw, block, o, i, j, output, winners); /* compiled apart */
+            else EACH(other, sharing) pool(s, sums, mask, draw + other, block, o, i, j, output, winners);
         }
     }
 }
@@ -98,13 +96,9 @@ void noisy_forward(const Sizes *sizes, const floats *input, const floats *square
     EACH(block, s.blocks) for (int64_t o = 0; o < s.outputs; o += GROUP)
     EACH(i, s.rows) EACH(j, s.columns) {
         floats moments[2][2][GROUP][2], values[2][GROUP][2];
-        EACH(m, 2) EACH(r, 2) {
-            floats row[GROUP][2];
-            UNROLLED(g, GROUP) UNROLLED(p, 2) row[g][p] = biases[m * s.outputs + o + g] - (floats){0};
-            int64_t corner = block * s.inputs * AREA + (2 * i + r) * s.width + 2 * j;
-            convolve(s, (m ? squares : input) + corner, weights + (m * s.outputs + o) * FILTER, row);
-            UNROLLED(g, GROUP) UNROLLED(p, 2) moments[m][r][g][p] = row[g][p];
-        }
+        int64_t corner = block * s.inputs * AREA + 2 * i * s.width + 2 * j;
+        UNROLLED(m, 2) convolve(s, (m ? squares : input) + corner, weights + (m * s.outputs + o) * FILTER,
+                                biases + m * s.outputs + o, moments[m]);
         EACH(r, 2) EACH(g, GROUP) EACH(p, 2) {
             int64_t row = (o + g) * (s.height - KERNEL + 1) + 2 * i + r;
             floats own = noise[(row * (s.width - KERNEL + 1) + 2 * j + p) * s.blocks + block], std;

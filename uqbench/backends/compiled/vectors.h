@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 
+#define INLINE static inline __attribute__((always_inline))
 #define EACH(i, n) for (int64_t i = 0; i < (n); i++)
 #define UNROLLED(i, n) _Pragma("GCC unroll 8") for (int i = 0; i < (n); i++)
 
