@@ -7,12 +7,14 @@ import pytest
 import torch
 
 from uqbench.cli import main
+from uqbench.memory import YOUNG_OBJECTS
 from uqbench.runner.local import InProcess
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+gc.set_threshold(YOUNG_OBJECTS)
 
 
 def pytest_collection_finish():

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import psutil
 
+YOUNG_OBJECTS = 10_000
+"""Between garbage collections in our own processes. With 700, they take a third of the imports."""
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 

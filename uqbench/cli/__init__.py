@@ -15,6 +15,7 @@ import typer
 from uqbench import __version__
 from uqbench.cli import folders, gate, inspect, models, plugins, run, score, tune
 from uqbench.errors import ON_COMMAND_LINE, ClusterError, InputError, StorageError
+from uqbench.memory import YOUNG_OBJECTS
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("run")(run.run)
@@ -62,8 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:  # the process is ours
         atexit.register(gc.freeze)  # or its end would visit all of torch's objects
-        if sys.argv[1:2] in (["list"], ["table"]):  # nearly all their time is spent on imports
-            gc.disable()
+        gc.set_threshold(YOUNG_OBJECTS)
     logger, console = logging.getLogger("uqbench"), _Console()
     logger.addHandler(console)
     logger.setLevel(logging.INFO)

@@ -52,11 +52,13 @@ def install(sources: Mapping[str, Source]) -> None:
     sources = {name: source for name, source in sources.items() if not is_core(name)}
     stale = {name for name, source in sources.items() if _has_changed(name, source)}
     _served.update(sources)
-    while users := {
-        name
-        for name, source in _served.items()
-        if name not in stale and stale & {*source.imports, name.rpartition(".")[0]}
-    }:
+    while stale and (
+        users := {
+            name
+            for name, source in _served.items()
+            if name not in stale and stale & {*source.imports, name.rpartition(".")[0]}
+        }
+    ):
         stale |= users
     for name in stale:
         sys.modules.pop(name, None)
