@@ -148,17 +148,6 @@ def attack_size() -> str:
     return markdown(pd.DataFrame(columns).rename(names(folder)).reset_index())
 
 
-def temperature(folder: str) -> str:
-    rows = read(folder)[1]["metrics"].query("benchmark == 'calibration'")
-    means = rows.pivot_table("value", "method", ["condition", "metric"])
-    plain, scaled = means[""], means["scaling=temperature"]
-    columns = {"temperature": scaled["temperature"].map("{:.2f}".format)}
-    for metric in ("nll", "ece"):
-        columns[metric.upper()] = plain[metric].map("{:.4f}".format)
-        columns[f"{metric.upper()}, scaled"] = scaled[metric].map("{:.4f}".format)
-    return markdown(pd.DataFrame(columns).rename(names(folder, "mnist")).reset_index())
-
-
 def toy(folder: str, *metrics: str) -> str:
     """The mean over seeds of each named metric, among the toy's data and away from them."""
     rows = read(folder)[1]["metrics"].query("dataset == 'cubic' and condition != 'region=all'")
@@ -175,13 +164,13 @@ def toy(folder: str, *metrics: str) -> str:
 
 def reference() -> str:
     rows = read("extended")[1]["metrics"].query("metric.str.startswith('reference_')")
-    table = rows.pivot_table("value", "condition", "metric").rename_axis("region")
-    text = {
-        "distance between its chains": table["reference_floor"].map("{:.2f}".format),
-        "worst R-hat": table["reference_rhat"].map("{:.3f}".format),
-        "least effective sample size": table["reference_ess"].map("{:,.0f}".format),
-    }
-    return markdown(pd.DataFrame(text).rename(lambda name: name.split("=")[1]).reset_index())
+    table = rows.pivot_table("value", "condition", "metric")
+    inside, outside = (table["reference_floor"][f"region={r}"] for r in ("inside", "outside"))
+    return (
+        f"The two halves of the reference run lie {inside:.2f} apart inside and {outside:.2f} "
+        f"outside. Its worst R-hat is {table['reference_rhat'].max():.3f}, and its least effective "
+        f"sample size is {table['reference_ess'].min():,.0f}.\n"
+    )
 
 
 def uci() -> str:
@@ -205,6 +194,15 @@ def file(name: str, *columns: str) -> str:
     if columns:
         text = text.loc[text[columns[-1]] != "", list(columns)]
     return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
+
+
+def planted_faults() -> str:
+    counts = []
+    for kind, name in (("gross", "gate-faults"), ("subtle", "gate-subtle")):
+        caught = pd.read_csv(RESULTS / f"{name}.csv")["caught"] == "yes"
+        link = f"[{kind} faults](../results/published/{name}.csv)"
+        counts.append(f"{caught.sum()} of the {len(caught)} {link}")
+    return f"The gate catches {' and '.join(counts)}.\n"
 
 
 def teachers_seconds(costs: pd.DataFrame) -> pd.Series:
