@@ -1,5 +1,6 @@
 """Files written in each released format must keep opening. Never regenerate them."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -50,7 +51,9 @@ def test_version_1_results_are_drawn_and_checked_against_a_version_1_baseline(cl
     assert cli("check", "out", "--baseline", FORMATS / "baseline-v1.json").status == 1
 
 
-@pytest.mark.parametrize("name", ["results-v1", "results-v1-drawn", "results-v2"])
+@pytest.mark.parametrize(
+    "name", ["results-v1", "results-v1-drawn", "results-v2", "results-v2-0.3.0"]
+)
 def test_results_open_whole_and_keep_their_digits(cli, name):
     shutil.copytree(FORMATS / name, "out")
     assert cli("merge", "out", "--out=out").status == 0
@@ -129,3 +132,35 @@ def test_its_baseline_still_trains_the_recorded_recipe_on_each_data_set(in_proce
     )
     assert report.passed, str(report)
     assert "other settings" not in str(report)
+
+
+def test_a_sweep_keeps_its_settings_and_its_flops(cli, unrendered):
+    stored = FORMATS / "results-v2-0.3.0"
+    assert cli("merge", stored, "--out=out").status == 0
+    for table in ("sweep.csv", "joint.csv", "joint-resamples.csv"):
+        assert Path("out", table).read_bytes() == (stored / table).read_bytes()
+    assert "| 4.98 |" in uqbench.table(stored, columns=["joint NLL", "training FLOPs"])
+
+
+def test_a_baseline_of_0_3_0_still_gates_with_its_own_options(in_process):
+    report = uqbench.gate(FORMATS / "baseline-v2-0.3.0.json", jobs=1)
+    assert report.passed, str(report)
+    assert "other settings" not in str(report)
+
+
+@pytest.mark.parametrize("name", ["adversarial-hypernet-plus", "batch-ensemble", "epinet"])
+def test_a_version_3_model_predicts_as_it_did(name):
+    stored = json.loads((FORMATS / "model-v3.json").read_text())[name]
+    model = uqbench.load(FORMATS / f"model-v3-{name}.safetensors")
+    torch.manual_seed(0)
+    prediction = model.predict([[0.5, -1]], 50)
+    assert prediction.mean[0].tolist() == pytest.approx(stored["mean"], 1e-4)
+    assert prediction.entropy.item() == pytest.approx(stored["entropy"], 1e-4)
+
+
+def test_a_version_3_export_answers_as_it_did(cli):
+    stem = FORMATS / "model-v3-exported"
+    answers = cli("predict", f"{stem}.safetensors", f"{stem}-inputs.csv").out
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(answers)), pd.read_csv(f"{stem}.csv"), rtol=1e-3
+    )
