@@ -14,6 +14,7 @@ from uqbench import (
     Headline,
     PredictionBenchmark,
     Predictions,
+    Profile,
     Resampling,
     Score,
     Task,
@@ -45,6 +46,11 @@ class RegressionScores(PredictionBenchmark):
     profiles: ClassVar[tuple[str, ...]] = ()
     one_figure = True
     config: BenchmarkConfig
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> BenchmarkConfig:
+        has_own = profile.dataset == "own-data"  # the built-in profiles' sets are all of classes
+        return BenchmarkConfig(datasets=(profile.dataset if has_own else "uci-concrete",))
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
         return {"test": task.test.x}

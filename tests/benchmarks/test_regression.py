@@ -16,6 +16,7 @@ from uqbench import Regression
 from uqbench.benchmarks import posterior_fidelity, regression
 from uqbench.benchmarks._chains import effective_sample_size, rhat
 from uqbench.datasets import uci
+from uqbench.plugins.registry import Registry
 
 REAL = Path(os.environ.get("UQBENCH_DATA", "absent")).resolve() / "uci/UCI_Datasets"
 
@@ -124,3 +125,10 @@ def test_the_title_speaks_of_crosses_only_if_there_are_some(method, crosses):
     figure = regression.RegressionScores.plot(data)
     drawn = [len(line.get_xdata()) for line in figure.axes[0].lines if line.get_marker() == "x"]
     assert sum(drawn) == figure.get_suptitle().count("cross") == crosses
+
+
+def test_without_data_of_the_users_it_defaults_to_a_regression_set():
+    registry = Registry()
+    (name,) = regression.RegressionScores.defaults(registry.profile("quick")).datasets
+    assert name.startswith("uci-")
+    assert name in registry.datasets

@@ -78,6 +78,10 @@ def test_help_imports_no_heavy_library():
 def test_list_shows_every_kind_with_its_settings(cli):
     out = cli("list").out
     assert all(word in out for word in ("rate=0.2", "fgsm", "noise_variance=9.0", "paper"))
+    assert "images: k=3 " in out  # a thousandth of the quick profile's rows
+    assert "images: declined, since on images" in out
+    assert "steps=200 prior_std=0.12; steps=300" in out
+    assert "rate=0.01..0.6" in out
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """`uqbench list`, `uqbench data` and `uqbench cache`."""
 
-import textwrap
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -16,29 +15,21 @@ def list_plugins(
     plugins: Plugins = None,
 ) -> None:
     """Show methods, benchmarks, data sets, networks and profiles."""
-    from uqbench.backends.architectures import default_network, families
-    from uqbench.backends.layered import LayeredNetwork
-    from uqbench.base.method import Problem
+    from uqbench.backends.architectures import families
     from uqbench.base.profile import preset
     from uqbench.base.settings import NoConfig, config_class, override
+    from uqbench.cli.listing import show, show_methods
     from uqbench.plugins.registry import Registry
 
     registry = Registry(plugins or [], for_jobs=False)
     chosen = registry.profile(profile)
-    on_images = LayeredNetwork(default_network(images=True), (1, 28, 28), 10)
-    on_features = LayeredNetwork(default_network(images=False), (1,), 1)
-    digits = Problem("classification", on_images, 55_000, chosen.budget)
-    toy = Problem("regression", on_features, 20, chosen.budget, 0.15)
-    print("Methods")
-    for cls in (method.cls for method in registry.methods.values()):
-        on_digits = override(cls.defaults(digits), preset(chosen, cls), cls.name)
-        _show(cls, {"images": on_digits, "toy": cls.defaults(toy)})
+    show_methods([method.cls for method in registry.methods.values()], chosen)
     print("\nBenchmarks")
     for kind in (benchmark.cls for benchmark in registry.benchmarks.values()):
-        _show(kind, {"settings": override(kind.defaults(chosen), preset(chosen, kind), kind.name)})
+        show(kind, override(kind.defaults(chosen), preset(chosen, kind), kind.name))
     print("\nData sets")
     for dataset in registry.datasets.values():
-        _show(dataset.cls, {"settings": (config_class(dataset.cls) or NoConfig)()})
+        show(dataset.cls, (config_class(dataset.cls) or NoConfig)())
     print("\nNetworks")
     for family in families():
         print(f"  {', '.join(family.NAMES)}: {(family.__doc__ or '').partition(chr(10))[0]}")
@@ -47,28 +38,6 @@ def list_plugins(
     for one in registry.profiles.values():
         benchmarks = ", ".join(registry.benchmarks.run_by(one.name))
         print(f"  {one.name}: {one.dataset} at the {one.budget} budget; {benchmarks}")
-
-
-def _show(cls: Any, configs: dict[str, object]) -> None:
-    from uqbench.base.settings import as_json
-
-    print(f"  {cls.name}: {(cls.__doc__ or '').strip().partition(chr(10))[0]}")
-    for heading, config in configs.items():
-        values = {
-            name: ",".join(map(str, value)) if isinstance(value, list) else value
-            for name, value in as_json(config).items()
-        }
-        if text := " ".join(f"{name}={value}" for name, value in values.items()):
-            indents = f"      {heading}: ", " " * 8
-            print(
-                textwrap.fill(
-                    text,
-                    100,
-                    initial_indent=indents[0],
-                    subsequent_indent=indents[1],
-                    break_on_hyphens=False,
-                )
-            )
 
 
 def data(
