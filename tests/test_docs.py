@@ -69,6 +69,17 @@ def test_committed_results_were_made_with_todays_defaults():
     assert paper.methods[HYPERNET].settings["mnist"]["discriminator"].startswith("paper")
 
 
+@pytest.mark.parametrize("name", ["paper", "extended", "cifar", "decisions"])
+def test_published_results_lack_no_seed_and_are_of_todays_revisions(name):
+    manifest, registry = Folder(ROOT / "results/published" / name).manifest, Registry()
+    plugins = {**registry.methods, **registry.benchmarks}
+    stored = {name: number for name, number in manifest.revisions.items() if name in plugins}
+    assert stored == {name: plugins[name].revision for name in stored}
+    cells = pd.DataFrame(list(manifest.completed_cells()))
+    counts = cells.groupby(["benchmark", "dataset", "method"]).size()
+    assert (counts.groupby(["benchmark", "dataset"]).nunique() == 1).all(), counts.to_string()
+
+
 def on_mnist(registry, profile, name, given):
     cls = registry.methods[name].cls
     return override(cls.defaults(MNIST), {**preset(registry.profile(profile), cls), **given}, name)
@@ -92,6 +103,7 @@ def test_the_tutorial(blocks, cli, unrendered):
         short = ["--set=map.steps=20", "--set=ood-detection.images=100"] * (" tune " in line)
         result = cli(*shlex.split(line)[1:], *short)
         assert result.status == 0, result
+        assert "heads.py" not in line or "warning" not in result.out, result
     leaders = pd.read_csv("results/react/leaderboard.csv").set_index(["heading", "method"])
     assert {("AUROC energy", "react"), ("AUROC distance", "knn")} <= set(leaders.index)
     assert (
