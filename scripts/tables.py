@@ -196,6 +196,25 @@ def file(name: str, *columns: str) -> str:
     return markdown(text.rename(columns=lambda column: column.replace("_", " ")))
 
 
+def speed() -> str:
+    works = {
+        "predict-weights": "100 weight draws of `lenet` on 2,000 images",
+        "predict-dropout": "100 frozen masks on 2,000 images",
+        "attack": "the input gradient through 100 draws on 512 images",
+        "attack-mixture": "the same with the mixture's gradient alone, as in PGD",
+        "train-ensemble": "20 steps of 10 members, without adversarial training",
+        "train-hypernet": "20 steps of the game with the `paper` discriminator",
+        "train-mnf": "20 steps of MNF on `lenet`; both sides share its flows",
+        "predict-resnet": "20 draws of `resnet-8` on 512 images",
+        "predict-module": "the same for a user's three convolutions with BatchNorm",
+        "train-resnet": "20 steps of `resnet-8`, with shifts and flips",
+    }
+    rows = pd.read_csv(RESULTS / "speed.csv")
+    factors = rows.pivot_table("speedup", "work", "instructions").loc[list(works)]
+    table = factors.map("{:.2f}".format).add_prefix("speed-up, ")
+    return markdown(table.assign(what=pd.Series(works)).reset_index())
+
+
 def planted_faults() -> str:
     counts = []
     for kind, name in (("gross", "gate-faults"), ("subtle", "gate-subtle")):
