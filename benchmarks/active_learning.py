@@ -157,7 +157,7 @@ class ActiveLearning(SequentialBenchmark):
             for count, accuracy in zip(labels, curve, strict=True):
                 rows.append({"acquisition": name, "labels": count, "accuracy": accuracy})
                 scores.append(Score("accuracy", accuracy, {"acquisition": name, "labels": count}))
-            area = float(np.trapezoid(curve, labels)) / (labels[-1] - labels[0])
+            area = float(np.average(np.add(curve[:-1], curve[1:]) / 2, weights=np.diff(labels)))
             scores.append(Score("area", area, {"acquisition": name}))
             for target in _TARGETS:
                 needed = labels_needed(labels, curve, target)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.integrate import trapezoid
 from support import PLUGINS, houses
 
 import uqbench
@@ -91,7 +92,7 @@ def test_a_longer_run_computes_only_its_new_rounds_and_equals_one_made_at_once(c
     assert Path("more/metrics.csv").read_bytes() == Path("anew/metrics.csv").read_bytes()
     values = pd.read_csv("more/metrics.csv").set_index(["metric", "condition"])["value"]
     curve = [values["accuracy", f"acquisition=bald;labels={n}"] for n in (4, 8, 12, 16)]
-    assert values["area", "acquisition=bald"] == pytest.approx(np.trapezoid(curve) / 3)
+    assert values["area", "acquisition=bald"] == pytest.approx(trapezoid(curve) / 3)
     assert pd.read_csv("more/costs.csv")["training_steps"].item() == 4 * 40
 
 
