@@ -142,6 +142,8 @@ class _Digester(pickle.Pickler):
 def _class_parts(cls: type) -> list[object]:
     parts: list[object] = [cls.__name__, cls.__bases__]
     for name, value in sorted(vars(cls).items()):
+        if name.startswith("__annotate"):  # from Python 3.14; it holds the whole namespace
+            continue
         if isinstance(value, classmethod | staticmethod):
             value = value.__func__
         elif isinstance(value, property | cached_property):
