@@ -153,7 +153,7 @@ def test_the_python_page(blocks):
 
 
 @documented("gate.md")
-def test_the_gates_page(blocks, cli, unrendered):
+def test_the_gates_page(blocks, cli, unrendered, in_process):
     for line in "".join(blocks("gate.md", "sh")).splitlines():
         short = ["--set=mc-dropout.steps=20", "--seeds=0-4"] * ("--record" in line)
         short += ["--set=map.steps=20"] * line.startswith("uqbench run")
