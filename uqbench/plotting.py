@@ -216,6 +216,8 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
     if scale == "log":  # on which seaborn would draw the geometric mean
         axes.set_yscale("linear")
     style.setdefault("errorbar", ("pi", 100) if data.repeats else None)
+    if not rows.duplicated(["method", x]).any():  # seaborn would average each point by itself
+        style.setdefault("estimator", None)
     sns.lineplot(
         rows,
         x=x,
