@@ -1,6 +1,7 @@
 import gc
 import os
 from dataclasses import dataclass
+from functools import cache
 
 import hypothesis
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 from uqbench.cli import main
 from uqbench.memory import YOUNG_OBJECTS
+from uqbench.plugins.modules import import_tracked
 from uqbench.runner.local import InProcess
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
@@ -19,6 +21,19 @@ gc.set_threshold(YOUNG_OBJECTS)
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all of torch, pandas and matplotlib
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _built_ins_read_once():
+    """No test edits them in this process, and each of some thousand commands would look again."""
+    once = cache(lambda name: import_tracked(name, {}, name))
+
+    def tracked(name, roots, origin):
+        return import_tracked(name, roots, origin) if roots else once(name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqbench.plugins.registry.import_tracked", tracked)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -49,7 +49,7 @@ def test_the_papers_figures(cli, unrendered):
     assert f"`uqbench {whole}`" in TEXT
     assert len(singles) == 4
     short = ["--methods=bbb", "--set=bbb.steps=5", "--set=fgsm.images=50"]
-    short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "notmnist-cdf")]
+    short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "joint", "notmnist-cdf")]
     for line in (*singles, whole):
         result = cli(*line.split(), *short)
         assert result.status == 0, result

@@ -159,7 +159,8 @@ def rows():
 @pytest.mark.parametrize("layer", [Memo, Adapter, Listed, Detached, Shuffled, Counting, orthogonal])
 def test_an_unusual_layer_learns_and_predicts_alike_when_loaded(rows, layer):
     x, y = rows
-    model = uqbench.fit("map", x[:200], y[:200], network=with_head(layer), settings={"steps": 150})
+    settings = {"steps": 150, "own-data.select": False}
+    model = uqbench.fit("map", x[:200], y[:200], network=with_head(layer), settings=settings)
     assert uqbench.metrics.accuracy(model.predict(x[200:]).mean, y[200:]) > 0.9
     model.save("model")
     loaded = uqbench.load("model", network=with_head(layer))

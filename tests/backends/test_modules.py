@@ -134,7 +134,11 @@ def test_masks_follow_functional_activations_but_not_those_of_weights():
 def test_an_embedding_gets_its_indices(name, cast):
     tokens = torch.randint(7, (100, 1))
     layers = [torch.Tensor.long] * cast + [(nn.Embedding, 7, 8), (nn.Flatten,), (nn.Linear, 8, 2)]
-    settings = {"steps": 60, "learning_rate": 1 if name == "ivon" else 0.1}
+    settings = {
+        "steps": 60,
+        "learning_rate": 1 if name == "ivon" else 0.1,
+        "own-data.select": False,
+    }
     settings |= {"members": 2} if name == "deep-ensemble" else {}
     model = uqbench.fit(name, tokens, tokens[:, 0] % 2, network=stack(*layers), settings=settings)
     assert accuracy(model, tokens, tokens[:, 0] % 2) == 1

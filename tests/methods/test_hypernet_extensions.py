@@ -37,7 +37,7 @@ def test_gaussian_outputs_learn_noise_that_depends_on_the_input():
 def test_gumbel_outputs_learn_class_probabilities_from_one_hot_labels():
     x = torch.randn(2000, 1).sign()
     y = (torch.rand(2000) < 0.5 + 0.3 * x[:, 0]).long()
-    settings = {"output": "gumbel", "source": "data", "steps": 600}
+    settings = {"output": "gumbel", "source": "data", "steps": 600, "own-data.select": False}
     model = uqbench.fit(AdversarialHypernet, x, y, network="mlp-8", settings=settings)
     assert model.predict([[-1.0], [1.0]], 1000).mean[:, 1].tolist() == approx([0.2, 0.8], abs=0.08)
 
@@ -50,7 +50,7 @@ def test_a_chunked_generator_is_smaller_than_its_network_and_learns():
     assert dense.square().mean() == approx(1 / 800, rel=0.2)
 
     x = torch.randn(200, 2)
-    y, settings = (x[:, 0] > 0).long(), {"chunk": 16, "steps": 200}
+    y, settings = (x[:, 0] > 0).long(), {"chunk": 16, "steps": 200, "own-data.select": False}
     model = uqbench.fit(AdversarialHypernet, x, y, network="mlp-20", settings=settings)
     model.save("model")
     assert uqbench.metrics.accuracy(uqbench.load("model").predict(x).mean, y) > 0.9

@@ -85,7 +85,8 @@ def test_mahalanobis_ignores_the_length_of_a_classifiers_features(noisy):
         layers = torch.nn.Linear(3, 9, bias=False), torch.nn.ReLU(), torch.nn.Linear(9, 2)
         return torch.nn.Sequential(*layers)
 
-    predictor = uqbench.fit("mahalanobis", *noisy, network=factory).method.sample(1)
+    model = uqbench.fit("mahalanobis", *noisy, network=factory, settings={"own-data.select": False})
+    predictor = model.method.sample(1)
     long, short = (predictor(noisy[0] * factor).scores["distance"] for factor in (1, 0.01))
     assert_close(long, short, rtol=1e-3, atol=1e-3)
 
