@@ -31,7 +31,7 @@ def seeded_mean(model, x):
     ("name", "error"), [("map", 1e-5), ("deep-ensemble", 1e-5), ("bbb", 0.01), ("mc-dropout", 0.01)]
 )
 def test_a_model_with_batchnorm_needs_no_training_rows(rows, name, error, monkeypatch):
-    x, settings = rows[0], {"steps": 40, "own-data.select": False}
+    x, settings = rows[0], {"steps": 40}
     (model := uqbench.fit(name, *rows, network=DENSE, settings=settings)).save("model")
     assert torch.equal(seeded_mean(uqbench.load("model", network=DENSE), x), seeded_mean(model, x))
     standardised = (x - x.mean(0)) / x.std(0, correction=0)
@@ -73,7 +73,7 @@ class WithExtraState(MAP):
     [("knn", "include_data"), (Remembering, "include_data"), (Forgetful, "parameters or buffers")],
 )
 def test_a_model_that_would_leak_or_lose_something_is_not_saved(rows, method, cause):
-    model = uqbench.fit(method, *rows, settings={"own-data.select": False})
+    model = uqbench.fit(method, *rows)
     with pytest.raises(InputError, match=cause):
         model.save("model")
     assert not Path("model").exists()
