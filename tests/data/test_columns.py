@@ -148,6 +148,12 @@ def test_times_and_doubtful_dates():
     assert read(["May", "10:30", "1-2"]) == ["may", "10:30", "1-2"]
 
 
+@pytest.mark.parametrize("cell", ["1970-02-03", "1970/02/03", "19700203", "1970-02-03 00:00"])
+def test_a_date_that_starts_with_its_year_is_never_day_first(cell):
+    assert read([cell], dayfirst=True) == [33]
+    assert read(["13/01/1970", cell]) == [12, 33]
+
+
 def test_a_date_gives_its_time_and_its_place_in_the_week():
     days = np.datetime64("2020-01-01") + np.arange(N) // 2
     task = loaded(day=days.astype(str))

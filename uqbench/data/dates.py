@@ -68,10 +68,15 @@ def as_days(times: pd.Series) -> "pd.Series[float]":
 
 
 def _parsed(cells: Sequence[str], dayfirst: bool) -> "pd.Series[float]":
-    with warnings.catch_warnings(action="ignore"):
-        times = pd.to_datetime(
-            list(cells), format="mixed", dayfirst=dayfirst, utc=True, errors="coerce"
-        )
-    days = as_days(pd.Series(times))
+    distinct = pd.Series(list(cells), dtype=object)
+    # With `dayfirst`, pandas would also swap the day and the month of 2022-01-12.
+    swapped = distinct.map(lambda cell: dayfirst and bool(_YEAR_LAST.match(cell))).astype(bool)
+    days = pd.Series(np.nan, distinct.index)
+    for order, part in distinct.groupby(swapped):
+        with warnings.catch_warnings(action="ignore"):
+            times = pd.to_datetime(
+                part, format="mixed", dayfirst=bool(order), utc=True, errors="coerce"
+            )
+        days[part.index] = as_days(times)
     shaped = np.array([bool(_DATE.fullmatch(cell)) for cell in cells], bool)
     return pd.Series(np.where(shaped, days, np.nan), list(cells), dtype=float)
