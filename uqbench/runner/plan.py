@@ -212,7 +212,7 @@ class Planner:
         def settings_of(name: str) -> tuple[Any, Settings]:
             plugin = methods[method := request.labels.get(name, name)]
             self.manifest.revisions[method] = plugin.revision
-            base = preset(self.profile, plugin.cls) if split.name == self.profile.dataset else {}
+            base = preset(self.profile, plugin.cls, split.name)
             return plugin.cls, {**base, **self.tuned.of(name, split), **request.given(name)}
 
         def teacher(name: str) -> tuple[Any, Settings]:
