@@ -191,3 +191,59 @@ def test_outputs_in_another_order_and_a_setting_of_training_are_refused(net):
     options = {"network": net["trained"], "base": "pretrained", "settings": {"steps": 9}}
     with pytest.raises(InputError, match="how its base is trained"):
         uqbench.fit("swag", x, x.argmax(1), **options)
+
+
+SPY = """
+import pandas as pd
+import uqbench
+
+class Spy(uqbench.WeightDistribution):
+    name, takes_checkpoint = "spy", True
+
+    def candidates(self):
+        return [{}]
+
+    def fit(self, data):
+        with open("seen.csv", "a") as file:
+            for part, rows in (("trained", data.train), ("held", data.validation)):
+                file.writelines(f"{part},{x[0]:.0f},{x[1]:.0f}\\n" for x in rows.x)
+
+    def sample_weights(self, draws):
+        return self.network.initial_weights(1)
+
+class Scored(uqbench.Benchmark):
+    name = "scored"
+
+    def evaluate(self, model, task, others):
+        with open("seen.csv", "a") as file:
+            file.writelines(f"scored,{x[0]:.0f},{x[1]:.0f}\\n" for x in task.test.x)
+        return uqbench.Evaluation(pd.DataFrame({"n": [1]}), [uqbench.Score("nll", 1.0)], 1)
+"""
+
+
+def rows_by_use(**rule):
+    """The clinic and day of the rows that a method on a checkpoint trains on, holds and scores."""
+    Path("spy.py").write_text(SPY)
+    random = np.random.RandomState(1)
+    clinic, day = random.randint(60, size=900), random.randint(200, size=900)
+    columns = {"a": clinic, "b": day, "c": random.randn(900), "y": random.randint(3, size=900)}
+    table = pd.DataFrame(columns | ({"site": clinic} if "group" in rule else {}))
+    settings = {"own-data.references": False, "own-data.splits": 1, "scored.datasets": "own-data"}
+    options = {"network": "net.py:trained", "plugins": ["spy.py"], "settings": settings, "jobs": 1}
+    results = uqbench.compare(["spy"], ["scored"], data=table, target="y", **options, **rule)
+    assert results.failures.empty, results.failures["reason"].tolist()
+    return dict([*pd.read_csv("seen.csv", names=["use", "clinic", "day"]).groupby("use")])
+
+
+@pytest.mark.parametrize("rule", [{"group": "site"}, {"group": "site", "time": "b"}])
+def test_no_group_is_shared_by_training_held_out_and_scored_rows(net, rule):
+    clinics = [set(rows["clinic"]) for rows in rows_by_use(**rule).values()]
+    assert len(clinics) == 3
+    assert len(set.union(*clinics)) == sum(map(len, clinics))
+
+
+@pytest.mark.parametrize("rule", [{"time": "b"}, {"group": "site", "time": "b"}])
+def test_held_out_rows_follow_the_training_rows_and_precede_the_scored_ones(net, rule):
+    days = {use: rows["day"] for use, rows in rows_by_use(**rule).items()}
+    assert days["trained"].max() < days["held"].min()
+    assert days["held"].max() < days["scored"].min()

@@ -46,6 +46,10 @@ class Task:
     """The rows that benchmarks score."""
     truth: Tensor | None = None
     """The true log-probabilities of the test rows' classes, [n, classes], where they are known."""
+    test_groups: Tensor | None = None
+    """Each test row's group, [n], where groups must stay on one side of a split."""
+    test_times: Tensor | None = None
+    """Each test row's time, [n], where a split must train on the past."""
     classes: int | None = None
     """The number of classes, or None for regression."""
     network: str | None = None

@@ -137,6 +137,8 @@ def make_task(
         train=train,
         validation=validation,
         test=test,
+        test_groups=None if examples.groups is None else torch.tensor(examples.groups[parts[2]]),
+        test_times=None if examples.times is None else torch.tensor(examples.times[parts[2]]),
         classes=examples.targets.classes,
         class_rows=examples.targets.class_rows,
         select=select,

@@ -52,7 +52,8 @@ def fit(
                 recipe, task, problem, _without_validation(teacher, task, problem, device), device
             )
             config = judged.method.config
-        parts = task.train, task.validation
+        # A checkpoint's validation rows are taken from the test set, so nothing trains on them.
+        parts = [task.train] if problem.network.is_trained else [task.train, task.validation]
         rows = Rows(torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts]))
         method = recipe.cls(replace(problem, rows=len(rows)), config)
         if effort := current_effort():  # the candidates' steps are no part of the final model

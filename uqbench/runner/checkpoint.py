@@ -4,10 +4,12 @@ It has probably seen the validation rows. So a fifth of the test rows take their
 every method of the run is scored on the other test rows.
 """
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from uqbench.base.task import Rows, Task
@@ -39,9 +41,7 @@ def hold_out(task: Task, name: str) -> tuple[Task, HeldOut]:
         )
     if (count := len(task.test)) < _FOLDS:
         raise InputError(f"a trained network needs {_FOLDS} test rows, and {name} has {count}")
-    order = np.random.RandomState(0).permutation(count)
-    held = np.sort(order[order != task.showcase][: count // _FOLDS])
-    kept = np.setdiff1d(order, held)
+    held, kept = _divide(task, name)
     note = (
         f"{len(held):,} of its {count:,} test rows set the trained network's temperature and "
         "settings, and no method is scored on them"
@@ -50,8 +50,46 @@ def hold_out(task: Task, name: str) -> tuple[Task, HeldOut]:
         task,
         test=task.test[torch.tensor(kept)],
         truth=None if task.truth is None else task.truth[kept],
-        showcase=int(np.searchsorted(kept, task.showcase)),
+        test_groups=None,
+        test_times=None,
+        showcase=min(int(np.searchsorted(kept, task.showcase)), len(kept) - 1),
         recipe=task.recipe and f"{task.recipe}, less a fifth",
         notes=(*task.notes, note),
     )
     return scored, HeldOut(task.test[torch.tensor(held)], task.test.x, torch.tensor(kept))
+
+
+def _divide(task: Task, name: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The test rows to hold out and the rows to score, divided by the rule that made the split.
+
+    Whole groups are held out, and the earliest times. With both rules, the rows that satisfy only
+    one are used for nothing. A row with a copy among the scored rows is not held out.
+    """
+    count = len(task.test)
+    sides = []
+    if task.test_groups is not None:
+        groups, codes = np.unique(task.test_groups.numpy(), return_inverse=True)
+        sides.append(_first_fifth(np.random.RandomState(0).permutation(len(groups))[codes]))
+    if task.test_times is not None:
+        sides.append(_first_fifth(task.test_times.numpy()))
+    if not sides:
+        order = np.random.RandomState(0).permutation(count)
+        sides.append(np.isin(np.arange(count), order[order != task.showcase][: count // _FOLDS]))
+    held, kept = np.all(sides, axis=0), ~np.any(sides, axis=0)
+    rows = zip(task.test.x.numpy(), task.test.y.numpy(), strict=True)
+    contents = np.array([hashlib.sha256(x.tobytes() + y.tobytes()).digest() for x, y in rows])
+    held &= ~np.isin(contents, contents[kept])
+    if not held.any() or not kept.any():
+        raise InputError(
+            f"a trained network needs some test rows of {name} as validation rows, and they cannot "
+            "be divided without parting a group, a time or copies of a row; use fewer splits, or "
+            "more data"
+        )
+    return np.flatnonzero(held), np.flatnonzero(kept)
+
+
+def _first_fifth(keys: NDArray[np.generic]) -> NDArray[np.bool_]:
+    """A mask of the fifth of the rows with the lowest keys. Equal keys stay together."""
+    _, ranks, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    middles = sizes.cumsum() - sizes / 2
+    return np.asarray(ranks < max(int(np.searchsorted(middles, len(keys) / _FOLDS)), 1))
