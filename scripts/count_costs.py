@@ -6,25 +6,26 @@ of these shortened fits is kept.
 
 import argparse
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
 import uqbench
-from uqbench.backends.flops import WATCHED_STEPS, LoopCost
+from uqbench.model.cost import REPLAYED_STEPS, TrainingCost
 from uqbench.plugins.registry import Registry
 from uqbench.report.output import add_run
 from uqbench.results.folder import Folder
 from uqbench.results.tables import COST_COLUMNS, COUNT_COLUMNS
 
-_in_full = LoopCost.of
 
-
-def shortened(loop: LoopCost, steps: Iterable[int]) -> Iterator[int]:
-    steps = list(steps)
-    taken = steps[:WATCHED_STEPS] + steps[WATCHED_STEPS:][-1:]
-    yield from _in_full(loop, taken)
-    loop.resume(len(steps) - len(taken), loop.per_step)
+def shortened(cost: TrainingCost, first: int, steps: int) -> Iterator[int]:
+    """Takes the place of `TrainingCost.loop`, and records the steps that it skips as taken."""
+    cost.loop_steps.append(steps)
+    cost.steps += steps
+    cost.open_loops += 1
+    yield from range(min(steps - 1, REPLAYED_STEPS))
+    yield steps - 1
+    cost.open_loops -= 1
 
 
 def main(folder: Path, benchmarks: list[str]) -> None:
@@ -32,7 +33,10 @@ def main(folder: Path, benchmarks: list[str]) -> None:
     costs = run.tables["costs"]
     costs = costs.reindex(columns=[*COST_COLUMNS, *COUNT_COLUMNS], fill_value="")
     methods = sorted(set(costs.loc[costs["training_flops"] == "", "method"]))
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(LoopCost, "of", shortened):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch.object(TrainingCost, "loop", shortened),
+    ):
         out, profile = Path(scratch, "out"), run.manifest.profile
         uqbench.compare(methods, benchmarks, profile=profile, cache_dir=scratch, out=out, jobs=1)
         counted = Folder(out).intact_run()

@@ -1,5 +1,6 @@
 """Counts of operations and steps, against closed forms and torch's own counter."""
 
+import pandas as pd
 import pytest
 import torch
 from support import PLUGINS
@@ -8,7 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import uqbench
 from uqbench.backends.choice import NetworkChoice
-from uqbench.backends.flops import FlopCounter, measuring_effort
+from uqbench.backends.flops import FlopCounter
+from uqbench.model.cost import counting_steps
 
 
 @pytest.mark.parametrize(("name", "shape"), [("lenet", (1, 28, 28)), ("resnet-8", (3, 32, 32))])
@@ -23,21 +25,58 @@ def test_a_built_in_network_counts_as_its_plain_module_whatever_its_kernels(name
     assert ours.flops == pytest.approx(theirs.get_total_flops(), rel=0.05)
 
 
-@pytest.mark.parametrize("own_loop", [False, True])
-def test_a_loops_first_steps_stand_for_the_rest(own_loop):
-    layer, x = nn.Linear(5, 3), torch.rand(8, 5)
-    with measuring_effort() as effort:
+def test_the_first_steps_of_a_loop_over_batches_stand_for_the_rest():
+    def fit():
+        layer, x = nn.Linear(5, 3), torch.rand(8, 5)
+        config = uqbench.TrainingConfig(steps=40, batch_size=8)
+        uqbench.minimize(layer, lambda batch: layer(batch.x).sum(), uqbench.Rows(x, x), config)
         torch.cdist(x, x)
-        if own_loop:
-            optimizer = torch.optim.SGD(layer.parameters(), 0.1)
-            for _ in range(40):
-                layer(x).sum().backward()
-                optimizer.step()
-        else:
-            config = uqbench.TrainingConfig(steps=40, batch_size=8)
-            uqbench.minimize(layer, lambda batch: layer(batch.x).sum(), uqbench.Rows(x, x), config)
-    assert (effort.steps, effort.counter.flops) == (40, 2 * 8 * 8 * 5 + 40 * 2 * (2 * 8 * 5 * 3))
-    assert not effort.is_watching
+
+    with counting_steps() as cost:
+        fit()
+    assert (cost.steps, cost.flops(fit)) == (40, 2 * 8 * 8 * 5 + 40 * 2 * (2 * 8 * 5 * 3))
+
+
+class OwnLoop(uqbench.UncertaintyMethod):
+    name, stochastic = "own-loop", False
+
+    def __init__(self, problem, config):
+        super().__init__(problem, config)
+        self.layer, self.likelihood = nn.Linear(2, 2), problem.likelihood()
+
+    def fit(self, data):
+        optimizer = torch.optim.RMSprop(self.parameters())
+        for _ in range(30):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(self.layer(data.train.x), data.train.y).backward()
+            optimizer.step()
+
+    def sample(self, draws):
+        return lambda x: self.likelihood.predict(self.layer(x)[None])
+
+
+class FailsWhenCounted(OwnLoop):
+    name = "fails-when-counted"
+
+    def fit(self, data):
+        assert not torch._C._len_torch_dispatch_stack()
+        super().fit(data)
+
+
+def costs_of(method):
+    results = uqbench.compare([method], ["hits"], plugins=[PLUGINS / "blobs.py"], jobs=1)
+    return results.costs.iloc[0]
+
+
+def test_a_plain_optimiser_loop_runs_and_is_counted():
+    costs = costs_of(OwnLoop)
+    assert (costs["training_steps"], costs["training_flops"]) == (30, 30 * 2 * (2 * 150 * 2 * 2))
+
+
+def test_a_fit_that_cannot_be_counted_runs_and_has_blank_flops():
+    costs = costs_of(FailsWhenCounted)
+    assert costs["training_steps"] == 30
+    assert pd.isna(costs["training_flops"])
 
 
 def test_a_run_records_them_with_those_of_the_base():

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from uqbench.backends.flops import LoopCost
 from uqbench.errors import InputError
+from uqbench.model.cost import Replay, TrainingCost, current_observer
 
 Stateful = nn.Module | Optimizer
 
@@ -51,23 +51,23 @@ def monitored(monitor: Monitor, checkpoint: bytes | None) -> Iterator[None]:
 
 def resumable_steps(steps: int, state: Sequence[Stateful]) -> Iterator[int]:
     """`range(steps)`, less the steps that a checkpoint has already taken."""
-    monitor, cost = _MONITOR.get(), LoopCost()
+    monitor, observer = _MONITOR.get(), current_observer()
+    if isinstance(observer, Replay):
+        yield from observer.loop()
+        return
+    cost = observer or TrainingCost()
     if monitor is None:
-        yield from cost.of(range(steps))
+        yield from cost.loop(0, steps)
         return
     monitor.loops += 1
-    prefix, first = f"{monitor.loops}/", 0
-    if saved := under(prefix, monitor.tensors):
-        first = _restore(saved, state)
-        cost.resume(first, float(saved["flops"]))
-    for step in cost.of(range(first, steps)):
+    prefix = f"{monitor.loops}/"
+    saved = under(prefix, monitor.tensors)
+    for step in cost.loop(_restore(saved, state) if saved else 0, steps):
         yield step
         monitor.progress(step + 1, steps)
         due = time.monotonic() - monitor.saved_at >= monitor.interval
         if due or step + 1 == steps:
-            tensors = _capture(step + 1, state) | {
-                "flops": torch.tensor(cost.per_step, device="cpu")
-            }
+            tensors = _capture(step + 1, state)
             monitor.tensors |= {prefix + key: value for key, value in tensors.items()}
         if due:
             monitor.save(safetensors.torch.save(monitor.tensors))

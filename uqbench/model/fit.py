@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import torch
 
-from uqbench.backends.flops import current_effort
 from uqbench.base import temperature
 from uqbench.base.method import Problem, TrainingData, UncertaintyMethod
 from uqbench.base.settings import override
@@ -14,6 +13,7 @@ from uqbench.data.standardize import Standardizer, standardizes_inputs
 from uqbench.model.augmentation import augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
+from uqbench.model.cost import restart_steps
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel
 from uqbench.model.recipe import Recipe, Settings
@@ -56,8 +56,7 @@ def fit(
         parts = [task.train] if problem.network.is_trained else [task.train, task.validation]
         rows = Rows(torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts]))
         method = recipe.cls(replace(problem, rows=len(rows)), config)
-        if effort := current_effort():  # the candidates' steps are no part of the final model
-            effort.steps = 0
+        restart_steps()
         fitted = _train(method, replace(task, train=rows, validation=Rows()), teacher, device)
         fitted.noise_factor, fitted.temperature = judged.noise_factor, judged.temperature
         for warning in set(judged.journal.warnings) & {*temperature.WARNINGS}:

@@ -37,7 +37,7 @@ def collect(plan: Plan, results: Mapping[str, CacheEntry | Failed]) -> Run:
         manifest.completed.append(Completed(**cell._asdict(), fit=fit, score=score))
         document = json.loads(result.data)
         costs = {name: f"{value:.2f}".removesuffix(".00") for name, value in result.costs.items()}
-        costs |= {name: "" for name in COUNT_COLUMNS if not result.costs.get(name)}
+        costs |= {name: "" for name in COUNT_COLUMNS if not result.costs.get(name, 0) > 0}
         parts["costs"].append(labelled(pd.DataFrame([costs]), cell)[COST_COLUMNS + COUNT_COLUMNS])
         if document["scores"]:
             parts["metrics"].append(labelled(pd.DataFrame(document["scores"]), cell))

@@ -1,5 +1,6 @@
 """The jobs that fit a method, and that store features and clean predictions. Each is plain data."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -9,12 +10,14 @@ import torch
 from torch import Tensor
 
 from uqbench.backends.choice import NetworkChoice
-from uqbench.backends.flops import FlopCounter, measuring_effort
+from uqbench.backends.flops import count_flops
 from uqbench.base.method import Budget
 from uqbench.base.prediction import Probabilities, Regression, classify, regress
 from uqbench.base.settings import override
 from uqbench.base.task import Task
+from uqbench.model.cost import counting_steps
 from uqbench.model.fit import fit, with_inputs
+from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel, from_bytes, to_bytes
 from uqbench.model.recipe import Recipe, Settings, make_problem
 from uqbench.model.seeding import isolated
@@ -63,6 +66,17 @@ class FitJob:
     device: str
 
     def run(self, inputs: Mapping[str, bytes]) -> Output:
+        start = time.monotonic()
+        with counting_steps() as cost:
+            fitted = self._fit(inputs)
+        size = sum(tensor.numel() for tensor in fitted.method.state_dict().values())
+        require_same_when_loaded(fitted, data := to_bytes(fitted))
+        costs = {"seconds": time.monotonic() - start, "stored_parameters": size}
+        # A reference works outside torch, so its replay would take as long and count nothing.
+        flops = 0 if fitted.method.reference_kind else cost.flops(lambda: self._fit(inputs))
+        return data, costs | {"training_steps": cost.steps, "training_flops": flops}
+
+    def _fit(self, inputs: Mapping[str, bytes]) -> FittedMethod:
         cls, problem = resolve_name(self.method), make_problem(self.task, self.network, self.budget)
         config = override(cls.defaults(problem), self.settings, cls.name)
         teacher = None
@@ -72,12 +86,7 @@ class FitJob:
             )
         task = with_inputs(self.task, lambda name, rows: features_or(rows.x, inputs, name))
         recipe = Recipe(cls, config, self.candidates)
-        with measuring_effort() as effort:
-            fitted = fit(recipe, task, problem, lambda _: self.seed, self.device, teacher)
-        size = sum(tensor.numel() for tensor in fitted.method.state_dict().values())
-        require_same_when_loaded(fitted, data := to_bytes(fitted))
-        costs = {"training_steps": effort.steps, "training_flops": round(effort.counter.flops)}
-        return data, {"stored_parameters": size, **costs}
+        return fit(recipe, task, problem, lambda _: self.seed, self.device, teacher)
 
 
 @dataclass(frozen=True)
@@ -96,9 +105,10 @@ class PredictJob:
             mix = classify if model.method.problem.kind == "classification" else regress
             predictor = model.sample(self.draws)
             fields = vars(mix(predictor, x.to(self.device, copy=True))).copy()
-            with FlopCounter() as counter, torch.no_grad():
-                predictor(few := x[:_COUNTED_ROWS].to(self.device, copy=True))
-        costs = {"prediction_flops": float(round(counter.flops / len(few) * len(x)))}
+            few = x[:_COUNTED_ROWS].to(self.device, copy=True)
+            with torch.no_grad():
+                flops = count_flops(lambda: predictor(few))
+        costs = {"prediction_flops": round(flops / len(few) * len(x), 0)}
         if fields.pop("distribution", None):  # it is code, so its benchmarks must predict anew
             return b"", costs
         fields |= {_SCORE + name: values for name, values in fields.pop("scores").items()}

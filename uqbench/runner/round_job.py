@@ -8,12 +8,12 @@ from typing import Any
 import safetensors.torch
 
 from uqbench.backends.choice import NetworkChoice
-from uqbench.backends.flops import measuring_effort
 from uqbench.base.profile import Profile
 from uqbench.base.sequential import Round, RoundResult
 from uqbench.base.settings import override
 from uqbench.base.task import Rows, Task
 from uqbench.model.checkpoints import snapshot, under
+from uqbench.model.cost import counting_steps
 from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.recipe import Settings, make_problem, resolve
@@ -70,13 +70,17 @@ class RoundJob:
 
     def _fit(self, rows: Rows, costs: dict[str, float]) -> FittedMethod:
         task, learner = replace(self.task, train=rows, test=Rows()), self.learner
-        problem = make_problem(task, self.network, "quick")
-        recipe = resolve(resolve_name(self.method), learner.settings, problem, learner.lookup)
-        with measuring_effort() as effort:
-            model = fit(
+
+        def fit_anew() -> FittedMethod:
+            problem = make_problem(task, self.network, "quick")
+            recipe = resolve(resolve_name(self.method), learner.settings, problem, learner.lookup)
+            return fit(
                 recipe, task, problem, lambda name: derive_seed(self.seed, name), self.device
             )
-        spent = {"training_steps": effort.steps, "training_flops": round(effort.counter.flops)}
+
+        with counting_steps() as cost:
+            model = fit_anew()
+        spent = {"training_steps": cost.steps, "training_flops": cost.flops(fit_anew)}
         costs |= {name: costs.get(name, 0) + value for name, value in spent.items()}
         costs["stored_parameters"] = sum(t.numel() for t in model.method.state_dict().values())
         return model
