@@ -37,7 +37,12 @@ def tiny(methods="jitter", *more, out="out", jobs=1, plugins=PLUGINS):
     """The arguments of a run that takes a fraction of a second."""
     files = [f"--plugin={path}" for path in sorted(plugins.glob("[!_]*.py"))]
     choices = [f"--methods={methods}", "--benchmarks=hits", f"--out={out}", f"--jobs={jobs}"]
-    return ["run", *files, *choices, *map(str, more)]
+    return ["run", *files, *choices, "--no-report", *map(str, more)]
+
+
+def reported(*arguments, **options):
+    """The same run with its figures and report."""
+    return [*tiny(*arguments, **options), "--report"]
 
 
 def copy_plugins():

@@ -16,6 +16,7 @@ from support import (
     edit_manifest,
     houses,
     manifest,
+    reported,
     result_files,
     snapshot,
     tiny,
@@ -78,20 +79,20 @@ def test_names_that_differ_only_in_case_are_refused_where_they_are_one_file(monk
 
 
 def test_a_link_in_place_of_our_file_is_refused(cli):
-    cli(*tiny())
+    cli(*reported())
     Path("out/report.html").rename("kept.html")
     Path("out/report.html").symlink_to(Path("kept.html").resolve())
-    assert cli(*tiny()).refused("report.html", "in the way")
+    assert cli(*reported()).refused("report.html", "in the way")
 
 
 def test_an_edited_export_is_never_drawn_over_but_other_line_ends_are_no_edit(cli):
-    cli(*tiny())
+    cli(*reported())
     for path in snapshot("out"):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert cli(*tiny("jitter", "--seeds=1")).status == 0
+    assert cli(*reported("jitter", "--seeds=1")).status == 0
     edit("out/tables/leaderboard-blobs.tex", "jitter", "Ours")
     before = snapshot("out")
-    for command in (tiny("jitter", "--overwrite"), ["plot", "out"]):
+    for command in (reported("jitter", "--overwrite"), ["plot", "out"]):
         assert cli(*command).refused("leaderboard-blobs.tex has been edited")
     assert snapshot("out") == before
 
@@ -117,16 +118,16 @@ def test_a_manifest_cannot_claim_files_outside_its_folder(cli):
 @pytest.mark.parametrize("more", [[], ["--overwrite"]], ids=["plain", "overwrite"])
 @pytest.mark.parametrize("fault", ["nan", "build"])
 def test_a_failed_rerun_keeps_the_good_rows_and_says_so(cli, fault, more):
-    cli(*tiny("jitter", "--seeds=0-2"))
+    cli(*reported("jitter", "--seeds=0-2"))
     cli("baseline", "out", "--out=baseline.json")
     before, settings = result_files("out"), manifest()["methods"]
-    result = cli(*tiny("jitter", "--seeds=0-2", f"--set=jitter.fault={fault}", *more))
+    result = cli(*reported("jitter", "--seeds=0-2", f"--set=jitter.fault={fault}", *more))
     assert result.status == 1
     assert "keeps the rows of an earlier run" in result.out
     assert "keeps the rows of an earlier run" in Path("out/report.html").read_text()
     assert (result_files("out"), manifest()["methods"]) == (before, settings)
     assert cli("check", "out", "--baseline=baseline.json").status == 1
-    assert cli(*tiny("jitter", "--seeds=0-2")).status == 0
+    assert cli(*reported("jitter", "--seeds=0-2")).status == 0
     assert manifest()["failures"] == []
 
 
@@ -209,8 +210,8 @@ def test_version_1_owns_only_what_it_wrote(cli):
 
 
 def test_plot_into_another_folder_leaves_the_results_alone(cli):
-    cli(*tiny(out="results/published/mine"))
-    cli(*tiny(out="taken"))
+    cli(*reported(out="results/published/mine"))
+    cli(*reported(out="taken"))
     before = snapshot("results/published")
     for _ in range(2):
         assert cli("plot", "results/published/mine", "--out=other", BLOBS).status == 0
@@ -231,8 +232,8 @@ def test_a_default_folder_is_never_among_the_published(cli, monkeypatch):
 def test_a_figure_that_cannot_be_redrawn_stays_while_it_is_true(cli):
     figure = "__import__('matplotlib.figure').figure.Figure((1, 1))"
     edit((plugins := copy_plugins()) / "blobs.py", "return None", f"return {figure}")
-    cli(*tiny(plugins=plugins))
-    cli(*tiny("jitter", "--seeds=1", out="more", plugins=plugins))
+    cli(*reported(plugins=plugins))
+    cli(*reported("jitter", "--seeds=1", out="more", plugins=plugins))
     assert "needs its file" in cli("plot", "out").err
     assert Path("out/figures/hits.png").is_file()
     assert cli("merge", "more", "--out=out").status == 0
@@ -272,3 +273,13 @@ def test_nothing_outside_the_folder_is_touched(cli, link, leftover):
         Path("theirs/.uqbench-committed/removals.json").write_text('["tables/notes.md"]')
     assert cli("plot", "theirs").refused(link, "is a link")
     assert snapshot("mine") == {Path("mine/notes.md"): b"mine"}
+
+
+def test_no_report_writes_the_same_csv_files_and_removes_the_outdated_report(cli):
+    cli(*reported())
+    whole = result_files("out")
+    assert "uqbench plot out" in cli(*tiny("jitter", "--no-report")).out
+    assert result_files("out") == whole
+    assert {path.suffix for path in snapshot("out")} == {".csv", ".json"}
+    assert cli("plot", "out").status == 0
+    assert Path("out/report.html").exists()

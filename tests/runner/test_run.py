@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import torch
-from support import copy_plugins, edit, manifest, result_files, tiny
+from support import copy_plugins, edit, manifest, reported, result_files, tiny
 
 from uqbench import InputError
 from uqbench.runner import progress
@@ -107,7 +107,7 @@ def test_a_method_that_declines_is_listed_as_skipped(cli):
 
 def test_a_failing_figure_loses_no_table(cli):
     edit((plugins := copy_plugins()) / "blobs.py", "return None", "return 1 / 0")
-    result = cli(*tiny(plugins=plugins))
+    result = cli(*reported(plugins=plugins))
     assert result.status == 1
     assert "the figure of hits: ZeroDivisionError" in result.out
     assert methods_in() == {"jitter"}

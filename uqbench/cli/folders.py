@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
-from uqbench.cli.options import Plugins, ResultsFolder, default_out, names
+from uqbench.cli.options import Plugins, Report, ResultsFolder, default_out, names
 
 Shown = Annotated[str | None, Option(metavar="A,B", help="Only these methods, in this order.")]
 Names = Annotated[
@@ -24,6 +24,7 @@ def merge(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Discard the earlier results in --out.")
     ] = False,
+    report: Report = True,
     plugins: Plugins = None,
 ) -> None:
     """Join runs from any machines; rebuild the figures and report."""
@@ -33,7 +34,7 @@ def merge(
     from uqbench.results.folder import locate
 
     paths = [locate(folder) for folder in folders]
-    written = merge_folders(paths, out.expanduser(), Registry(plugins or []), overwrite)
+    written = merge_folders(paths, out.expanduser(), Registry(plugins or []), overwrite, report)
     print(summary.of_folder(written))
     if written.failures:
         raise Exit(1)

@@ -24,6 +24,7 @@ CacheDir = Annotated[
     Option(metavar="DIR", help="Stored fits. [default: UQBENCH_CACHE, or the user's cache]"),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Discard the earlier results in --out.")]
+Report = Annotated[bool, Option(help="Whether to draw the figures and the report too.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 
 

@@ -15,6 +15,7 @@ from uqbench.cli.options import (
     Device,
     Methods,
     Plugins,
+    Report,
     assignments,
     names,
 )
@@ -49,6 +50,7 @@ _OPTIONS = {
     "group": _text("COLUMN", "Keep each of its groups on one side of a split."),
     "time": _text("COLUMN", "Train on the past and test on the future."),
     "ood": _path("PATH", "Out-of-distribution inputs, in the form of --data."),
+    "report": Report,
     "fresh": Annotated[bool, Option("--fresh", help="Recompute all, whatever the cache holds.")],
     "data_dir": DataDir,
     "cache_dir": CacheDir,
@@ -61,7 +63,7 @@ _OPTIONS = {
         float | None, Option(metavar="SECONDS", help="End any one job that runs for longer.")
     ],
 }
-_DEFAULTS = {"fresh": False, "device": "cpu"}
+_DEFAULTS = {"report": True, "fresh": False, "device": "cpu"}
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would run, and estimate its time.")]
 
 

@@ -1,5 +1,6 @@
 """The text that closes a run, a merge or a dry run."""
 
+import shlex
 import textwrap
 from dataclasses import replace
 
@@ -39,8 +40,10 @@ def of_folder(written: Written, jobs: str = "") -> str:
 
 
 def where(written: Written) -> str:
-    (report,) = (path for path in written.paths if path.name == "report.html")
-    return f"Report: {report} (the figures and tables lie beside it)"
+    folder = written.paths[0].parent
+    if folder / "report.html" in written.paths:
+        return f"Report: {folder / 'report.html'} (the figures and tables lie beside it)"
+    return f"Results: {folder} (to draw the report: uqbench plot {shlex.quote(str(folder))})"
 
 
 def of_plan(planned: PlannedRun) -> str:

@@ -37,8 +37,11 @@ class Report:
     verdict: list[str]
 
 
-def derive(run: Run, registry: Registry, style: Style = PLAIN) -> Report:
-    """The CSV files and the claims cover every method, whichever `style` shows."""
+def derive(run: Run, registry: Registry, style: Style = PLAIN, report: bool = True) -> Report:
+    """The CSV files and the claims cover every method, whichever `style` shows.
+
+    Without `report` there are only the CSV files: no figures, formatted tables or page.
+    """
     manifest, whole = run.manifest, Contents(run, registry)
     shown = whole if style == PLAIN else Contents(run, registry, style)
     for warning in unscored_headlines(whole.tables["metrics"], manifest, registry):
@@ -46,8 +49,8 @@ def derive(run: Run, registry: Registry, style: Style = PLAIN) -> Report:
     leaders, comparisons = whole.analysis
     claims, failures = check_claims(manifest, whole.tables, registry)
     names, in_figures = (of(manifest, registry, style) for of in (method_names, display_names))
-    views = views_of(shown)
-    pictures = [figures.render(drawing) for drawing in drawings(shown, views)]
+    views = views_of(shown) if report else []
+    pictures = [figures.render(drawing) for drawing in drawings(shown, views)] if report else []
     notes, unwritten = footnotes(views)
     failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
     ranked = shown.leaders(shown.columns) if style.methods else leaders
@@ -66,6 +69,8 @@ def derive(run: Run, registry: Registry, style: Style = PLAIN) -> Report:
     if any(record.sweep for record in manifest.methods.values()):
         derived[sweep.NAME] = sweep.table(run.tables["metrics"], manifest)
     files = {f"{name}.csv": to_csv(table).encode() for name, table in derived.items()}
+    if not report:
+        return Report(files, failures, sections["leaderboards"], sentences)
     for picture in pictures:
         stem = f"figures/{picture.drawing.name}"
         files |= {f"{stem}.{kind}": data for kind, data in picture.files.items()}

@@ -70,15 +70,19 @@ def check_destination(
             logger.warning("--overwrite will discard the changes made to %s", out / name)
 
 
-def add_run(out: Path, run: Run, registry: Registry, overwrite: bool) -> Written:
+def add_run(
+    out: Path, run: Run, registry: Registry, overwrite: bool, report: bool = True
+) -> Written:
     with locked(out):
         folder = Folder(out)
         if folder.manifest and not (overwrite and folder.changed_tables()):
             run = update(folder.intact_run(_START_AGAIN), run, overwrite)
-        return _write(folder, run, registry)
+        return _write(folder, run, registry, report)
 
 
-def merge_folders(paths: Sequence[Path], out: Path, registry: Registry, overwrite: bool) -> Written:
+def merge_folders(
+    paths: Sequence[Path], out: Path, registry: Registry, overwrite: bool, report: bool = True
+) -> Written:
     """Results that `out` already holds come first, unless `overwrite` discards them."""
     runs = {str(path): Folder(path).intact_run() for path in paths}
     require_mergeable(runs)  # before the lock, so that a refusal leaves no folder behind
@@ -87,7 +91,7 @@ def merge_folders(paths: Sequence[Path], out: Path, registry: Registry, overwrit
         if folder.manifest and not overwrite:
             others = {name: run for name, run in runs.items() if not out.samefile(name)}
             runs = {str(out): folder.intact_run(_START_AGAIN), **others}
-        written = _write(folder, merge(runs), registry)
+        written = _write(folder, merge(runs), registry, report)
     before = folder.manifest.completed_cells() if folder.manifest else set()
     if discarded := before - written.run.manifest.completed_cells():
         logger.warning("discarded %s", results(len(discarded)))
@@ -113,10 +117,10 @@ def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> W
         return Written(run, folder.write(run.manifest, report.files, keep), report, registry)
 
 
-def _write(folder: Folder, run: Run, registry: Registry) -> Written:
+def _write(folder: Folder, run: Run, registry: Registry, with_report: bool) -> Written:
     tables = {f"{name}.csv": to_csv(table).encode() for name, table in run.tables.items()}
     _record_looks(run.manifest, registry)
-    report = derive(run, registry)
+    report = derive(run, registry, report=with_report)
     paths = folder.write(run.manifest, tables | report.files, _undrawable(folder, run, registry))
     return Written(run, paths, report, registry)
 

@@ -55,6 +55,8 @@ class Options(TypedDict, total=False):
     """A folder for the tables, figures and report; for `tune`, the config file to write."""
     overwrite: bool
     """Whether to discard what `out` holds."""
+    report: bool
+    """Whether `out` gets the figures and the report as well as the CSV files."""
     fresh: bool
     """Whether to recompute everything, whatever the cache holds."""
     data_dir: PathLike | None

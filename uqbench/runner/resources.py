@@ -9,7 +9,7 @@ import platformdirs
 
 PathLike = str | os.PathLike[str]
 RESOURCE_OPTIONS = (
-    *("out", "overwrite", "fresh", "data_dir", "cache_dir"),
+    *("out", "overwrite", "report", "fresh", "data_dir", "cache_dir"),
     *("jobs", "device", "scheduler", "timeout"),
 )
 
@@ -20,6 +20,7 @@ class Resources:
     cache: Path
     out: Path | None
     overwrite: bool = False
+    report: bool = True
     fresh: bool = False
     jobs: int | None = None
     device: str = "cpu"

@@ -64,7 +64,8 @@ def run(request: Request, approve: Callable[[Manifest], None] | None = None) -> 
         counts = len(schedule.pending), len(schedule.cached)
         schedule.run(planned.executor, stack.enter_context(closing(Bars(len(schedule.pending)))))
     results = collect(planned.plan, schedule.results)
-    written = add_run(out, results, planned.registry, request.resources.overwrite) if out else None
+    how = request.resources.overwrite, request.resources.report
+    written = add_run(out, results, planned.registry, *how) if out else None
     return Finished(results, written, *counts)
 
 
