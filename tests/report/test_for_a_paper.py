@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from matplotlib.text import Text
-from support import ROOT, copy_plugins, edit, edit_manifest, tiny
+from support import ROOT, copy_plugins, edit, edit_manifest, reported
 
 import uqbench
 
@@ -20,7 +20,7 @@ def cells(markdown):
 
 
 def test_a_leaderboard_shows_each_methods_budget(cli, unrendered):
-    result = cli(*tiny("jitter,map,knn", "--set=map.steps=7"))
+    result = cli(*reported("jitter,map,knn", "--set=map.steps=7"))
     rows = cells(Path("out/tables/leaderboard-blobs.md").read_text())
     expected = {"method": "training steps", "jitter": "40", "knn": "7", "map": "7"}
     assert {row[0]: row[1] for row in rows} == expected
@@ -54,7 +54,7 @@ def test_a_folder_draws_and_prints_alike_without_its_plug_ins(cli):
     look = 'display_name, figure_color, figure_marker = "Jitter", "#123456", "P"'
     edit(plugins / "jitter.py", 'name = "jitter"', f'name = "jitter"\n    {look}')
     choices = "--benchmarks=toy-regression", "--set=map.steps=5"
-    assert cli(*tiny("jitter,map", *choices, plugins=plugins)).status == 0
+    assert cli(*reported("jitter,map", *choices, plugins=plugins)).status == 0
     files = {path: path.read_bytes() for path in Path("out").glob("*/*.*")}
     shutil.rmtree(plugins)
     assert cli("plot", "out").status == 0

@@ -5,7 +5,6 @@ kept for the whole process, since a module may read a file once and use it in ev
 """
 
 import hashlib
-import importlib.util
 import os
 import site
 import sys
@@ -66,7 +65,7 @@ def _audit(event: str, arguments: tuple[object, ...]) -> None:
         _ignored.add(path)
         return
     if Path(path).parent.name == "__pycache__":
-        path = importlib.util.source_from_cache(path)
+        return
     for module in readers:
         _read[str(module)].setdefault(path, _digest(path))
 
