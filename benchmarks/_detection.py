@@ -21,6 +21,7 @@ HEADLINES = (
     # Against cost, detection is by entropy: a single network has no mutual information to show.
     Headline("AUROC entropy", "auroc", "score=entropy", against_cost=True),
     Headline("AUROC MI", "auroc", "score=mutual_information"),
+    Headline("AUROC max probability", "auroc", "score=max_probability", optional=True),
     Headline("AUROC energy", "auroc", "score=energy", optional=True),
     Headline("AUROC max logit", "auroc", "score=max_logit", optional=True),
     Headline("AUROC *", "auroc", "score=*", optional=True),
@@ -50,9 +51,10 @@ def uncertainties(predictions: Predictions) -> dict[str, dict[str, Tensor]]:
     names = (*SCORES, *OF_LOGITS) if has_logits else SCORES
 
     def of(result: Probabilities | Regression) -> dict[str, Tensor]:
-        values = {name: getattr(result, name) for name in names} | dict(
-            sorted(result.scores.items())
-        )
+        values = {name: getattr(result, name) for name in names}
+        if isinstance(result, Probabilities):  # Hendrycks and Gimpel (2017)
+            values["max_probability"] = 1 - result.mean.amax(1)
+        values |= sorted(result.scores.items())
         return {name: v.view(len(v), -1).sum(1) for name, v in values.items() if v is not None}
 
     return {name: of(result) for name, result in predictions.results.items()}
