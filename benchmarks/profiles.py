@@ -9,13 +9,23 @@ QUICK = Profile("quick", "quick", dataset="mnist-5k", ood_dataset="font-letters"
 
 # The paper's kind of discriminator needs a full budget and settings that suit the data, so the
 # method's own defaults use a projection. These were chosen on MNIST's validation rows.
-_PAPERS_RECIPE = {
+_PAPERS_RECIPE: dict[str, dict[str, object]] = {
     "adversarial-hypernet": {
         **{"discriminator": "paper-lean", "steps": 13_000, "batch_size": 256, "reuse": "features"},
-        **{"instance_noise": 0.13, "init_scale": 0.5, "beta1": 0.0, "beta2": 0.99},
+        **{"learning_rate": 3e-4, "beta1": 0.0, "beta2": 0.99, "init_scale": 0.5},
+        **{"instance_noise": 0.18, "noise_fade": 36},
     }
 }
-PAPER = Profile("paper", "full", dataset="mnist", ood_dataset="notmnist", settings=_PAPERS_RECIPE)
+# Of the recipes that were steady over seeds on the authors' points, the nearest to the printed one.
+_TOY_RECIPE = {"adversarial-hypernet": {"target_noise": 0.0, "beta1": 0.9, "reuse": "nothing"}}
+PAPER = Profile(
+    "paper",
+    "full",
+    dataset="mnist",
+    ood_dataset="notmnist",
+    settings=_PAPERS_RECIPE | {"toy-regression": {"datasets": ["cubic-paper"]}},
+    settings_on={"cubic-paper": _TOY_RECIPE},
+)
 EXTENDED = Profile(
     "extended", "full", dataset="mnist", ood_dataset="notmnist", settings=_PAPERS_RECIPE
 )

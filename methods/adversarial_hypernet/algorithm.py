@@ -23,6 +23,14 @@ from .generator import outputs_of
 from .real_samples import RealSamples
 from .settings import Config
 
+FADE_START, FADE_END = 0.7, 0.8
+
+
+def instance_noise(config: Config, progress: float) -> float:
+    """Noise steadies the early game, but hides the softness of the real samples from D."""
+    faded = min(max((progress - FADE_START) / (FADE_END - FADE_START), 0), 1)
+    return float(config.instance_noise / config.noise_fade**faded)
+
 
 @dataclass
 class Game:
@@ -34,6 +42,8 @@ class Game:
     real_samples: RealSamples
     features: Tensor = field(init=False)
     """D's features of the inputs of its latest step."""
+    progress: float = field(init=False, default=0.0)
+    """The share of the steps already taken."""
 
     def play(self, rows: Rows, watch: Watch) -> None:
         config = self.config
@@ -50,6 +60,7 @@ class Game:
             state=[self.generator, self.discriminator, g_optimizer, d_optimizer, watch.journal],
             schedule=lambda progress: min(1, 2 - 2 * progress) if config.decay else 1,
         ):
+            self.progress = batch.progress
             step, turn = divmod(batch.step, turns)
             trains_d, trains_g = turn < config.n_d, turn == turns - 1
 
@@ -80,7 +91,7 @@ class Game:
 
     def judge(self, features: Tensor, y: Tensor) -> Tensor:
         """D(x, y), from D's features of x. Any `instance_noise` blurs real and generated alike."""
-        noise = self.config.instance_noise
+        noise = instance_noise(self.config, self.progress)
         return self.discriminator.score(features, y + noise * torch.randn_like(y) if noise else y)
 
     def discriminator_loss(self, x: Tensor, real: Tensor, fake: Tensor) -> Tensor:

@@ -66,6 +66,8 @@ class Config(Extensions):
     """Generated weights start with variance init_scale² / fan-in; None keeps torch's default."""
     instance_noise: NonNegativeFloat = 0.0
     """The standard deviation of noise on both real and generated outputs."""
+    noise_fade: Annotated[float, Field(ge=1)] = 1.0
+    """The factor by which the instance noise falls, geometrically, from 70% to 80% of the steps."""
     gain: bool = True
     """Whether `paper-lean` and `paper-wide` scale up what spectral norm would leave too small."""
     reuse: Literal["nothing", "batch", "features"] = "batch"
