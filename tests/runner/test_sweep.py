@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import PLUGINS, computed, tiny
+from support import PLUGINS, computed, reported, tiny
 
 import uqbench
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("unrendered")
 
 
 def test_each_value_gives_what_it_gives_alone_and_is_cached(cli):
-    assert cli(*tiny("jitter", "--set=jitter.steps=3", "--seeds=0,1", out="alone")).status == 0
+    assert cli(*reported("jitter", "--set=jitter.steps=3", "--seeds=0,1", out="alone")).status == 0
     result = cli(
         *tiny("jitter,map", "--sweep=jitter.steps=3,9", "--set=map.steps=2", "--seeds=0,1")
     )
