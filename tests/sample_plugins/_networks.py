@@ -18,3 +18,20 @@ class Mixed(nn.Module):
 
     def forward(self, x):
         return self.head(self.second(self.first(x)).tanh())
+
+
+def convolutional(outputs):
+    """A plain stack of layers for 16x16 images, with BatchNorm."""
+    return nn.Sequential(
+        *(nn.Conv2d(1, 4, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(4, 6, 3, padding=1), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(54, outputs)),
+    )
+
+
+def pooled(outputs):
+    """A plain stack of layers for 16x16 images, with dropout."""
+    return nn.Sequential(
+        *(nn.Conv2d(1, 4, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Dropout(0.2), nn.Linear(144, outputs)),
+    )
