@@ -12,9 +12,9 @@ pytestmark = pytest.mark.usefixtures("unrendered")
 
 
 def test_each_value_gives_what_it_gives_alone_and_is_cached(cli):
-    assert cli(*reported("jitter", "--set=jitter.steps=3", "--seeds=0,1", out="alone")).status == 0
+    assert cli(*tiny("jitter", "--set=jitter.steps=3", "--seeds=0,1", out="alone")).status == 0
     result = cli(
-        *tiny("jitter,map", "--sweep=jitter.steps=3,9", "--set=map.steps=2", "--seeds=0,1")
+        *reported("jitter,map", "--sweep=jitter.steps=3,9", "--set=map.steps=2", "--seeds=0,1")
     )
     assert {job for job, _ in computed(result) if job[:3] == "fit"} == {
         "fit jitter-steps-9",
