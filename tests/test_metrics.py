@@ -202,3 +202,34 @@ def test_the_crps_of_many_draws_is_that_of_all_their_pairs(noise):
     pairs = distance(means[:, None] - means, np.hypot(stds[:, None], stds)).mean((0, 1))
     expected = distance(means - y, stds).mean(0) - pairs / 2
     assert metrics.crps_by_row(means, stds, y) == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("decades", [(-5, -5), (-4, 1), (0, 0), (-9, 0)])
+@pytest.mark.parametrize("points", [0, 40])
+def test_the_crps_of_many_draws_is_exact_whatever_their_noises(decades, points):
+    random = np.random.RandomState(0)
+    means, stds = random.standard_t(2, 150).round(2), 10 ** random.uniform(*decades, 150)
+    stds[:points] = 0
+
+    def distance(mean, std):
+        z = mean / np.maximum(std, 1e-30)
+        return (2 * std * stats.norm.pdf(z) + mean * (2 * stats.norm.cdf(z) - 1)).mean()
+
+    pairs = distance(means[:, None] - means, np.hypot(stds[:, None], stds))
+    expected = distance(means - 0.3, stds) - pairs / 2
+    assert metrics.crps(means[:, None], stds[:, None], [0.3]) == approx(expected, rel=1e-8)
+
+
+def test_a_tiny_standard_deviation_keeps_its_value():
+    mean, std, y = (torch.tensor([[v]], dtype=torch.float64) for v in (1e-14, 2e-14, 0))
+    expected = stats.norm.logpdf(0, 1e-14, 2e-14)
+    assert metrics.gaussian_nll(mean, std, y) == approx(-expected)
+    assert Regression(mean[None], std).log_density(y).item() == approx(expected)
+
+
+@given(seeds, st.floats(0.05, 0.99))
+def test_the_interval_score_is_the_scaled_pinball_loss_of_both_bounds(seed, level):
+    a, b, y = np.random.RandomState(seed).randn(3, 20)
+    low, high, tail = np.minimum(a, b), np.maximum(a, b), (1 - level) / 2
+    loss = sk.mean_pinball_loss(y, low, alpha=tail) + sk.mean_pinball_loss(y, high, alpha=1 - tail)
+    assert metrics.interval_score(low, high, y, level) == approx(loss / tail)

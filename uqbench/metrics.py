@@ -35,6 +35,7 @@ __all__ = [
     "fit_temperature",
     "fpr95",
     "gaussian_nll",
+    "interval_score",
     "nll",
     "reliability",
     "risk_coverage",
@@ -167,7 +168,8 @@ def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
 
 def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
     """Minus the log-density under N(mean, std²), per target. A zero `std` counts as 1e-12."""
-    scale = np.maximum(_stds(std, mean), 1e-12)
+    stds = _stds(std, mean)
+    scale = np.where(stds > 0, stds, 1e-12)
     terms = 0.5 * np.square(_errors(mean, targets) / scale) + np.log(scale)
     return float(terms.mean() + 0.5 * math.log(2 * math.pi))
 
@@ -176,6 +178,22 @@ def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
     """The share of targets inside the central 95% interval of N(mean, std²)."""
     reach = scipy.special.ndtri(0.975) * _stds(std, mean)
     return float(np.mean(np.abs(_errors(mean, targets)) <= reach))
+
+
+def interval_score(low: ArrayLike, high: ArrayLike, targets: ArrayLike, level: float) -> float:
+    """The width of an interval, plus 2 / (1 - level) times the distance by which it misses.
+
+    It is a proper score for central intervals (Gneiting and Raftery, 2007).
+
+    Args:
+        low: The lower bounds, in the shape of `targets`.
+        high: The upper bounds.
+        level: The share of targets that the intervals are meant to cover, between 0 and 1.
+    """
+    above, below = _errors(low, targets), -_errors(high, targets)
+    if not 0 < level < 1 or (widths := _errors(high, low)).min() < 0:
+        raise ValueError("the level must lie between 0 and 1, and no lower bound above its upper")
+    return float(np.mean(widths + 2 / (1 - level) * (above.clip(min=0) + below.clip(min=0))))
 
 
 def crps(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLike) -> float:
@@ -205,27 +223,66 @@ def _mean_distance(centres: _Array, stds: _Array) -> _Array:
     """E|X - X'| for two independent values of the mixture."""
     count = len(centres)
     if not stds.any():
-        weights = (2 * np.arange(count) - count + 1) * 2 / count**2
-        return np.asarray(np.tensordot(weights, np.sort(centres, 0), 1))
+        return np.asarray(_sum_over_points(centres) / count**2)
     if count <= 128:
-        return _by_pairs(centres, stds)
+        pairs = zip(centres, stds, strict=True)
+        each = [_mean_absolute(centre - centres, np.hypot(std, stds)) for centre, std in pairs]
+        return np.asarray(np.mean(each, axis=0))
     rows = zip(centres.reshape(count, -1).T, stds.reshape(count, -1).T, strict=True)
-    return np.reshape([_of_one_mixture(*row) for row in rows], centres.shape[1:])
+    return np.reshape([_sum_over_gaussians(*row) / count**2 for row in rows], centres.shape[1:])
 
 
-def _of_one_mixture(centres: _Array, stds: _Array) -> float:
-    """It is 2 ∫ F (1 - F), on which the trapezoid rule is exact to rounding at this spacing."""
-    low, high, step = (centres - 7 * stds).min(), (centres + 7 * stds).max(), 0.7 * stds.min()
-    if high - low >= 4 * step * len(centres):  # the pairs are then less work
-        return float(_by_pairs(centres, stds))
-    cdf = scipy.special.ndtr((np.arange(low, high, step)[:, None] - centres) / stds).mean(1)
-    return float(2 * step * (cdf * (1 - cdf)).sum())
+def _sum_over_points(points: _Array) -> _Array:
+    """The sum of |a - b| over all ordered pairs along the first axis."""
+    count = len(points)
+    return np.asarray(np.tensordot(4 * np.arange(count) - 2 * count + 2, np.sort(points, 0), 1))
 
 
-def _by_pairs(centres: _Array, stds: _Array) -> _Array:
-    pairs = zip(centres, stds, strict=True)
-    each = [_mean_absolute(centre - centres, np.hypot(std, stds)) for centre, std in pairs]
-    return np.asarray(np.mean(each, axis=0))
+def _sum_over_gaussians(centres: _Array, stds: _Array) -> float:
+    """The sum of E|A - B| over all ordered pairs, in a time that grows as the draws do.
+
+    Each octave of `stds` is paired with itself and with all narrower draws. A pair's term depends
+    only on the sum of its variances, so the octave lends variance to the narrower draws, and one
+    grid then resolves both.
+    """
+    order = np.argsort(centres)
+    centres, stds = centres[order], stds[order]
+    total, is_narrower = float(_sum_over_points(centres[stds == 0])), stds == 0
+    while not is_narrower.all():
+        least = stds[~is_narrower].min()
+        is_paired = stds < 2 * least
+        lent, is_own = 0.5 * is_narrower.any(), ~is_narrower[is_paired]
+        variances = np.square(stds[is_paired] / least)
+        offsets = np.diff(centres[is_paired]) / least
+        total += least * _octave_sum(offsets, variances, is_own, lent)
+        is_narrower = is_paired
+    return total
+
+
+def _octave_sum(gaps: _Array, variances: _Array, is_own: NDArray[np.bool_], lent: float) -> float:
+    """∫ P (1 - Q) + Q (1 - P), for the weighted sums P and Q of the two sides' distributions.
+
+    The trapezoid rule is exact to nine digits at this step. Between draws that lie far apart the
+    integrand is constant, so the grid skips those stretches.
+    """
+    step, reach = 0.7 * math.sqrt(1 - lent), 7 * math.sqrt(variances.max() + lent)
+    skipped = (gaps - 2 * reach).clip(min=0)
+    places = np.concatenate([[0], np.minimum(gaps, 2 * reach).cumsum()]) / step
+    nodes = places.astype(np.intp)[:, None] + np.arange(2 * (half := int(reach / step) + 1) + 1)
+    distances, weights = (nodes - half - places[:, None]) * step, np.where(is_own, 1.0, 2.0)
+
+    def summed(rows: NDArray[np.bool_], change: float) -> _Array:
+        cdfs = scipy.special.ndtr(distances[rows] / np.sqrt(variances[rows] + change)[:, None])
+        rises = np.diff(cdfs, prepend=0) * weights[rows, None]
+        return np.bincount(nodes[rows].ravel(), rises.ravel(), nodes.max() + 1).cumsum()
+
+    def integrand(p: _Array, q: _Array) -> _Array:
+        return np.asarray(p * (q[-1] - q) + q * (p[-1] - p))
+
+    p = summed(is_own, -lent)
+    q = summed(np.ones_like(is_own), lent) if lent else p
+    between = integrand(is_own.cumsum().astype(float), weights.cumsum())[:-1]
+    return float(step * integrand(p, q).sum() + between @ skipped)
 
 
 def _mean_absolute(mean: _Array, std: _Array) -> _Array:

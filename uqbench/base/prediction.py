@@ -104,8 +104,8 @@ class Regression:
         return mixture_quantiles(self.distribution or self._gaussian(), draws, at)
 
     def _gaussian(self) -> Distribution:
-        std = self.total_std.clamp(min=1e-12)
-        return torch.distributions.Normal(self.mean, std, validate_args=False)
+        std = self.total_std
+        return torch.distributions.Normal(self.mean, std.where(std > 0, 1e-12), validate_args=False)
 
     def _stretched(self, shift: Tensor, scale: Tensor) -> "Regression":
         """The prediction of `shift + scale * y`."""
