@@ -92,8 +92,8 @@ def decode(data: bytes, origin: Path) -> str:
 def match_encoding(
     data: bytes, origin: Path, encoding: str | None = None
 ) -> charset_normalizer.CharsetMatch:
-    """Among all code pages, a table's few accents would often suggest a wrong one."""
-    among = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    """Unicode, or else the code page `encoding`. Among all, few accents suggest a wrong one."""
+    among = ["utf_8", "utf_16", encoding or "cp1252"]
     # The threshold is out of reach, so that valid text is never rejected for looking odd.
     matches = charset_normalizer.from_bytes(data, cp_isolation=among, threshold=100)
     if not matches:

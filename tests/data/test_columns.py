@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support import load, said
 
 from uqbench import InputError
-from uqbench.data.columns import kind_of
 from uqbench.data.config import DataConfig
+from uqbench.data.inference import infer_column
 from uqbench.data.sources import read_table
 
 RANDOM = np.random.RandomState(0)
@@ -29,8 +29,8 @@ def loaded(target="kind", sep=",", settings=None, **columns):
 def read(cells, **settings):
     """As a column of a text file."""
     pd.DataFrame({"x": cells, "other": "a"}).to_csv("cells.csv", index=False)
-    table = read_table(Path("cells.csv"), "x", DataConfig(**settings))
-    return table.read("x", "number" if settings.get("numeric") else kind_of(table, "x")).tolist()
+    table, config = read_table(Path("cells.csv"), "x"), DataConfig(**settings)
+    return infer_column(table, "x", config).read(table, config).tolist()
 
 
 COUNTERS = {
@@ -67,34 +67,50 @@ def test_measures_that_are_whole_numbers_stay_and_so_does_a_counter_on_request()
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["₹1,23,456", "₹ 500", "Rs. 7.5"], [123_456, 500, 7.5]),
-        (["(1,200.50)", "$(3)", "4-", "-¥5"], [-1200.5, -3, -4, -5]),
-        (["1 234,50 zł", "3,25\u00a0€", "CHF 1'000"], [1234.5, 3.25, 1000]),
+        (["(1,200.50)", "$(3)", "4-", "-$5", "$ 6"], [-1200.5, -3, -4, -5, 6]),
+        (["1 234,50 zł", "3,25\u00a0zł"], [1234.5, 3.25]),
+        (["CHF 1'000", "CHF 2.5"], [1000, 2.5]),
+        (["45%", "(2.5%)", "7 %"], [0.45, -0.025, 0.07]),
+        (["45,1 mm", "7mm", "\u22122 mm"], [45.1, 7, -2]),
+        (["1 day", "2 Days"], [1, 2]),
+        (["18:30", "0:06"], [18.5, 0.1]),
+        (["18:30:00", "0:00:36"], [18.5, 0.01]),
     ],
 )
-def test_money(cells, values):
-    assert read(cells, numeric=("x",)) == values
-    assert read(cells[:1]) == values[:1]
+def test_written_numbers(cells, values):
+    assert read(cells) == values
 
 
-def test_clock_times_are_hours_and_codes_with_leading_zeros_are_categories():
-    assert read(["18:30", "0:00:36"]) == [18.5, 0.01]
-    assert "'zip' is categorical" in said(loaded(zip=np.resize(["01067", "10115"], N)))
-    with pytest.raises(InputError, match=r"leading zeros.*numeric=day.*categorical=day"):
-        loaded(day=[f"{day:03}" for day in RANDOM.randint(1, 366, N)])
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [
+        (["5%", "6%", "7"], "'7' in 'x' has no unit"),
+        (["$5", "$6", "€7"], "'€7' in 'x' is in €"),
+        (["45:10", "59:30", "1:00:30"], "hours and minutes, or minutes and seconds"),
+        (["₹500", "₹600", "₹1,23,456"], "is not a number"),
+        (["2020-01-01 08:00Z", "2020-01-01 09:00+02:00", "2020-01-01 10:00"], "has no time zone"),
+        (["2020-01-01 08:00Z", "2020-01-01 09:00Z", "2020-01-01 10:00 EST"], "is not a date"),
+        (["13/01/2020", "14/01/2020", "01/15/2020"], "starts with its month"),
+    ],
+)
+def test_a_training_cell_that_is_unlike_the_others_is_refused_with_its_line(cells, fault):
+    with pytest.raises(InputError, match=f"line 4: .*{fault}"):
+        read(cells)
 
 
-def test_numbers_in_one_unit_are_numbers_and_mixed_units_are_refused():
-    assert read(["45,1 mm", "7mm", "NA"]) == pytest.approx([45.1, 7, np.nan], nan_ok=True)
-    assert read(["1 day", "2 Days", "1st"]) == ["1 day", "2 days", "1st"]
+def test_measurements_in_two_units_are_refused():
     lengths = RANDOM.uniform(1, 90, N).round(1)
-    plain, with_unit = loaded(size=lengths), loaded(size=[f"{v} mm" for v in lengths])
-    assert torch.equal(plain.train.x, with_unit.train.x)
-    with pytest.raises(InputError, match=r"'cm' and 'mm'.*one unit.*categorical=size"):
+    with pytest.raises(InputError, match=r"is in cm.*are in mm.*categorical=size"):
         loaded(size=[f"{v} {'mm' if v > 30 else 'cm'}" for v in lengths])
-    for cells in (["5%", "6"], ["$5", "€6"]):
-        with pytest.raises(InputError, match="'rate' mixes units"):
-            loaded(rate=np.resize(cells, N))
+
+
+@pytest.mark.parametrize("cells", [["1st", "2nd", "3rd"], ["01067", "10115"], ["1", "01"]])
+def test_ordinals_and_codes_with_leading_zeros_are_categories(cells):
+    assert read(cells) == cells
+
+
+def test_a_leading_zero_in_one_row_of_many_makes_codes():
+    assert read(["10115"] * 5000 + ["01067"])[-1] == "01067"
 
 
 def test_a_quarter_of_text_makes_text_unless_it_could_mark_missing_numbers():
@@ -103,7 +119,7 @@ def test_a_quarter_of_text_makes_text_unless_it_could_mark_missing_numbers():
     weights = [
         "unknown" if i % 4 == 0 else f"{value:.2f}" for i, value in enumerate(RANDOM.rand(N))
     ]
-    with pytest.raises(InputError, match=r"missing=unknown.*categorical=weight"):
+    with pytest.raises(InputError, match=r"'unknown'.*categorical=weight.*missing="):
         loaded(weight=weights)
     assert "30 in 'weight'" in said(loaded(weight=weights, settings={"missing": ("unknown",)}))
     assert np.isnan(read([1.5, -999.0], missing=("-999",))[1])
@@ -141,7 +157,7 @@ def test_dates_read_back(days, form):
 
 
 def test_times_and_doubtful_dates():
-    assert read(["1970-01-02T08:00+02:00", "1970-01-01 18:00:00"]) == [1.25, 0.75]
+    assert read(["1970-01-02T08:00+02:00", "1970-01-01 6:00 PM UTC"]) == [1.25, 0.75]
     with pytest.raises(InputError, match=r"'01/02/1970'.*dayfirst"):
         read(["01/02/1970", "01/03/1970"])
     assert read(["01/02/1970", "01/03/1970"], dayfirst=True) == [31, 59]
@@ -154,11 +170,17 @@ def test_a_date_that_starts_with_its_year_is_never_day_first(cell):
     assert read(["13/01/1970", cell]) == [12, 33]
 
 
+def test_a_year_of_two_digits_lies_within_50_years_of_today():
+    years = pd.Timestamp.now().year + np.array([-49, 48])
+    days = pd.to_datetime([f"{year}-01-31" for year in years])
+    assert read(days.strftime("%d/%m/%y")) == (days - pd.Timestamp(0)).days.tolist()
+
+
 def test_a_date_gives_its_time_and_its_place_in_the_week():
     days = np.datetime64("2020-01-01") + np.arange(N) // 2
     task = loaded(day=days.astype(str))
     elapsed, _, *week = task.train.x.T
-    assert "'day' is read as time, from 2020-01-01 to 2020-02-29" in said(task)
+    assert "'day' is read as time, and spans 59 days" in said(task)
     assert 55 <= elapsed.max() - elapsed.min() <= 59
     assert len(week[0].round(decimals=4).unique()) == 7
 
@@ -212,7 +234,7 @@ def test_large_targets_keep_their_digits_and_rounding_is_no_signal():
 )
 def test_a_column_that_gives_the_target_away_gets_a_warning(target, leak):
     (warning,) = loaded(target, leak=leak, other=RANDOM.rand(N)).warnings
-    assert "'leak' alone all but gives the target away" in warning
+    assert "'leak' predicts the target almost perfectly" in warning
 
 
 def test_an_ordinary_signal_gets_no_warning():

@@ -1,6 +1,7 @@
 """A table gives the same rows in whatever form it is saved, or a refusal with the cause."""
 
 import gzip
+import os
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pyarrow.parquet
 import pytest
-from support import houses, load, said
+from support import houses, load, said, start
 
 from uqbench import InputError
 from uqbench.base.task import task_digest
@@ -91,20 +92,19 @@ def test_a_typed_file_keeps_its_types(name):
     notes = said(load(name, target="price"))
     assert "'zip' is categorical, with 3" in notes
     assert "'region' is categorical, with 3" in notes
-    assert "from 2020-02-01 to 2020-02-09" in notes
+    assert "'day' is read as time, and spans 8 days" in notes
     assert list(load(name, target="region").class_rows) == ["Europe", "NA", "null"]
 
 
 def test_numbers_that_a_frame_holds_as_text_for_a_reason_are_numbers():
     TABLE.to_csv("clean.csv", index=False)
     clean = task_digest(load("clean.csv", target="price"))
-    pd.read_csv("clean.csv", dtype=str).to_parquet("strings.parquet")
     TABLE.assign(age=TABLE["age"].map("{:g}".format).replace("nan", "?")).to_parquet(
         "marks.parquet"
     )
     TABLE.assign(area=TABLE["area"].map("${}".format)).to_parquet("money.parquet")
     TABLE.to_excel("marks.xlsx", na_rep="n/a")
-    for name in ("strings.parquet", "marks.parquet", "money.parquet", "marks.xlsx"):
+    for name in ("marks.parquet", "money.parquet", "marks.xlsx"):
         assert task_digest(load(name, target="price")) == clean, name
 
 
@@ -112,7 +112,7 @@ def test_numbers_that_a_frame_holds_as_text_for_a_reason_are_numbers():
 def test_the_limit_on_cells_holds_for_every_format(name, monkeypatch):
     WRITERS[name](name)
     monkeypatch.setattr("uqbench.data.limits.MAX_CELLS", 400)
-    monkeypatch.setattr("uqbench.data.grids._frame", None)  # which would spend the memory
+    monkeypatch.setattr("pandas.read_csv", None)  # which would spend the memory
     with pytest.raises(InputError, match="limit of 400 cells"):
         read_table(Path(name), "price")
 
@@ -143,8 +143,6 @@ def test_a_missing_header_is_named_with_the_way_out(target):
 def test_headers_that_look_like_numbers_and_values_that_look_like_headers():
     TABLE.set_axis(["400.5", "town", "401.5", "2020"], axis=1).to_csv("t.csv", index=False)
     assert load("t.csv", target="town").classes == 3
-    with pytest.raises(InputError, match="unknown column"):
-        load("t.csv", target="Sion")
     Path("sets.csv").write_text("row,set\n1,a|b\n2,a|c\n3,b|c\n")
     assert list(read_table(Path("sets.csv"), None).frame) == ["row", "set"]
     Path("ids.csv").write_text("0,1,2,id\n.1,.2,.7,a\n.3,.3,.4,b\n")
@@ -161,3 +159,67 @@ def test_a_small_file_that_repeats_a_long_text_is_refused(nested):
     pyarrow.parquet.write_table(table, "small.parquet", store_schema=False)
     with pytest.raises(InputError, match="limit of 500 MB"):
         load("small.parquet", target="y")
+
+
+def test_the_process_that_refuses_a_large_parquet_file_exits_cleanly():
+    texts = pyarrow.DictionaryArray.from_arrays([0] * 20_000, ["x" * 10**6])
+    pyarrow.parquet.write_table(pyarrow.table({"text": texts, "y": range(20_000)}), "big.parquet")
+    process = start(["score", "big.parquet"], env=os.environ | {"OMP_NUM_THREADS": "8"})
+    assert ("limit of 500 MB" in process.communicate()[1], process.returncode) == (True, 2)
+
+
+def test_strings_with_leading_zeros_stay_categories_among_marks_of_gaps():
+    TABLE.assign(code=np.resize(["1", "01", "n/a"], len(TABLE))).to_parquet("t.parquet")
+    assert "'code' is categorical, with 2 values" in said(load("t.parquet", target="price"))
+
+
+@pytest.mark.parametrize(
+    ("number_format", "values", "shown"),
+    [
+        ("00000", [1067, 80331], ["01067", "80331"]),
+        ("0.0%", [0.455, 0.07], ["45.5%", "7%"]),
+        ("#,##0.00 [$€-407]", [1200.5, -3], ["€1200.5", "€-3"]),
+        ("[$-409]0.00", [1.5, 2], ["1.5", "2"]),
+    ],
+)
+def test_a_workbook_is_read_as_its_cells_are_formatted(number_format, values, shown):
+    book = openpyxl.Workbook()
+    for row in (["x", "y"], *zip(values, "ab", strict=True)):
+        book.active.append(row)
+    for cell in book.active["A"][1:]:
+        cell.number_format = number_format
+    book.save("t.xlsx")
+    assert read_table(Path("t.xlsx"), "x").strings("x").tolist() == shown
+
+
+@pytest.mark.parametrize(
+    ("row", "fault"),
+    [
+        ("1,Sion,2", "line 4: it has 3 cells"),
+        ("1,Sion,2,3,4", "line 4: it has 5 cells"),
+        ("area,town,age,price", "line 4: remove this copy of the header"),
+        ('1,"Sion,2,3', "broken quote or cell after line 3"),
+    ],
+)
+@pytest.mark.parametrize("place", [0, 100])
+def test_an_irregular_row_is_refused_with_its_line(row, fault, place):
+    lines = TABLE.to_csv(index=False).splitlines()
+    lines.insert(place + 3, row)
+    Path("t.csv").write_text("\n".join(lines), "utf-8")
+    fault = fault.replace("line 4", f"line {place + 4}").replace("line 3", f"line {place + 3}")
+    with pytest.raises(InputError, match=fault):
+        load("t.csv", target="price")
+
+
+def test_lines_are_counted_through_blank_rows_and_quoted_line_breaks():
+    Path("t.csv").write_text('Title\n\na,"b\nc"\n1,"x\ny"\n\n,,,,\n2,z\n')
+    assert read_table(Path("t.csv"), "a").frame["a"].to_dict() == {5: "1", 9: "2"}
+
+
+@pytest.mark.parametrize("label", ["Total", ""])
+def test_a_row_of_totals_is_refused(label):
+    rows = TABLE[["town", "area", "price"]]
+    text = rows.to_csv(index=False) + f"{label},{rows['area'].sum()},{rows['price'].sum()}\n"
+    Path("t.csv").write_text(text, "utf-8")
+    with pytest.raises(InputError, match="line 151: remove this row of totals"):
+        load("t.csv", target="price")

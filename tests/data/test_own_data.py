@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from support import SAVED_FORMS, bars, houses, load, save_images
 
 from uqbench.base.task import task_digest
+from uqbench.data.config import DEFAULTS
+from uqbench.data.inference import infer_column
 from uqbench.data.own import OODConfig, OwnOOD
 from uqbench.data.sources import read_table
 
@@ -67,7 +69,8 @@ def test_numbers_read_back(values, comma, grouped):
     expected = [float(cell.replace(",", "")) for cell in cells]
     cells = [cell.translate(str.maketrans(".,", ",.")) if comma else cell for cell in cells]
     pd.DataFrame({"x": cells, "other": "a"}).to_csv("own.csv", sep=";", index=False)
-    assert read_table(Path("own.csv"), "x").numbers("x").tolist() == expected
+    table = read_table(Path("own.csv"), "x")
+    assert infer_column(table, "x", DEFAULTS).read(table, DEFAULTS).tolist() == expected
 
 
 def test_folds_cover_every_row_once_and_preprocessing_sees_only_training_rows():
@@ -136,6 +139,7 @@ def test_a_folder_of_images_with_unreadable_files(cli, unrendered):
     Path("own/flat/.DS_Store").touch()
     result = cli("run", "--data=own", "--ood=novel", *FAST)
     assert "skipped 2 unreadable of 63 files" in result.err
+    assert ("cut.png" in result.err, "cut.png" in Path("out/manifest.json").read_text()) == (1, 0)
     values = pd.read_csv("out/leaderboard.csv").set_index("heading")["mean"]
     assert values["accuracy"] == 1
     assert values["AUROC entropy"] > 0.9
@@ -176,3 +180,13 @@ def test_a_second_run_adds_to_a_benchmarks_further_tables(cli, unrendered):
     common += ["--benchmarks=calibration"]
     assert [cli(*common, f"--seeds={seed}").status for seed in (0, 1, 0)] == [0, 0, 0]
     assert pd.read_csv("out/calibration-risk.csv")["seed"].value_counts().tolist() == [200, 200]
+
+
+def test_no_file_of_the_results_quotes_an_input(cli, unrendered):
+    born = (pd.Timestamp("1961-04-17") + pd.to_timedelta(np.arange(150) % 40, "D")).astype(str)
+    table = houses().assign(contact=[f"person{i}@example.org" for i in range(150)], born=born)
+    table.to_csv("own.csv")
+    result = cli("run", "--data=own.csv", "--target=price", "--set=own-data.splits=1", *FAST)
+    assert "left out 'contact'" in result.err
+    shared = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+    assert [cell for cell in (b"@example", b"1961-0", b"Chur") if cell in shared] == []

@@ -18,7 +18,7 @@ from uqbench.data.tabular import from_table
 
 
 def splits_of(table, count=None, **settings):
-    examples = from_table(from_frame(table, DataConfig(target="y", **settings)))
+    examples = from_table(from_frame(table), DataConfig(target="y", **settings))
     return [[table.iloc[rows] for rows in parts] for parts in split_rows(examples, count)]
 
 

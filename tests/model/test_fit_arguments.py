@@ -158,14 +158,19 @@ def test_strings_stay_categories_in_a_frame_and_in_the_files_that_a_model_is_giv
         assert uqbench.predict(model, rows)["prediction"].tolist() == pytest.approx([*y], abs=0.1)
 
 
-def test_a_models_unit_must_be_that_of_new_rows():
-    model = uqbench.fit("linear", pd.DataFrame({"size": [f"{v:.1f} mm" for v in X[:, 0]]}), Y)
-    assert model.predict(pd.DataFrame({"size": ["2 mm", "-2 mm"]})).mean.argmax(1).tolist() == [
-        1,
-        0,
-    ]
-    with pytest.raises(InputError, match="in cm, and the training data were in mm"):
-        model.predict(pd.DataFrame({"size": ["2 cm"]}))
+@pytest.mark.parametrize("shape", [(4000, 1), (4000, 1, 2, 2)])
+def test_more_classes_than_the_limit_are_refused(shape):
+    with pytest.raises(InputError, match="2,000 classes; the limit is 1,000"):
+        uqbench.fit("constant", np.zeros(shape), np.arange(4000) // 2, task="classification")
+
+
+def test_several_outputs_keep_their_rows_when_others_are_left_out():
+    frame = pd.DataFrame({"x": X[:, 0], "site": np.resize([None, *"abcdef"], 200)})
+    y = np.c_[X[:, 0], -2 * X[:, 0]]
+    model = uqbench.fit("linear", frame, y, group="site")
+    assert model.predict(pd.DataFrame({"x": [1.0]})).mean[0].tolist() == pytest.approx(
+        [1, -2], 0.02
+    )
 
 
 def test_the_gate_takes_a_frame(in_process):

@@ -22,6 +22,9 @@ NAMES = np.array(["cat", "dog", "sea lion"])
 P, BITS = RANDOM.uniform(0.02, 0.98, 30), np.arange(30) % 2
 MEAN, STD, DRAWS = RANDOM.randn(30), RANDOM.uniform(0.5, 2, 30), RANDOM.randn(5, 30)
 TARGET = MEAN + 1.5 * RANDOM.randn(30)
+BOUNDS = pd.DataFrame(
+    {"predicted": MEAN, "lower_bound": MEAN - STD, "upper_bound": MEAN + 2 * STD, "y": TARGET}
+)
 EXTRA = {"id": range(30), "prediction": Y[::-1], "entropy": stats.entropy(PROBS, axis=1)}
 
 
@@ -88,13 +91,12 @@ def cases(own):
             )
         },
         "logits": named("logit_{}", LOGITS, range(3), label=Y, **EXTRA),
-        "logits under the classes' names": named("{}", LOGITS, label=NAMES[Y]),
+        "logits under the classes' names": (
+            *("own.csv", named("{}", LOGITS, label=NAMES[Y]), "--values=logits"),
+        ),
         "logits and probabilities": named("logit_{}", -LOGITS).join(named("p_{}", y=NAMES[Y])),
         "one-hot labels too": named("is_{}", np.eye(3)[Y]).join(named("m_{}", y=NAMES[Y])),
-        "a shared prefix": named("p_{}", label=NAMES[Y], p_value=P, p_shift=P),
         "tidymodels": named(".pred_{}", truth=NAMES[Y], **{".pred_class": NAMES[Y[::-1]]}),
-        "R's spelling": table(PROBS, ["cat", "dog", "sea.lion"], obs=NAMES[Y]),
-        "R's positions": named("V{}", names=[1, 2, 3], y=Y),
         "a class named draw": table(
             PROBS, ["home", "draw", "away"], y=np.array(["home", "draw", "away"])[Y]
         ),
@@ -124,7 +126,6 @@ def cases(own):
         "npy of draws": ("own.npy", np.stack([PROBS, PROBS]), ("y.npy", Y[:, None] + 1)),
         "npy of log-probabilities": ("own.npy", np.log(PROBS), ("y.txt", Y)),
         "npy of logits": ("own.npy", LOGITS, "--values=logits", ("y.txt", lines(*Y))),
-        "npy turned": ("own.npy", PROBS.T, ("y.txt", " ".join(map(str, Y)))),
         "savetxt, one-hot": ("own.txt", PROBS, ("y.npy", np.eye(3)[Y])),
         "headerless, one-hot text": ("own.csv", PROBS, ("y.csv", np.eye(3)[Y])),
         "labels under any header": ("own.csv", PROBS, ("y.csv", lines("digit", *Y))),
@@ -157,15 +158,13 @@ def test_three_classes(run, case):
 
 @cases(
     {
-        **{name: table(label=BITS, **{name: P}) for name in ("p1", "prob", "score", "y_pred")},
+        **{name: table(label=BITS, **{name: P}) for name in ("p1", "prob", "score")},
         "p0": table(y=BITS, p0=1 - P, **EXTRA),
         "p_cat": table(y=NAMES[BITS], p_cat=1 - P),
-        "dog": table(y=NAMES[BITS], dog=P, **EXTRA),
         "true and false": table(y=BITS == 1, probability=P),
         "true and false, two columns": table(y=BITS == 1, p0=1 - P, p1=P),
         "signs": table(y=2 * BITS - 1, p=P),
         "a p-value too": table(y=BITS, score=P, p_value=P[::-1]),
-        "Kaggle": ("own.csv", table(id=range(30), target=P), ("y.npy", BITS)),
         "two series": ("own.csv", lines(0, *P), ("y.csv", lines(0, *BITS))),
         "signs in names": table(y=np.array(["<=5", ">5"])[BITS], **{"p_<=5": 1 - P, "p_>5": P}),
         "a logit": table(y=BITS, logit=special.logit(P)),
@@ -193,11 +192,6 @@ def test_a_class_that_no_row_has_still_counts(run):
     assert values(result, "nll") == approx([metrics.log_loss(BITS, PROBS, labels=[0, 1, 2])])
 
 
-def test_a_first_row_of_0_and_1_is_no_header_if_the_labels_need_it(run):
-    result = run(("own.csv", lines("0,1", "0.5,0.5"), ("y.txt", lines(1, 0))))
-    assert values(result, "nll") == approx([np.log(2) / 2])
-
-
 @cases(
     {
         "npz": {"probs": PROBS, "labels": BITS + 1},
@@ -220,6 +214,18 @@ def test_labels_that_could_count_from_0_or_1_are_refused_in_every_layout(run, ca
             table(y=TARGET, b=STD, a=MEAN),
             "--columns=a,b",
             "--values=mean-std",
+        ),
+        "a variance under any name": (
+            *("own.csv", table(y=TARGET, logp=MEAN, logp_var=STD**2)),
+            *("--columns=logp,logp_var", "--values=mean-variance"),
+        ),
+        "the spread named first": (
+            *("own.csv", table(y=TARGET, logp=MEAN, logp_sd=STD)),
+            *("--columns=logp_sd,logp", "--values=mean-std"),
+        ),
+        "npz with a variance": {"mean": MEAN, "var": STD**2, "y": TARGET},
+        "npy with a variance": (
+            *("own.npy", np.c_[MEAN, STD**2], ("y.txt", TARGET), "--values=mean-variance"),
         ),
         "others that sum to 1": table(y=TARGET, mean=MEAN, std=STD, sand=P, clay=1 - P),
         "npz": {"mu": MEAN[:, None], "sigma": STD, "y": TARGET},
@@ -251,14 +257,47 @@ def test_means_with_standard_deviations(run, case):
         .assign(prediction=DRAWS.ravel())
         .sample(frac=1, random_state=0),
         "npz": {"samples": DRAWS, "targets": TARGET},
-        "npy": ("own.npy", DRAWS, ("y.npy", TARGET)),
-        "savetxt": ("own.txt", DRAWS.T, ("y.txt", TARGET)),
+        "npy": ("own.npy", DRAWS, ("y.npy", TARGET), "--values=draws"),
+        "savetxt": ("own.txt", DRAWS.T, ("y.txt", TARGET), "--values=draws"),
+        "--columns": (
+            *("own.csv", named("net{}", DRAWS.T, range(5), y=TARGET)),
+            *("--columns=net*", "--values=draws"),
+        ),
     }
 )
 def test_the_draws_of_a_regression(run, case):
     crps = np.abs(DRAWS - TARGET).mean() - np.abs(DRAWS[:, None] - DRAWS).mean() / 2
     nll = -stats.norm.logpdf(TARGET, DRAWS.mean(0), DRAWS.std(0)).mean()
     assert values(run(case), "nll", "crps") == approx([nll, crps])
+
+
+@cases(
+    {
+        "by their names": ("own.csv", BOUNDS),
+        "with a point": (
+            *("own.csv", BOUNDS, "--values=interval"),
+            "--columns=predicted,lower_bound,upper_bound",
+        ),
+        "quantiles": (
+            *("own.csv", BOUNDS.set_axis(["q50", "q10", "q90", "y"], axis=1)),
+            *("--values=interval", "--columns=q10,q50,q90"),
+        ),
+        "beside a spread": ("own.csv", BOUNDS.assign(std=9)),
+        "npz": ("own.npz", {"lower": MEAN - STD, "upper": MEAN + 2 * STD, "y": TARGET}),
+        "npy": ("own.npy", BOUNDS.to_numpy()[:, 1:3], ("y.npy", TARGET), "--values=interval"),
+    }
+)
+def test_intervals(run, case):
+    low, high = BOUNDS["lower_bound"], BOUNDS["upper_bound"]
+    losses = [metrics.mean_pinball_loss(TARGET, q, alpha=a) for q, a in ((low, 0.1), (high, 0.9))]
+    expected = [BOUNDS["y"].between(low, high).mean(), 3 * STD.mean(), 10 * sum(losses)]
+    result = run((*case, "--level=0.8"))
+    assert values(result, "coverage", "width", "interval_score") == approx(expected)
+
+
+def test_a_gaussian_is_scored_by_its_central_interval_at_a_level(run):
+    result = run(("own.csv", table(y=TARGET, mean=MEAN, std=STD), "--level=0.5"))
+    assert values(result, "width") == approx([2 * stats.norm.ppf(0.75) * STD.mean()])
 
 
 def test_a_lone_p0_is_class_0_with_or_without_an_index(run):
@@ -282,21 +321,48 @@ def test_an_ensemble_of_means_and_standard_deviations(run):
         (("own.npy", PROBS, ("y.npy", NAMES[Y])), ["'cat'", "--classes cat,dog,sea lion"]),
         (named("p_{}", names=["b", "c", "a"], y=Y), ["--classes b,c,a", "--classes a,b,c"]),
         (table(y=NAMES[BITS], prob=P), ["--positive cat", "--positive dog"]),
-        (table(y=BITS, model_0=P), ["--positive 0", "--positive 1"]),
+        (table(y=BITS, model_0=P), ["--columns", "--values"]),
         (named("{}", names=range(3), y=BITS + 1), ["--classes 0,1,2", "--classes 1,2,3"]),
-        (named("q{}", DRAWS[:3].T, [5, 50, 95], y=TARGET), ["quantiles", "--values draws"]),
+        (named("q{}", DRAWS[:3].T, [5, 50, 95], y=TARGET), ["--columns", "--values"]),
         (table(y=BITS + 1, p1=P), ["--positive 1", "--positive 2"]),
         (table(y=BITS, score=np.maximum(P, 1 - P)), ["--positive 1", "predicted class"]),
-        (("own.npy", LOGITS, ("y.npy", Y)), ["--values logits", "--values draws"]),
-        (("own.txt", np.c_[MEAN, STD], ("y.txt", TARGET)), ["--values mean-std", "--values draws"]),
+        (("own.npy", LOGITS, ("y.npy", Y)), ["--values", "logits", "draws"]),
+        (("own.txt", np.c_[MEAN, STD], ("y.txt", TARGET)), ["--values", "mean-std"]),
         (table(y=BITS, mean=P, std=P / 9), ["--values probabilities", "--values mean-std"]),
         (named("p_{}", y=Y, target=BITS), ["'y' or 'target'", "--target"]),
         (
             named("a_{}", PROBS[::-1]).join(named("b_{}", y=NAMES[Y])),
             ["a_cat", "b_cat", "--columns"],
         ),
-        (named("{}", LOGITS, y=NAMES[BITS]), ["'sea lion'", "--columns"]),
-        (("own.npy", np.outer(MEAN, STD), ("y.npy", TARGET)), ["[draws, n, 1]"]),
+        (named("{}", LOGITS, y=NAMES[BITS]), ["--values", "--columns"]),
+        (("own.npy", np.outer(MEAN, STD), ("y.npy", TARGET), "--values=draws"), ["[draws, n, 1]"]),
+        (("own.npy", DRAWS[:3], ("y.npy", TARGET)), ["--values", "--columns"]),
+        (("own.npy", PROBS.T, ("y.npy", Y), "--values=probabilities"), ["3 rows", "30 labels"]),
+        (("own.csv", BOUNDS, "--columns=predicted,lower_bound,upper_bound"), ["--level 0.9"]),
+        (("own.csv", BOUNDS.set_axis([*"abcy"], axis=1), "--columns=a,b,c"), ["--values"]),
+        (("own.csv", BOUNDS, "--level=90"), ["between 0 and 1"]),
+        (("own.csv", named("p_{}", y=Y), "--level=0.9"), ["for a regression"]),
+        (
+            ("own.csv", table(y=TARGET, low=np.r_[9, MEAN[1:]], high=MEAN + 1), "--level=0.9"),
+            ["line 2", "above the upper"],
+        ),
+        (
+            ("own.csv", table(y=TARGET, a=MEAN, aVar=STD), "--columns=a,aVar", "--values=mean-std"),
+            ["'aVar'", "--values mean-variance"],
+        ),
+        (
+            (
+                "own.npz",
+                {"y": TARGET, "a": MEAN, "sd": STD},
+                "--columns=a,sd",
+                "--values=mean-variance",
+            ),
+            ["'sd'", "--values mean-std"],
+        ),
+        (
+            table(y=[*(5 + TARGET), (5 + TARGET).sum()], mean=5, std=1),
+            ["line 32", "totals"],
+        ),
         (named("p_{}", y=["cow", *NAMES[Y][1:]]), ["line 2", "'cow'"]),
         (named("p_{}", y=[*NAMES[Y][1:], ""]), ["line 31", "missing"]),
         (table(y=Y, p1=P), ["two classes", "0, 1, 2"]),

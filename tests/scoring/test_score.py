@@ -179,3 +179,25 @@ def test_ood_predictions_are_read_by_what_they_are():
     found = uqbench.score(logits, labels, values="logits", ood=far)
     energy = -special.logsumexp([logits, far], -1).ravel()
     assert found["auroc_energy"] == approx(metrics.roc_auc_score(np.arange(120) >= 60, energy))
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_logits_beside_probabilities_add_their_ood_scores(as_table):
+    logits = np.random.RandomState(0).randn(2, 60, 3) * [[[3]], [[1]]]
+    own, far = ({"probs": special.softmax(one, 1), "logits": one} for one in logits)
+    if as_table:
+        own, far = (
+            frame(one["probs"]).join(pd.DataFrame(one["logits"]).add_prefix("logit_"))
+            for one in (own, far)
+        )
+    found, is_novel = uqbench.score(own, LABELS, ood=far), np.arange(120) >= 60
+    expected = [-special.logsumexp(logits, -1).ravel(), -logits.max(-1).ravel()]
+    assert [found["auroc_energy"], found["auroc_max_logit"]] == approx(
+        [metrics.roc_auc_score(is_novel, one) for one in expected]
+    )
+
+
+def test_the_unit_of_a_regression_only_shifts_its_nll():
+    mean, y = np.random.RandomState(0).randn(2, 50)
+    found = uqbench.score({"mean": 1e-14 * mean, "std": 2e-14}, 1e-14 * y)["nll"]
+    assert found == approx(-stats.norm.logpdf(y, mean, 2).mean() + np.log(1e-14))

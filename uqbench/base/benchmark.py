@@ -92,7 +92,7 @@ class Benchmark(ABC):
     """What the gate judges beside the headlines. Without either, it judges every score."""
     display_order: ClassVar[float] = 100
     """Where its columns stand. Prediction is timed by a data set's first benchmark."""
-    asked_by: ClassVar[Literal["data", "ood"] | None] = None
+    asked_by: ClassVar[Literal["data", "ood", "level"] | None] = None
     """The option that runs it on the user's data. A subclass does not inherit it."""
     draws_seed: ClassVar[str] = "calibration"
     """Benchmarks with the same word here share their draws, and so their clean predictions."""

@@ -42,6 +42,20 @@ class Stretched:
 
 
 @dataclass(frozen=True)
+class Interval:
+    """A prediction of which only one central interval is known, [1, n, outputs] for each bound."""
+
+    low: Tensor
+    high: Tensor
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        raise BadPrediction("an interval has no density")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return torch.where(value < 0.5, self.low, self.high)
+
+
+@dataclass(frozen=True)
 class Blocks:
     """The distributions of consecutive blocks of rows, as one in float64 on the CPU."""
 

@@ -25,7 +25,15 @@ def score(
     ] = None,
     values: Annotated[
         str | None,
-        Option(metavar="KIND", help="probabilities, logits, mean-std or draws; or one per file."),
+        Option(
+            metavar="KIND",
+            help="probabilities, logits, mean-std, mean-variance, draws or interval; or one for "
+            "each file.",
+        ),
+    ] = None,
+    level: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Score intervals that are meant to cover this share."),
     ] = None,
     classes: Annotated[
         str | None, Option(metavar="A,B", help="The classes, in the order in which they count.")
@@ -48,7 +56,7 @@ def score(
 
     if out and ood:
         raise InputError("the scores of --ood are only printed; leave out --out to see them")
-    options = ScoreOptions(labels, target, names(columns), None, names(classes), positive)
+    options = ScoreOptions(labels, target, names(columns), None, names(classes), positive, level)
     scoring = Scoring(files, options, names(values) or [])
     if out is None:
         print(scoring.printed(ood or []), end="")

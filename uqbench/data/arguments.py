@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from uqbench.data.arrays import as_array, as_inputs, to_numpy
 from uqbench.data.config import DataConfig
 from uqbench.data.examples import Examples
-from uqbench.data.frames import from_frame, has_names, require_paired
+from uqbench.data.frames import FRAME, from_frame, has_names, require_paired
 from uqbench.data.leaks import giveaways
 from uqbench.data.limits import MAX_FEATURES
-from uqbench.data.npz import array_targets, from_features
+from uqbench.data.npz import array_targets, from_features, target_table
 from uqbench.data.own import EncodedTask, make_task, selects
 from uqbench.data.preprocessor import Preprocessor
 from uqbench.data.sources import read_table
 from uqbench.data.splits import hold_out
-from uqbench.data.tabular import from_table
+from uqbench.data.table import Table
+from uqbench.data.tabular import Layout, from_table
 from uqbench.data.targets import MIN_ROWS, quantities, without_offset
 from uqbench.errors import InputError
 
@@ -33,10 +34,13 @@ def task_from_arguments(x: Any, y: Any, validation: Any, config: DataConfig) -> 
     if (y is None) == (not config.target):
         raise InputError("give either y or, with a data frame, the name of its column as target=")
     if y is None and validation is None and isinstance(x, str | os.PathLike):
-        examples = from_table(read_table(Path(x).expanduser(), config.target, config))
+        examples = from_table(read_table(Path(x).expanduser(), config.target, config), config)
         examples.parts = np.full(len(examples.targets.y), "train")
     elif y is None:
-        examples = _from_frames([x] if validation is None else [x, validation], config)
+        frames = [x] if validation is None else [x, validation]
+        if not all(isinstance(frame, pd.DataFrame) for frame in frames):
+            raise InputError("with target=, x and validation must be data frames that hold it")
+        examples = from_table(_joined(frames), config, _parts(frames))
     elif validation is None or (isinstance(validation, tuple | list) and len(validation) == 2):
         examples = _from_pairs([(x, y)] if validation is None else [(x, y), validation], config)
     else:
@@ -52,18 +56,15 @@ def task_from_arguments(x: Any, y: Any, validation: Any, config: DataConfig) -> 
     if isinstance(examples.inputs, pd.DataFrame):
         # A fit that selects ends by training on the validation rows too.
         preprocessor = Preprocessor.fitted_to(examples, rows if select else train)
-        if examples.reading.header:
+        if examples.schema and examples.schema.header:
             examples.warnings += giveaways(examples.inputs, examples.targets)
     task = make_task(examples, (train, held_out, rows[:0]), preprocessor, select)
     return EncodedTask(task, preprocessor, examples.targets.offset)
 
 
-def _from_frames(frames: Sequence[Any], config: DataConfig, keep_order: bool = False) -> Examples:
-    if not all(isinstance(frame, pd.DataFrame) for frame in frames):
-        raise InputError("with target=, x and validation must be data frames that hold it")
+def _joined(frames: Sequence[pd.DataFrame]) -> Table:
     declared = {name: "category" for name, dtype in frames[0].dtypes.items() if dtype == "category"}
-    joined = pd.concat(frames).astype(declared) if len(frames) > 1 else frames[0]
-    return from_table(from_frame(joined, config), _parts(frames), keep_order)
+    return from_frame(pd.concat(frames).astype(declared) if len(frames) > 1 else frames[0])
 
 
 def _from_pairs(pairs: Sequence[Pair], config: DataConfig) -> Examples:
@@ -73,8 +74,19 @@ def _from_pairs(pairs: Sequence[Pair], config: DataConfig) -> Examples:
         config = replace(config, task=config.task or "classification")
     if len(y) < MIN_ROWS and y.dtype.kind == "f":  # too few for their values to tell
         config = replace(config, task=config.task or "regression")
-    if y.shape[1] == 1:
-        return _from_inputs(xs, y[:, 0], config)
+    if y.shape[1] > 1:
+        _require_outputs(y, config)
+    if not isinstance(first := xs[0], pd.DataFrame):
+        return _from_arrays(xs, y, config)
+    frames = [x if isinstance(x, pd.DataFrame) else _named_like(x, first) for x in xs]
+    # A frame of numbers alone is a network's inputs as they stand, as an array is.
+    is_plain = all(dtype.kind in "iuf" for dtype in first.dtypes)
+    config = replace(config, centre=config.centre and not is_plain)
+    layout: Layout = "ordered" if is_plain else "named"
+    return from_table(_joined(frames), config, _parts(xs), target_table(y, FRAME), layout)
+
+
+def _require_outputs(y: NDArray[Any], config: DataConfig) -> None:
     if config.task == "classification" or y.dtype.kind not in "iuf":
         raise InputError(f"y must hold one label for each row, not {[*y.shape]}")
     if not config.task and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
@@ -83,22 +95,9 @@ def _from_pairs(pairs: Sequence[Pair], config: DataConfig) -> Examples:
         )
     if not (finite := np.isfinite(y).all(1)).all():
         raise InputError(f"y holds NaN or infinity in row {finite.argmin()}")
-    # The rows' numbers stand in for several outputs, which no table's column can hold.
-    examples = _from_inputs(xs, np.arange(len(y)) + 0.5, replace(config, task="regression"))
-    kept = examples.targets.y[:, 0].long().numpy()
-    return replace(examples, targets=quantities(y[kept].astype(float), "y", "several outputs"))
 
 
-def _from_inputs(xs: Sequence[Any], y: NDArray[Any], config: DataConfig) -> Examples:
-    if isinstance(first := xs[0], pd.DataFrame):
-        name = next(name for count in range(1, 99) if (name := "y" * count) not in first)
-        frames = [x if isinstance(x, pd.DataFrame) else _named_like(x, first) for x in xs]
-        ys = np.split(y, [len(first)])
-        frames = [x.assign(**{name: own}) for x, own in zip(frames, ys, strict=False)]
-        # A frame of numbers alone is a network's inputs as they stand, as an array is.
-        is_plain = all(dtype.kind in "iuf" for dtype in first.dtypes)
-        config = replace(config, target=name, centre=config.centre and not is_plain)
-        return _from_frames(frames, config, keep_order=is_plain)
+def _from_arrays(xs: Sequence[Any], y: NDArray[Any], config: DataConfig) -> Examples:
     if given := [name for name in ("group", "time") if getattr(config, name)]:
         raise InputError(f"{given[0]} needs x to be a data frame")
     arrays = [as_array(x, "x") for x in xs]
@@ -106,8 +105,11 @@ def _from_inputs(xs: Sequence[Any], y: NDArray[Any], config: DataConfig) -> Exam
         raise InputError("x and the validation rows must have inputs of one shape")
     x = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
     if x.ndim <= 2 and x[0].size <= MAX_FEATURES and len(x) >= MIN_ROWS:
-        return from_features(x, pd.Series(y), "the data", replace(config, centre=False), _parts(xs))
-    targets = array_targets(y, "y", config, of_images=x.ndim > 2)
+        return from_features(x, y, "the data", replace(config, centre=False), _parts(xs))
+    if y.shape[1] > 1:
+        targets = quantities(y.astype(float), "y", "several outputs")
+    else:
+        targets = array_targets(y[:, 0], "y", config, of_images=x.ndim > 2)
     return Examples(inputs=as_inputs(x), targets=targets, parts=_parts(xs))
 
 

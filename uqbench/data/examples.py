@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqbench.data.config import DEFAULTS, DataConfig
 from uqbench.data.leaks import find_copies
-from uqbench.data.table import ColumnKind
+from uqbench.data.schema import Schema
 from uqbench.data.targets import Index, Targets
 
 Inputs = pd.DataFrame | Tensor
@@ -22,12 +21,12 @@ Inputs = pd.DataFrame | Tensor
 class Examples:
     inputs: Inputs
     targets: Targets
-    reading: DataConfig = DEFAULTS
-    """How to read further files of the same kind."""
-    kinds: dict[str, ColumnKind] = field(default_factory=dict)
-    units: dict[str, str] = field(default_factory=dict)
-    given: list[str] = field(default_factory=list)
-    """All the columns but the target, in their first order."""
+    schema: Schema | None = None
+    """How a table's input columns are written."""
+    centre: bool = True
+    """Whether each column's median is subtracted from it."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """For each column that is not used, the reason."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     parts: NDArray[np.str_] | None = None

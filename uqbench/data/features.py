@@ -10,23 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqbench.data.columns import MAX_CATEGORIES
-from uqbench.data.inputs import read_input
-from uqbench.data.spelling import category_key, narrow
+from uqbench.data.schema import ColumnKind
+from uqbench.data.spelling import narrow
 from uqbench.data.standardize import only_rounding
-from uqbench.data.table import ColumnKind, DataTable
-from uqbench.errors import InputError
 
+MAX_CATEGORIES = 50
 _PERIODS = (1.0, 7.0, 365.2425)  # in days
 _FAR = 0.5  # of the training range, beyond either of its ends
 
 
 class ColumnEncoder(pydantic.BaseModel):
-    """What the training rows held of one column."""
+    """The statistics of one column's training rows, by which it is encoded."""
 
     name: str
     kind: ColumnKind = "number"
-    unit: str = ""
     has_gaps: bool = False
     median: float = 0.0
     low: float = 0.0
@@ -34,14 +31,14 @@ class ColumnEncoder(pydantic.BaseModel):
     steady: bool = False
     """Whether its values differed by rounding at most."""
     periods: list[float] = []
-    """Of a date: those of the day, the week and the year that the rows went through twice."""
+    """The cycles (day, week, year) that a date's training rows went through twice, in days."""
     categories: list[str] = []
     has_others: bool = False
     """Whether it had categories beyond the most common."""
 
     @classmethod
-    def fitted_to(cls, values: pd.Series, kind: ColumnKind, unit: str) -> "ColumnEncoder":
-        column = cls(name=str(values.name), kind=kind, unit=unit, has_gaps=values.hasnans)
+    def fitted_to(cls, values: pd.Series, kind: ColumnKind) -> "ColumnEncoder":
+        column = cls(name=str(values.name), kind=kind, has_gaps=values.hasnans)
         if kind == "category":
             counts = values.value_counts().sort_index()
             column.categories = list(counts.nlargest(MAX_CATEGORIES).index)
@@ -61,16 +58,15 @@ class ColumnEncoder(pydantic.BaseModel):
     def width(self) -> int:
         return self.has_gaps + (len(self.categories) or 1 + 2 * len(self.periods))
 
-    def read(self, table: DataTable, name: str) -> pd.Series:
-        """That column of other rows, as the training rows' was read."""
-        if self.kind == "category":
-            return self._categories(table, name)
-        if self.kind == "number" and (unit := table.unit(name)) not in ("", self.unit):
-            raise InputError(
-                f"in {table.origin}, {name!r} is in {unit}, and the training data were in "
-                f"{self.unit or 'bare numbers'}; convert it"
-            )
-        return read_input(table, name, self.kind)
+    def codes(self, values: pd.Series) -> NDArray[np.intp]:
+        """Each row's position among the categories, or -1.
+
+        Saving a table may turn true into 1 or 007 into 7, so those match where nothing else does.
+        """
+        known = {_loosely(one): code for code, one in enumerate(self.categories)}
+        exact = {one: code for code, one in enumerate(self.categories)}
+        rows, distinct = pd.factorize(values)
+        return np.array([*(exact.get(c, known.get(_loosely(c), -1)) for c in distinct), -1])[rows]
 
     def numbers(self, values: pd.Series) -> NDArray[np.float64]:
         """The median fills the gaps."""
@@ -86,21 +82,11 @@ class ColumnEncoder(pydantic.BaseModel):
             yield f"missing {self.name}", values.isna()
         if self.kind == "category":
             how = "rare or unseen" if self.has_others else "unseen"
-            yield f"{how} category in {self.name}", values.notna() & ~values.isin(self.categories)
+            yield f"{how} category in {self.name}", values.notna() & (self.codes(values) < 0)
             return
         margin = 1e-6 * abs(self.median) if self.steady else _FAR * (self.high - self.low)
         far = (values < self.low - margin) | (values > self.high + margin)
         yield f"far outside the training range of {self.name}", far
-
-    def _categories(self, table: DataTable, name: str) -> pd.Series:
-        """Saving a table may turn true into 1, 007 into 7, or a gap into NA and back."""
-        known = {_loosely(one): one for one in self.categories} | {c: c for c in self.categories}
-        cells, meanings = table.strings(name), dict[str, object]()
-        for cell in cells.unique():
-            key = category_key(cell)
-            found = known.get(key) or (known.get(_loosely(key)) if key else None)
-            meanings[cell] = found or (np.nan if table.marks_a_gap(cell) else key)
-        return cells.map(meanings).astype(object)
 
 
 def _loosely(category: str) -> str:
@@ -115,9 +101,7 @@ def encode(columns: Sequence[ColumnEncoder], rows: pd.DataFrame, centre: bool) -
     features += [rows[column.name].isna().to_numpy() for column in columns if column.has_gaps]
     for column in columns:
         if column.categories:
-            codes = pd.Index(column.categories, dtype=object).get_indexer(
-                pd.Index(rows[column.name])
-            )
+            codes = column.codes(rows[column.name])
             features += [codes == code for code in range(len(column.categories))]
     for column, days in measured:
         turns = [2 * np.pi * days / period for period in column.periods]

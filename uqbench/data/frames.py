@@ -1,25 +1,27 @@
-"""Brings a data frame's many types down to those of a `DataTable`."""
+"""Brings a data frame's many types down to those of a `Table`."""
 
+import io
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from uqbench.data.config import DEFAULTS, DataConfig
+from uqbench.data.header import Header
 from uqbench.data.limits import require_cells, require_text
-from uqbench.data.spelling import normalize
-from uqbench.data.table import MISSING, DataTable, as_cell
+from uqbench.data.spelling import MISSING, as_cell, normalize
+from uqbench.data.table import Table
 from uqbench.errors import InputError
 
 FRAME = "the data frame"
+LEFT_OUT = b"uqbench.left_out"
+"""The key of `Table.left_out` in the metadata of a Parquet file from the cache."""
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
-def from_frame(
-    frame: pd.DataFrame, config: DataConfig = DEFAULTS, origin: str = FRAME
-) -> DataTable:
+def from_frame(frame: pd.DataFrame, origin: str = FRAME) -> Table:
     """An index that has a name becomes a column."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError(f"{origin} has several levels of column names; flatten them")
@@ -30,19 +32,24 @@ def from_frame(
     row_names = () if named else frame.index.tolist()
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = [normalize(str(name)).strip() for name in frame.columns]
-    frame = with_names(origin, with_plain_types(origin, frame), names)
-    return DataTable(origin, frame, config, typed=tells_types(frame), row_names=row_names)
+    frame = named_columns(origin, with_plain_types(origin, frame), names)
+    return Table(origin, frame, row_names=row_names)
 
 
-def as_parquet(frame: pd.DataFrame) -> bytes:
-    """A file that reads back as the same table."""
-    plain = from_frame(frame).frame
-    categories = {
-        str(name): "category" for name, dtype in plain.dtypes.items() if dtype == "category"
-    }
-    for name in categories:  # Parquet keeps only categories that are strings
-        plain[name] = from_frame(plain[[name]]).strings(name).replace("", None)
-    return plain.astype(categories).to_parquet(index=False)
+def as_parquet(frame: pd.DataFrame, left_out: Mapping[str, str] | None = None) -> bytes:
+    """A file that reads back as the same table, with no cell of the columns that are `left_out`."""
+    import pyarrow.parquet
+
+    plain = (table := from_frame(frame)).frame.copy()
+    for name, dtype in plain.dtypes.items():
+        if name in (left_out or ()):
+            plain[name] = np.nan
+        elif dtype == "category":  # Parquet keeps only categories that are strings
+            plain[name] = pd.Categorical(pd.Series(table.strings(str(name))).replace("", None))
+    stored = pyarrow.Table.from_pandas(plain, preserve_index=False)
+    metadata = {**stored.schema.metadata, LEFT_OUT: json.dumps(left_out or {})}
+    pyarrow.parquet.write_table(stored.replace_schema_metadata(metadata), file := io.BytesIO())
+    return file.getvalue()
 
 
 def has_names(frame: pd.DataFrame) -> bool:
@@ -61,26 +68,23 @@ def require_paired(a: object, b: object, a_name: str, b_name: str) -> None:
         )
 
 
-def with_plain_types(origin: str, frame: pd.DataFrame) -> pd.DataFrame:
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
-        return frame
-    require_text(origin, frame)
-    return pd.concat([_plain(column) for _, column in frame.items()], axis=1)
+def require_only_rows(origin: str, cells: pd.DataFrame, header: Header) -> None:
+    """Refuse a repeated header or a last row of totals, which would be read as examples."""
+    first, last = cells.iloc[:, 0], cells.iloc[:, -1]
+    repeats = cells.index[(first == header.names[0]) & (last == header.names[-1])]
+    if header.is_present and len(repeats) and not header.names[-1].isdecimal():
+        raise InputError(f"{origin}, line {repeats[0]}: remove this copy of the header")
+    is_total = re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", str(first.iloc[-1]))
+    if is_total and (first == first.iloc[-1]).sum() == 1:
+        raise InputError(f"{origin}, line {cells.index[-1]}: remove this row of totals")
 
 
-def tells_types(frame: pd.DataFrame) -> bool:
-    """It does not if even its fractions are strings, as after `read_csv(dtype=str)`."""
-    if any(dtype != object for dtype in frame.dtypes):  # noqa: E721
-        return True
-    return not any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in frame[:50].to_numpy().flat)
-
-
-def with_names(origin: str, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Without the nameless columns that an index, or a margin, leaves at the left."""
+def named_columns(origin: str, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The frame under `names`, without the nameless columns of an index or a margin at its left."""
     keep = [i for i, name in enumerate(names) if not re.fullmatch(r"|Unnamed: [\d.]+", name)]
     if not keep:
         raise InputError(f"{origin} has no named columns")
-    for place in sorted(set(range(keep[0], len(names))) - set(keep)):
+    for place in sorted(set(range(keep[0], frame.shape[1])) - set(keep)):
         if frame.iloc[:, place].dropna().ne("").any():
             raise InputError(f"{origin}: column {place + 1} holds values but has no header")
     kept = [names[place] for place in keep]
@@ -90,12 +94,21 @@ def with_names(origin: str, frame: pd.DataFrame, names: Sequence[str]) -> pd.Dat
     return frame.iloc[:, keep].set_axis(pd.Index(kept, dtype=object), axis=1)
 
 
+def with_plain_types(origin: str, frame: pd.DataFrame) -> pd.DataFrame:
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame
+    require_text(origin, frame)
+    return pd.concat([_plain(column) for _, column in frame.items()], axis=1)
+
+
 def _plain(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.rename_categories(lambda one: one if np.isscalar(one) else str(one))
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return pd.Series(column.dt.to_timestamp())
+    if isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype) and column.dtype.kind in "biufmM":
         return column
-    column = _without_marks(column) if column.dtype == object else column
+    column = _without_marks(column.astype(object))
     match pd.api.types.infer_dtype(column):
         case "integer" if not column.hasnans and column.abs().max() < 2**63:
             return column.astype(np.int64)
@@ -103,24 +116,21 @@ def _plain(column: pd.Series) -> pd.Series:
             return pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
         case "boolean" if not column.hasnans:
             return column.astype(bool)
-        case "datetime64" | "datetime" | "date":
-            return pd.to_datetime(column, utc=True)
-        case "period":
-            return pd.Series(column.dt.to_timestamp())
-        case "timedelta64" | "timedelta":
-            return pd.to_timedelta(column).dt.total_seconds()
-    cells = column.astype(object).map(_text, na_action="ignore")
-    return cells.astype(object).where(cells.notna(), "")
+        case "datetime" | "timedelta" if column.infer_objects().dtype.kind in "mM":
+            return column.infer_objects()
+        case "string":
+            return column.where(column.notna(), "")
+    return pd.Series(column.map(_text).where(column.notna(), ""), dtype=object)
 
 
 def _without_marks(column: pd.Series) -> pd.Series:
     """Among numbers or dates, a string such as n/a only marks a gap."""
-    is_string = np.array([isinstance(cell, str) for cell in column])
-    strings = {as_cell(cell).casefold() for cell in column[is_string].unique()}
-    if strings <= MISSING and column[~is_string].notna().any():
-        return column.mask(is_string, None)
+    is_string = np.array([isinstance(cell, str) for cell in column.tolist()], bool)
+    if column[~is_string].notna().any():
+        strings = {as_cell(cell).casefold() for cell in column[is_string].unique()}
+        return column.mask(is_string, None) if strings <= MISSING else column
     return column
 
 
 def _text(cell: object) -> str:
-    return as_cell(cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell))
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

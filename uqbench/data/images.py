@@ -1,5 +1,6 @@
 """Reads folders and arrays of images as [n, channels, height, width]."""
 
+import logging
 import math
 import os
 import warnings
@@ -18,6 +19,7 @@ from torch import Tensor
 from uqbench.data.config import REDUCED_SIDE
 from uqbench.errors import InputError
 
+logger = logging.getLogger("uqbench")
 MAX_FILES, MAX_BYTES = 500_000, 8_000_000_000
 _LARGEST_KEPT = 64
 RAW = 65_535
@@ -81,10 +83,11 @@ def read_images(
 
 
 def skipped(files: Sequence[Path], places: Sequence[int]) -> list[str]:
-    """A note on the files that `read_images` left out, if there are any."""
-    left = sorted(set(range(len(files))) - set(places))
-    examples = ", ".join(repr(files[place].name) for place in left[:3])
-    return [f"skipped {len(left)} unreadable of {len(files)} files ({examples})"] if left else []
+    """A note on the files that `read_images` left out. Only the log has their names."""
+    if not (left := sorted(set(range(len(files))) - set(places))):
+        return []
+    logger.info("unreadable, for example: %s", ", ".join(str(files[place]) for place in left[:3]))
+    return [f"skipped {len(left)} unreadable of {len(files)} files"]
 
 
 def from_array(

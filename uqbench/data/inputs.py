@@ -1,17 +1,22 @@
-"""Chooses which of a table's columns are inputs, and says what it made of each."""
+"""Chooses which of a table's columns are inputs, and says what each became.
 
-from collections.abc import Iterable
+The notes go into the report and the manifest, which users share, so they quote no cell.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 import torch
 
-from uqbench.data.columns import MAX_CATEGORIES, hardly_repeats, kind_of, require_no_sentinel
-from uqbench.data.config import setting
+from uqbench.data.config import DataConfig, setting
+from uqbench.data.features import MAX_CATEGORIES
+from uqbench.data.inference import infer_column
 from uqbench.data.leaks import could_count_rows, names_rows
-from uqbench.data.spelling import name_key
+from uqbench.data.schema import MEND, Column, ColumnKind
+from uqbench.data.sentinels import require_no_sentinel
 from uqbench.data.standardize import only_rounding
-from uqbench.data.table import ColumnKind, DataTable
+from uqbench.data.table import Table
 from uqbench.errors import InputError, as_option
 
 _SHOWN = 12
@@ -19,60 +24,65 @@ _SHOWN = 12
 
 @dataclass
 class InputColumns:
+    columns: list[Column] = field(default_factory=list)
     values: dict[str, pd.Series] = field(default_factory=dict)
-    kinds: dict[str, ColumnKind] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """For each column that is no input, the reason."""
+
+    def notes(self, has_time: bool) -> list[str]:
+        notes = [f"left out {name!r}: {reason}" for name, reason in self.left_out.items()]
+        others = [column for column in self.columns if column.kind != "number"]
+        notes += [_described(column, self.values[column.name], has_time) for column in others]
+        if numbers := [repr(column.name) for column in self.columns if column.kind == "number"]:
+            more = f" and {len(numbers) - _SHOWN:,} more" if len(numbers) > _SHOWN else ""
+            notes.append(f"read as numbers: {', '.join(numbers[:_SHOWN])}{more}")
+        return notes
 
 
 def choose_inputs(
-    table: DataTable, names: Iterable[str], time: str | None, keep_order: bool
+    table: Table, names: Sequence[str], config: DataConfig, keeps_all: bool, is_array: bool
 ) -> InputColumns:
-    """Without `keep_order`, they come in the order of their names, whatever the file's is."""
-    config, found = table.config, InputColumns()
+    """With `keeps_all`, even a constant column stays, as a network of the user's expects."""
     declared: dict[str, ColumnKind] = {table.column(name): "number" for name in config.numeric}
     declared |= {table.column(name): "category" for name in config.categorical}
-    names, counters = list(names) if keep_order else sorted(names, key=name_key), []
+    found, counters = InputColumns(), []
     for name in names:
+        if name in table.left_out:
+            found.left_out[name] = table.left_out[name]
+            continue
         if name not in declared and len(names) > 1 and names_rows(name, table):
-            found.notes.append(_left_out(name))
+            found.left_out[name] = _counts_rows(name)
             continue
-        kind = declared.get(name) or kind_of(table, name)
-        values = read_input(table, name, kind)
-        if name not in declared and not keep_order and (reason := _useless(values, kind)):
-            found.notes.append(f"left out {name!r}: {reason}")
+        column = infer_column(table, name, config, declared.get(name))
+        advice = (
+            f"{MEND}, or add {setting('categorical', name)}, or if it marks a missing value, "
+            f"{setting('missing', 'TEXT')}"
+        )
+        values = column.read(table, config, advice)
+        if name not in declared and not keeps_all and (reason := _useless(values, column.kind)):
+            found.left_out[name] = reason
             continue
-        found.values[name], found.kinds[name] = values, kind
-        if kind != "number":
-            found.notes.append(_described(name, kind, values, bool(time)))
-            continue
-        require_no_sentinel(table, name, values)
-        if name not in declared and table.has_names and could_count_rows(values):
-            counters.append(name)
-    if len(found.values) == 1:  # a lone column is the input, whatever it holds
-        counters.clear()
-    for name in counters:
-        if name != time:
+        found.columns.append(column)
+        found.values[name] = values
+        if column.kind == "number":
+            require_no_sentinel(table.origin, name, values, config)
+            if name not in declared and not is_array and could_count_rows(values):
+                counters.append(column)
+    # A lone column is the input, whatever it holds.
+    for column in counters if len(found.columns) > 1 else ():
+        if (name := column.name) != (config.time and table.column(config.time)):
             raise InputError(
                 f"in {table.origin}, {name!r} has another whole number in each row, so it could be "
                 f"a quantity or only number the rows; to learn from it, add "
                 f"{setting('numeric', name)}, and to leave it out, {setting('ignore', name)}"
             )
-        del found.values[name], found.kinds[name]
-        found.notes.append(_left_out(name))
-    if not found.values:
-        raise InputError("; ".join([f"{table.origin} has no column to learn from", *found.notes]))
-    if numbers := [repr(name) for name, kind in found.kinds.items() if kind == "number"]:
-        more = f" and {len(numbers) - _SHOWN:,} more" if len(numbers) > _SHOWN else ""
-        found.notes.append(f"read as numbers: {', '.join(numbers[:_SHOWN])}{more}")
+        found.columns.remove(column)
+        del found.values[name]
+        found.left_out[name] = _counts_rows(name)
+    if not found.columns:
+        notes = found.notes(has_time=False)
+        raise InputError("; ".join([f"{table.origin} has no column to learn from", *notes]))
     return found
-
-
-def read_input(table: DataTable, name: str, kind: ColumnKind) -> pd.Series:
-    advice = (
-        f"; mend it, or add {setting('categorical', name)}, or if it marks a missing number, "
-        f"{setting('missing', 'TEXT')}"
-    )
-    return table.read(name, kind, advice)
 
 
 def missing_cells(columns: pd.DataFrame) -> list[str]:
@@ -80,19 +90,17 @@ def missing_cells(columns: pd.DataFrame) -> list[str]:
     return [f"missing cells are filled in and flagged: {counts}"] if counts else []
 
 
-def _left_out(name: str) -> str:
-    return (
-        f"left out {name!r}: it only counts or names the rows; {setting('numeric', name)} keeps it"
-    )
+def _counts_rows(name: str) -> str:
+    return f"it only counts or names the rows; {setting('numeric', name)} keeps it"
 
 
 def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
     if values.count() == 0:
         return "it is empty"
     if kind == "category":
-        if hardly_repeats(values):
-            return f"it is text that hardly ever repeats, such as {values.dropna().iloc[0][:30]!r}"
-        is_constant = values.nunique() == 1
+        if (distinct := values.nunique()) > max(0.9 * values.count(), 10):
+            return "it is text that hardly ever repeats"
+        is_constant = distinct == 1
     elif kind == "number":
         is_constant = bool(only_rounding(torch.tensor(values.to_numpy())))
     else:
@@ -100,11 +108,12 @@ def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
     return "it is constant" if is_constant and not values.hasnans else None
 
 
-def _described(name: str, kind: ColumnKind, values: pd.Series, has_time: bool) -> str:
-    if kind == "date":
-        ends = (f"{pd.Timestamp(day, unit='D'):%Y-%m-%d}" for day in (values.min(), values.max()))
-        advice = "" if has_time else f"; {as_option('time', name)} would test on the future"
-        return f"{name!r} is read as time, from {' to '.join(ends)}{advice}"
+def _described(column: Column, values: pd.Series, has_time: bool) -> str:
+    if column.kind == "date":
+        order = {True: ", day first", False: ", month first", None: ""}[column.dayfirst]
+        advice = "" if has_time else f"; {as_option('time', column.name)} would test on the future"
+        span = values.max() - values.min()
+        return f"{column.name!r} is read as time{order}, and spans {span:,.0f} days{advice}"
     count = values.nunique()
     kept = f"; the {MAX_CATEGORIES} most common are kept" if count > MAX_CATEGORIES else ""
-    return f"{name!r} is categorical, with {count} values{kept}"
+    return f"{column.name!r} is categorical, with {count} values{kept}"

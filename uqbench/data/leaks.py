@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from uqbench.data.config import setting
-from uqbench.data.table import DataTable
+from uqbench.data.config import DEFAULTS, setting
+from uqbench.data.schema import Column
+from uqbench.data.table import Table
 from uqbench.data.targets import MIN_ROWS, Index, Targets
 
 _IDENTIFIER = r"(?i:(.*[\W_])?(id|uid|uuid))|.*[a-z](Id|ID)"
@@ -25,11 +26,11 @@ def is_identifier(name: str) -> bool:
     return bool(re.fullmatch(_IDENTIFIER, name))
 
 
-def names_rows(name: str, table: DataTable) -> bool:
+def names_rows(name: str, table: Table) -> bool:
     """Whether it is called an identifier or a row number, and has a value for each row."""
     if not is_identifier(name) and not re.fullmatch(_ROW_NUMBER, name):
         return False
-    filled = table.read(name, "category").dropna()
+    filled = Column(name, "category").read(table, DEFAULTS).dropna()
     is_whole = not filled[:1000].str.fullmatch(r"-?\d*[.,]\d{1,2}|-?\d*\.\d+").any()
     return len(filled) >= 10 and is_whole and filled.nunique() >= 0.95 * len(filled)
 
@@ -68,15 +69,15 @@ def find_copies(rows: pd.DataFrame) -> Index:
 
 
 def giveaways(columns: pd.DataFrame, targets: Targets) -> Iterator[str]:
-    """A warning for each column that alone all but decides the target."""
+    """A warning for each column that alone predicts the target almost perfectly."""
     rows = np.random.RandomState(0).permutation(len(columns))[:_ROWS_SEARCHED]
     y = targets.y.numpy().reshape(len(columns), -1)[rows, 0]
     y = y if targets.classes else pd.Series(y).rank().to_numpy()
     for name, values in columns.items():
         if _gives_away(values.to_numpy()[rows], y, bool(targets.classes)):
             yield (
-                f"{name!r} alone all but gives the target away; if it would not be known when "
-                f"predicting, add {setting('ignore', name)}"
+                f"{name!r} predicts the target almost perfectly (possible leakage); if it would "
+                f"not be known when predicting, add {setting('ignore', name)}"
             )
 
 

@@ -1,6 +1,5 @@
 """Makes examples of arrays: those of an `.npz` file, or those that `fit` was given."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from uqbench.data.examples import Examples
 from uqbench.data.frames import from_frame
 from uqbench.data.leaks import could_count_rows
 from uqbench.data.limits import MAX_FEATURES
+from uqbench.data.table import Table
 from uqbench.data.tabular import from_table
 from uqbench.data.targets import Targets, read_targets
 from uqbench.errors import InputError
@@ -42,23 +42,27 @@ def from_npz(path: Path, config: DataConfig) -> Examples:
         return Examples(inputs=pixels, targets=targets, notes=notes, parts=parts, pixel_range=ends)
     if x[0].size > MAX_FEATURES:
         raise InputError(f"{path} must hold rows of up to {MAX_FEATURES:,} features: {[*x.shape]}")
-    examples = from_features(x, pd.Series(y), str(path), config, parts)
+    examples = from_features(x, y, str(path), config, parts)
     assert isinstance(examples.inputs, pd.DataFrame)
     for name, values in examples.inputs.items():
-        if len(examples.kinds) > 1 and could_count_rows(values):
+        if x[0].size > 1 and could_count_rows(values):
             examples.warnings.append(f"{name!r} seems to count the rows, and is used as an input")
     return examples
 
 
 def from_features(
-    x: NDArray[Any], y: pd.Series, origin: str, config: DataConfig, parts: NDArray[np.str_]
+    x: NDArray[Any], y: NDArray[Any], origin: str, config: DataConfig, parts: NDArray[np.str_]
 ) -> Examples:
-    """They are a table whose columns have no names, and all of which are inputs."""
+    """An array of features is a table whose columns have no names, and are all inputs."""
     frame = pd.DataFrame(x.reshape(len(x), -1).astype(float)).add_prefix("feature ")
-    table = from_frame(frame.assign(y=y.array), replace(config, target="y"), origin)
-    examples = from_table(replace(table, has_names=False), parts, keep_order=True)
-    examples.reading = replace(examples.reading, header=None)
-    return examples
+    table, targets = from_frame(frame, origin), target_table(y, origin)
+    return from_table(table, config, parts, y=targets, layout="array")
+
+
+def target_table(y: NDArray[Any], origin: str) -> Table:
+    """Targets that come apart from their inputs, [n] or [n, outputs]."""
+    frame = pd.DataFrame(y.reshape(len(y), -1))
+    return from_frame(frame.set_axis(["y"], axis=1) if frame.shape[1] == 1 else frame, origin)
 
 
 def array_targets(y: NDArray[Any], origin: str, config: DataConfig, of_images: bool) -> Targets:

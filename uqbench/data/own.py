@@ -96,8 +96,7 @@ class OwnOOD(Dataset):
             like = OwnData(config)
             self._preprocessors = [like.preprocessor(split) for split in range(like.splits)]
         self.splits, first = len(self._preprocessors), self._preprocessors[0]
-        first.reading = replace(first.reading, encoding=config.encoding)
-        found = first.read(Path(config.ood).expanduser())
+        found = first.read(Path(config.ood).expanduser(), DataConfig(dayfirst=config.dayfirst))
         self._inputs, self._notes = found.inputs, images.skipped(found.files, found.readable)
         if isinstance(found.inputs, pd.DataFrame):
             self._notes = missing_cells(found.inputs)
@@ -170,7 +169,7 @@ def _read_examples(config: DataConfig) -> Examples:
     if not config.target:
         option = as_option("target", "COLUMN")
         raise InputError(f"say which column of {path} to predict, with {option}")
-    return from_table(read_table(path, config.target, config))
+    return from_table(read_table(path, config.target, config), config)
 
 
 def _untrained_classes(examples: Examples, parts: list[splits.Parts]) -> Iterator[str]:

@@ -1,9 +1,7 @@
 """What turns a user's files, frames and arrays into a model's inputs. It is saved as JSON."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +16,13 @@ from uqbench.data.arrays import as_array, is_array_file, read_inputs
 from uqbench.data.config import DEFAULTS, DataConfig
 from uqbench.data.examples import Examples, Inputs
 from uqbench.data.features import ColumnEncoder, encode
-from uqbench.data.frames import has_names
+from uqbench.data.frames import from_frame, has_names
 from uqbench.data.limits import MAX_FEATURES
-from uqbench.data.sources import read_table
-from uqbench.data.table import DataTable
+from uqbench.data.schema import Column, Schema
+from uqbench.data.table import Table
 from uqbench.data.targets import Index
-from uqbench.errors import InputError, UnknownName, plural
+from uqbench.errors import InputError
 
-logger = logging.getLogger("uqbench")
 Source = Path | pd.DataFrame | Tensor | ArrayLike
 
 
@@ -39,11 +36,10 @@ class Unlabelled:
 
 
 class Preprocessor(pydantic.BaseModel):
+    table: Schema | None = None
+    """How a table's columns are written."""
     columns: list[ColumnEncoder] = []
-    given: list[str] = []
-    """All the columns but the target, in the order in which an array must have them."""
-    reading: DataConfig = DEFAULTS
-    """Its `header` is None if the training data were an array."""
+    centre: bool = True
     image_shape: tuple[int, ...] = ()
     pixel_range: tuple[float, float] = (0.0, 1.0)
     """The float pixels that become 0 and 1."""
@@ -55,14 +51,13 @@ class Preprocessor(pydantic.BaseModel):
     def fitted_to(cls, examples: Examples, rows: Index) -> "Preprocessor":
         inputs = examples.inputs
         if isinstance(inputs, pd.DataFrame):
-            training, columns = inputs.iloc[rows], []
-            for name, kind in examples.kinds.items():
-                unit = examples.units.get(name, "")
-                columns.append(ColumnEncoder.fitted_to(training[name], kind, unit))
+            schema = examples.schema
+            assert schema
+            training = inputs.iloc[rows]
+            columns = [ColumnEncoder.fitted_to(training[c.name], c.kind) for c in schema.columns]
             if (width := sum(column.width for column in columns)) > MAX_FEATURES:
                 raise InputError(f"the data make {width:,} features; the limit is {MAX_FEATURES:,}")
-            reading = replace(examples.reading, path="", sheet=None, encoding=None)
-            return cls(columns=columns, given=examples.given, reading=reading)
+            return cls(table=schema, columns=columns, centre=examples.centre)
         pixels = inputs[rows]
         darkest, lightest = (float(end) for end in pixels.aminmax())
         ends = examples.pixel_range or (darkest, lightest if lightest > darkest else darkest + 1)
@@ -75,37 +70,35 @@ class Preprocessor(pydantic.BaseModel):
 
     @classmethod
     def for_shape(cls, shape: Sequence[int]) -> "Preprocessor":
-        """It reads files for a model that takes tensors of this shape as they are."""
+        """The preprocessor of a model that takes tensors of this shape as they are."""
         if len(shape) == 3:
             return cls(image_shape=tuple(shape), eight_bit=True)
         if len(shape) != 1:
             raise InputError(f"inputs of the shape {[*shape]} need the model's own predict()")
-        names = [f"feature {place}" for place in range(shape[0])]
+        names = tuple(f"feature {place}" for place in range(shape[0]))
         columns = [ColumnEncoder(name=name, low=-np.inf, high=np.inf) for name in names]
-        return cls(columns=columns, given=names, reading=DataConfig(centre=False))
+        schema = Schema(tuple(Column(name, is_partial=True) for name in names), names, header=None)
+        return cls(table=schema, columns=columns, centre=False)
 
-    def read(self, source: Source) -> Unlabelled:
-        """A table's columns go by name, and an array's by place."""
+    def read(self, source: Source, config: DataConfig = DEFAULTS) -> Unlabelled:
+        """New inputs. A table's columns go by name, and an array's by place.
+
+        `config` holds any settings for reading this source, which add to the training data's.
+        """
         if isinstance(source, Path):
-            found = self._read_path(source)
-        elif isinstance(source, pd.DataFrame) and (has_names(source) or self.reading.header):
-            found = Unlabelled(self._of_table(read_table(source, None, self.reading)))
-        elif isinstance(source, Mapping) or (
+            return self._read_path(source, config)
+        if isinstance(source, Mapping) or (
             isinstance(source, pd.Series) and source.dtype.kind not in "iuf"
         ):
             raise InputError("give rows as a data frame, as frame.iloc[[0]] or pd.DataFrame([row])")
-        else:
-            found = Unlabelled(self._of_array(as_array(source, "x"), "x"))
-        if isinstance(found.inputs, pd.DataFrame) and self.reading.header is None:
-            unexpected = found.inputs.isna().to_numpy() & [not c.has_gaps for c in self.columns]
-            if unexpected.any():
-                row = int(unexpected.any(1).argmax())
-                raise InputError(f"row {row} holds NaN in a column that had none in training")
-        return found
+        has_header = self.table and self.table.header
+        if isinstance(source, pd.DataFrame) and self.table and (has_header or has_names(source)):
+            return self._of_table(from_frame(source), config)
+        return self._of_array(as_array(source, "x"), "x", config)
 
     def encode(self, inputs: Inputs) -> Tensor:
         if isinstance(inputs, pd.DataFrame):
-            return encode(self.columns, inputs, self.reading.centre)
+            return encode(self.columns, inputs, self.centre)
         low, high = self.pixel_range
         return (inputs - low) / (high - low) if inputs.is_floating_point() else inputs
 
@@ -130,15 +123,15 @@ class Preprocessor(pydantic.BaseModel):
             f"the training images {self.brightest:.4g}; save both on the same scale"
         ]
 
-    def _read_path(self, path: Path) -> Unlabelled:
+    def _read_path(self, path: Path, config: DataConfig) -> Unlabelled:
         if not path.exists():
             raise InputError(f"{path} does not exist")
         if is_array_file(path):
-            return Unlabelled(self._of_array(read_inputs(path), str(path)))
-        if not self.image_shape:
+            return self._of_array(read_inputs(path), str(path), config)
+        if self.table:
             if path.is_dir():
                 raise InputError(f"{path} is a folder, but the training data were a table")
-            return Unlabelled(self._of_table(self._table(path)))
+            return self._of_table(self.table.open(path, config), config)
         if (channels := self.image_shape[0]) not in (1, 3):
             raise InputError(f"{path} must be an .npz of images with {channels} channels")
         files = images.files_under(path) if path.is_dir() else [path]
@@ -148,47 +141,29 @@ class Preprocessor(pydantic.BaseModel):
             raise InputError(f"{path} holds no readable image, and the training data were images")
         return Unlabelled(x, files, places)
 
-    def _table(self, path: Path) -> DataTable:
-        if self.reading.header:
-            with suppress(UnknownName):  # it is then read anyway, to name every absent column
-                return read_table(path, self.columns[0].name, self.reading)
-        return read_table(path, None, self.reading)
-
-    def _of_array(self, array: NDArray[Any], origin: str) -> Inputs:
-        if self.image_shape:
+    def _of_array(self, array: NDArray[Any], origin: str, config: DataConfig) -> Unlabelled:
+        if not self.table:
             x = images.from_array(array, origin, self.image_shape)
             if self.pixel_range != (0, 1):
-                return x.float()
-            return x / 255 if self.eight_bit and images.pixel_range(x) == (0, 255) else x
-        values = (array[:, None] if array.ndim == 1 else array).astype(float)
-        if values.shape[1:] != (len(self.given),) or any(c.kind != "number" for c in self.columns):
+                return Unlabelled(x.float())
+            is_rescaled = self.eight_bit and images.pixel_range(x) == (0, 255)
+            return Unlabelled(x / 255 if is_rescaled else x)
+        values, names = array[:, None] if array.ndim == 1 else array, list(self.table.given)
+        if values.shape[1:] != (len(names),) or any(c.kind != "number" for c in self.columns):
             raise InputError(
-                f"{origin} must be [n, {len(self.given)}], like the training data, and a table if "
+                f"{origin} must be [n, {len(names)}], like the training data, and a table if "
                 f"any column holds text or dates; it is {[*array.shape]}"
             )
-        if (infinite := np.isinf(values).any(1)).any():
-            raise InputError(f"{origin} holds infinity in row {infinite.argmax()}")
-        values[np.isin(values, DataTable.numeric_marks(self.reading.missing))] = np.nan
-        return pd.DataFrame(values, columns=self.given)[[column.name for column in self.columns]]
+        return self._of_table(Table(origin, pd.DataFrame(values, None, names, float)), config)
 
-    def _of_table(self, table: DataTable) -> pd.DataFrame:
-        """The columns that the model needs. Any others are passed over."""
-        if not self.reading.header and len(table.names) == len(self.given):
-            if table.has_header and table.names != self.given:
-                logger.warning("the model's columns have no names, so they are matched by place")
-            table = replace(table, frame=table.frame.set_axis(self.given, axis=1))
-        elif self.reading.header is None:
-            raise InputError(
-                f"{table.origin} has {len(table.names)} columns; the model's have no names, so "
-                f"it needs exactly its {len(self.given)} inputs, in their order"
-            )
-        names = {column.name: table.find(column.name) for column in self.columns}
-        if absent := [repr(name) for name, found in names.items() if found is None]:
-            raise InputError(
-                f"{table.origin} lacks the {plural('column', len(absent))} "
-                f"{', '.join(absent[:20])}; it has {', '.join(map(repr, table.names[:20]))}"
-            )
-        # A file that shows its own decimal mark need not be saved as the training data were.
-        if self.reading.decimal and table.decimal:
-            table = replace(table, config=replace(table.config, decimal=table.decimal))
-        return pd.DataFrame({c.name: c.read(table, names[c.name] or "") for c in self.columns})
+    def _of_table(self, table: Table, config: DataConfig) -> Unlabelled:
+        assert self.table
+        rows = self.table.apply(table, config)
+        if (
+            self.table.header is None
+        ):  # nothing would flag the gap in the answer of an array's model
+            is_unexpected = rows.isna().to_numpy() & [not c.has_gaps for c in self.columns]
+            if is_unexpected.any():
+                row = int(is_unexpected.any(1).argmax())
+                raise InputError(f"row {row} holds NaN in a column that had none in training")
+        return Unlabelled(rows)

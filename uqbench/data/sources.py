@@ -1,20 +1,21 @@
 """Reads a table's file. Each format is one call to a library."""
 
 import io
-import zipfile
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
-from uqbench.data import grids, limits
+from uqbench.data import limits
 from uqbench.data.config import DEFAULTS, DataConfig, setting
-from uqbench.data.frames import from_frame
-from uqbench.data.table import DataTable
+from uqbench.data.frames import LEFT_OUT, from_frame
+from uqbench.data.table import Table
+from uqbench.data.text import from_text
 from uqbench.errors import InputError
 from uqbench.files import match_encoding
 
@@ -30,12 +31,8 @@ _NOT_READ = {
 }
 
 
-def read_table(
-    source: Path | pd.DataFrame, expected: str | None = None, config: DataConfig = DEFAULTS
-) -> DataTable:
+def read_table(source: Path, expected: str | None = None, config: DataConfig = DEFAULTS) -> Table:
     """The table whose header names the column `expected`. With None, it need have no header."""
-    if isinstance(source, pd.DataFrame):
-        return from_frame(source, config)
     packed = source.suffix.lower() in _COMPRESSED
     suffix = Path(source.stem if packed else source.name).suffix.lower()
     if suffix in _NOT_READ:
@@ -45,21 +42,24 @@ def read_table(
     with _reading(source):
         data = _unpacked(source)
         if suffix in (".xlsx", ".xlsm", ".xls"):
-            return _excel(source, data, expected, config)
+            from uqbench.data.excel import from_workbook  # late, since openpyxl is slow to import
+
+            return from_workbook(source, data, expected, config)
         if suffix in (".parquet", ".pq"):
-            return from_frame(_parquet(source, data), config, str(source))
+            return _parquet(source, data)
         match = match_encoding(data, source, config.encoding)
         if suffix == ".arff":
-            return from_frame(_arff(source, str(match)), config, str(source))
+            return from_frame(_arff(source, str(match)), str(source))
     if "\0" in (text := str(match)):
         raise InputError(f"{source} is not a table: it holds binary data")
-    table = grids.from_text(text, str(source), expected, config)
-    if match.encoding == "cp1252" and not config.encoding:
-        table.notes.append(
-            "the file is not UTF-8, and is read as Western European; for another code page, add "
-            f"{setting('encoding', 'cp1251')} or the like"
-        )
-    return table
+    table = from_text(text, str(source), expected, config)
+    if match.encoding != "cp1252" or config.encoding:
+        return table
+    note = (
+        "the file is not UTF-8, and is read as Western European; for another code page, add "
+        f"{setting('encoding', 'cp1251')} or the like"
+    )
+    return replace(table, notes=[note])
 
 
 @contextmanager
@@ -82,41 +82,13 @@ def _unpacked(path: Path) -> bytes:
     return data
 
 
-def _excel(path: Path, data: bytes, expected: str | None, config: DataConfig) -> DataTable:
-    if zipped := zipfile.is_zipfile(io.BytesIO(data)):
-        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        limits.require_bytes(path, sum(member.file_size for member in members))
-    with pd.ExcelFile(io.BytesIO(data)) as book:
-
-        def cells(sheet: str, rows: int | None = None) -> pd.DataFrame:
-            if zipped:  # the older format cannot reach the limit
-                size = cast(Any, book.book)[sheet]
-                count = min(size.max_row or 0, rows or limits.MAX_CELLS)
-                limits.require_cells(path, count * (size.max_column or 0))
-            options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
-            return pd.read_excel(book, sheet, nrows=rows, **options)
-
-        sheets = [str(name) for name in book.sheet_names]
-        if config.sheet and config.sheet not in sheets:
-            listed = ", ".join(map(repr, sheets))
-            raise InputError(f"{path} has no sheet {config.sheet!r}; it has {listed}")
-        fitting = [config.sheet] if config.sheet else []
-        if len(sheets) > 1 and expected and not fitting:
-            fitting = [one for one in sheets if grids.mentions(cells(one, 50), expected)]
-        if len(fitting) > 1:
-            raise InputError(
-                f"in {path}, the sheets {fitting[0]!r} and {fitting[1]!r} both have {expected!r}; "
-                f"say which to read, as with {setting('sheet', fitting[0])}"
-            )
-        sheet = (fitting or sheets)[0]
-        table = grids.from_sheet(cells(sheet), str(path), expected, config)
-    if len(sheets) > 1:
-        return replace(table, notes=[f"the sheet {sheet!r} is read, of {len(sheets)}"])
-    return table
-
-
-def _parquet(path: Path, data: bytes) -> pd.DataFrame:
+def _parquet(path: Path, data: bytes) -> Table:
     from pyarrow import parquet
+
+    def read(columns: list[str] | None = None) -> Any:
+        # A thread of Arrow's that still holds Python's bytes at exit aborts the process.
+        file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=columns, pre_buffer=False)
+        return file.read(columns, use_threads=False, use_pandas_metadata=not columns)
 
     facts = parquet.read_metadata(io.BytesIO(data))
     limits.require_cells(path, facts.num_rows * facts.num_columns)
@@ -124,10 +96,10 @@ def _parquet(path: Path, data: bytes) -> pd.DataFrame:
     limits.require_bytes(path, sum(group.total_byte_size for group in groups))
     # A text that the file stores once may stand in every row, so it is measured while still shared.
     if texts := [one.path for one in facts.schema if one.physical_type == "BYTE_ARRAY"]:
-        shared = parquet.ParquetFile(io.BytesIO(data), read_dictionary=texts).read(texts)
-        chunks = (chunk for column in shared for chunk in column.chunks)
+        chunks = (chunk for column in read(texts) for chunk in column.chunks)
         limits.require_bytes(path, sum(map(limits.expanded_size, chunks)))
-    return pd.read_parquet(io.BytesIO(data))
+    left_out = json.loads((facts.metadata or {}).get(LEFT_OUT, "{}"))
+    return replace(from_frame(read().to_pandas(use_threads=False), str(path)), left_out=left_out)
 
 
 def _arff(path: Path, text: str) -> pd.DataFrame:

@@ -1,8 +1,11 @@
-"""When two pieces of text are the same name, or the same category."""
+"""When two pieces of text are the same name or the same category, and which mark a gap."""
 
 import re
 import unicodedata
 
+MISSING_WORDS = frozenset(["na", "nan", "nat", "null", "none"])
+MISSING = MISSING_WORDS | {"", "n/a", "#n/a", "<na>", "?", "-", ".", "\N{EM DASH}"}
+"""The usual marks of a missing cell, in lower case."""
 _INVISIBLE, _ODD_SPACES = "[\u200b\u2060\ufeff\u00ad]", "[\u00a0\u2007\u2009\u202f]"
 _FULL_WIDTH = re.compile("[\u3000\uff01-\uff9f]+")
 
@@ -30,3 +33,7 @@ def category_key(cell: str) -> str:
     """Codes gain a ".0" when pandas saves them beside a missing one."""
     whole = cell.removesuffix(".0")
     return whole if whole.lstrip("-").isdecimal() else " ".join(cell.casefold().split())
+
+
+def as_cell(text: str) -> str:
+    return narrow(normalize(text)).strip()

@@ -110,7 +110,7 @@ def _by_group(examples: Examples, rows: Index, count: int, having: Index) -> Ite
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
     assert examples.groups is not None
-    groups, y = examples.groups[having], examples.targets.y[having].numpy().ravel()
+    groups, y = examples.groups[having], examples.targets.y[having].numpy()
     distinct = len(np.unique(groups))
     if not 2 <= (folds := count if count > 1 else min(5, distinct)) <= distinct:
         raise _too_few(examples)

@@ -1,56 +1,62 @@
-"""The one table that every source becomes. Typed columns are converted, and only text is parsed."""
+"""The table that every source becomes. Its text is not parsed yet: that is the schema's work."""
 
-import re
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from uqbench.data import dates, numbers
-from uqbench.data.config import DEFAULTS, DataConfig, Decimal
-from uqbench.data.spelling import category_key, name_key, narrow, normalize
+from uqbench.data import numbers
+from uqbench.data.config import Decimal
+from uqbench.data.spelling import as_cell, name_key, normalize
 from uqbench.errors import InputError, unknown
 
-ColumnKind = Literal["number", "date", "category"]
-_WORDS_FOR_MISSING = frozenset(["na", "nan", "nat", "null", "none"])
-MISSING = _WORDS_FOR_MISSING | {"", "n/a", "#n/a", "<na>", "?", "-", ".", "\N{EM DASH}"}
-_SAMPLE = 200
+
+class BadCell(Exception):
+    """Raised with a cell's text and its fault, where the row and the column are not known."""
+
+
+class Cells(NamedTuple):
+    """A column as text, so that each distinct cell is parsed once."""
+
+    distinct: list[str]
+    """The last is empty, and stands for a typed column's missing value."""
+    codes: NDArray[np.intp]
+    """Each row's position in `distinct`."""
 
 
 @dataclass(frozen=True)
-class DataTable:
+class Table:
     origin: str
-    """What messages call it."""
+    """The source's name in messages."""
     frame: pd.DataFrame
-    """Numbers, truth values, dates, categories, or strings that are empty where there is none."""
-    config: DataConfig = DEFAULTS
+    """Numbers, truth values, dates, durations, categories or strings."""
     typed: bool = True
     """Whether the source tells numbers from text, and has a missing value of its own."""
-    delimiter: str | None = None
     has_header: bool = True
     index_counts: Literal["line", "row"] = "row"
-    notes: list[str] = field(default_factory=list)
     expects_points: bool = True
     """Whether 1.234 needs no further evidence that its point is a decimal one."""
-    has_names: bool = True
-    """An array's columns have none, and so nothing to say that one is not an input."""
     row_names: Sequence[object] = ()
     """An index without a name, as pandas and R save one."""
+    notes: Sequence[str] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """For each column that the cache's copy of a data frame has emptied, the reason."""
+    _cells: dict[str, Cells] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def names(self) -> list[str]:
         return list(self.frame.columns)
 
     def find(self, name: str) -> str | None:
-        """The column that is `name`, letter case, spaces and underscores aside."""
+        """The column called `name`, whatever its letter case, spaces and underscores."""
         if (name := normalize(name)) in self.frame:
             return name
-        matches = [one for one in self.names if name_key(one) == name_key(name)]
-        if len(matches) > 1:
+        if len(matches := self._names_by_key.get(name_key(name), [])) > 1:
             raise InputError(f"in {self.origin}, {name!r} could be any of the columns {matches}")
         return matches[0] if matches else None
 
@@ -59,157 +65,56 @@ class DataTable:
             raise unknown(f"column of {self.origin}", name, self.names)
         return found
 
-    def place(self, position: int) -> str:
-        return f"{self.origin}, {self.index_counts} {self.frame.index[position]}"
-
     def is_text(self, name: str) -> bool:
         return bool(self.frame[name].dtype == object)
 
-    def read(self, name: str, kind: ColumnKind, advice: str = "") -> pd.Series:
-        """Numbers and dates as floats, and categories as text in lower case; NaN where missing."""
-        if kind == "category":
-            return _mapped(self.labels(name), category_key)
-        return self.days(name) if kind == "date" else self.numbers(name, advice, units=True)
+    def cells(self, name: str) -> Cells:
+        if name not in self._cells:
+            codes, values = pd.factorize(self.frame[name])
+            if values.dtype.kind == "M":
+                values = pd.to_datetime(values, utc=True)
+            elif values.dtype.kind == "m":
+                values = pd.to_timedelta(values).total_seconds()
+            distinct = values.tolist()
+            is_ascii = self.is_text(name) and "".join(distinct).isascii()
+            self._cells[name] = Cells([*map(str.strip if is_ascii else _text, distinct), ""], codes)
+        return self._cells[name]
 
-    def strings(self, name: str) -> "pd.Series[str]":
-        """As a file would spell them, with an empty one for a cell that has no value."""
-        column = self.frame[name]
-        if self.is_text(name):
-            return column
-        return _mapped(column, _spelled).fillna("")
+    def strings(self, name: str) -> NDArray[np.object_]:
+        distinct, codes = self.cells(name)
+        return np.array(distinct, object)[codes]
 
-    def labels(self, name: str, values: Container[str] = ("none",)) -> "pd.Series[str]":
-        """The strings, with NaN for each mark of a missing cell that is not among `values`."""
-        marks = {mark for mark in self._missing if mark not in values}
-        if self.typed:
-            marks -= _WORDS_FOR_MISSING
-        cells = self.strings(name)
-        if has_code_na(cells.unique()):
-            marks.discard("na")
-        return _without(cells, marks | _marks(self.config.missing))
+    def place(self, position: int) -> str:
+        return f"{self.origin}, {self.index_counts} {self.frame.index[position]}"
 
-    def marks_a_gap(self, cell: str) -> bool:
-        return cell.casefold() in (self._missing - {"none"}) | _marks(self.config.missing)
-
-    def numbers(self, name: str, advice: str = "", units: bool = False) -> "pd.Series[float]":
-        """`advice` ends the error about a bad cell. With `units`, all may have one, as in 5 mm."""
-        column = self.frame[name]
-        if column.dtype.kind in "biuf":
-            values = column.astype(np.float64)
-        else:
-            values = self._parsed(name, advice, bool(units and self.unit(name)))
-        if (huge := np.abs(values.to_numpy()) > numbers.LARGEST).any():
-            cell = self.strings(name).iloc[int(huge.argmax())]
-            raise self._error(name, cell, "is infinite, or too large")
-        marks = self.numeric_marks(self.config.missing)
-        return values.mask(values.isin(marks)) if marks else values
-
-    def days(self, name: str) -> "pd.Series[float]":
-        """Since 1970."""
-        if self.frame[name].dtype.kind == "M":
-            return dates.as_days(self.frame[name])
-        cells = _without(self.strings(name), self._missing)
+    @contextmanager
+    def locating(self, name: str) -> Iterator[None]:
+        """Turn a `BadCell` of the column `name` into an error with the cell's first row."""
         try:
-            return dates.parse(cells, bool(self.dayfirst(name)))
-        except numbers.BadCell as bad:
-            raise self._error(name, *bad.args) from None
-
-    def dayfirst(self, name: str) -> bool | None:
-        """Of a column of dates. It is None if nothing says, and no cell depends on it."""
-        if not self.is_text(name):
-            return self.config.dayfirst
-        return dates.day_comes_first(self.frame[name], self.origin, self.config.dayfirst)
-
-    def sample(self, name: str) -> list[str]:
-        """Some of the column's filled cells, by which to tell what it holds."""
-        cells = self.strings(name).to_numpy()
-        shuffled = (cells[row] for row in self._shuffled_rows)
-        return list(islice((c for c in shuffled if c.casefold() not in self._missing), _SAMPLE))
-
-    def looks_numeric(self, name: str) -> bool:
-        """Whether most of the column's filled cells are numbers."""
-        if (column := self.frame[name]).dtype.kind != "O":
-            return column.dtype.kind in "iuf" and bool(column.notna().any())
-        sample = self.sample(name)
-        return 2 * len(numbers.words_among(sample)) < len(sample)
-
-    def unit(self, name: str) -> str:
-        """The one that follows every number of the column, if there is one."""
-        sample = self.sample(name) if self.is_text(name) else []
-        units = {numbers.split_unit(cell)[1] for cell in sample}
-        return units.pop() if len(units) == 1 else ""
-
-    @staticmethod
-    def numeric_marks(marks: Iterable[str]) -> list[float]:
-        """So that -999 also stands for -999.0."""
-        return [found["."] for found in map(numbers.readings, marks) if "." in found]
+            yield
+        except BadCell as bad:
+            cell, fault = bad.args
+            place = self.place(int((self.strings(name) == cell).argmax()))
+            raise InputError(f"{place}: {cell[:60]!r} in {name!r} {fault}") from None
 
     @cached_property
     def decimal(self) -> Decimal | None:
-        """The mark of all the columns that show theirs."""
+        """The decimal mark on which all the columns of numbers that show one agree."""
         marks = set()
         for name in filter(self.is_text, self.names):
-            if self.unit(name):
-                cells = (numbers.split_unit(cell)[0] for cell in self.frame[name].unique())
-                marks.add(numbers.decimal_mark(cells))
-            elif self.looks_numeric(name):
-                marks.add(numbers.decimal_mark(self.frame[name].unique()))
+            cells = self.cells(name).distinct[:200]
+            if 2 * sum(map(bool, map(numbers.split, cells))) >= len(cells):
+                marks.add(numbers.decimal_shown(cells))
         marks.discard(None)
         return marks.pop() if len(marks) == 1 else None
 
     @cached_property
-    def _missing(self) -> frozenset[str]:
-        return (MISSING | _marks(self.config.missing)) - _marks(self.config.not_missing)
-
-    @cached_property
-    def _shuffled_rows(self) -> "np.typing.NDArray[np.intp]":
-        return np.random.RandomState(0).permutation(len(self.frame))
-
-    def _parsed(self, name: str, advice: str, has_unit: bool) -> "pd.Series[float]":
-        cells = self.strings(name)
-        filled = bare = [cell for cell in cells.unique() if cell.casefold() not in self._missing]
-        if has_unit:
-            unit, parts = self.unit(name), map(numbers.split_unit, filled)
-            bare = [number if own == unit else "" for number, own in parts]
-        decimal: Decimal | None = "."
-        if re.search("[.,]", "".join(bare)):
-            decimal = self.config.decimal or numbers.decimal_mark(bare) or self.decimal
-        try:
-            values = numbers.parse(bare, decimal, self.expects_points, advice)
-        except numbers.BadCell as bad:
-            raise self._error(name, filled[bare.index(bad.args[0])], bad.args[1]) from None
-        return cells.map(pd.Series(values, pd.Index(filled, dtype=object), float)).astype(float)
-
-    def _error(self, name: str, cell: str, fault: str) -> InputError:
-        place = self.place(int(self.strings(name).eq(cell).argmax()))
-        return InputError(f"{place}: {cell[:60]!r} in {name!r} {fault}")
+    def _names_by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.names:
+            names.setdefault(name_key(name), []).append(name)
+        return names
 
 
-def has_code_na(cells: Iterable[str]) -> bool:
-    """Whether NA stands among other codes of two capitals, as it does for North America."""
-    distinct = set(cells) - {""}
-    codes = [cell for cell in distinct if re.fullmatch("[A-Z]{2}", cell)]
-    return "NA" in distinct and len(codes) > 1
-
-
-def as_cell(text: str) -> str:
-    return narrow(normalize(text)).strip()
-
-
-def _spelled(value: object) -> str:
+def _text(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else as_cell(str(value))
-
-
-def _marks(marks: Iterable[str]) -> set[str]:
-    return {as_cell(mark).casefold() for mark in marks}
-
-
-def _without(cells: "pd.Series[str]", marks: Container[str]) -> "pd.Series[str]":
-    return cells.mask(cells.isin([cell for cell in cells.unique() if cell.casefold() in marks]))
-
-
-def _mapped(column: pd.Series, function: Callable[[Any], str]) -> "pd.Series[str]":
-    """The function is called once for each distinct value. NaN stays."""
-    codes, distinct = pd.factorize(column)
-    results = np.array([*map(function, distinct), np.nan], object)
-    return pd.Series(results[codes], column.index, object, column.name)

@@ -1,112 +1,132 @@
-"""Makes examples of a table: its target, its groups and times, and its inputs."""
+"""Makes examples of a table: its target, its groups and times, and its inputs with their schema."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from uqbench.data.columns import kind_of, require_no_sentinel
-from uqbench.data.config import setting
+from uqbench.data.config import DataConfig, setting
 from uqbench.data.examples import Examples
-from uqbench.data.inputs import choose_inputs, missing_cells
+from uqbench.data.inference import count_words, has_code_na, infer_column, sample_of
+from uqbench.data.inputs import InputColumns, choose_inputs, missing_cells
 from uqbench.data.leaks import is_identifier
 from uqbench.data.limits import MAX_FEATURES
-from uqbench.data.numbers import words_among
-from uqbench.data.table import DataTable, has_code_na
-from uqbench.data.targets import MAX_INFERRED_CLASSES, Targets, read_targets, without_offset
+from uqbench.data.schema import MEND, Column, Schema, as_marks
+from uqbench.data.sentinels import require_no_sentinel
+from uqbench.data.spelling import name_key
+from uqbench.data.table import Table
+from uqbench.data.targets import (
+    MAX_INFERRED_CLASSES,
+    Targets,
+    quantities,
+    read_targets,
+    without_offset,
+)
 from uqbench.errors import InputError, as_option
+
+Layout = Literal["named", "ordered", "array"]
+"""Named columns are sorted, and useless ones left out. The others are a network's inputs as they
+stand, and an array's have no names."""
 
 
 def from_table(
-    table: DataTable,
-    parts: "np.typing.NDArray[np.str_] | None" = None,
-    keep_order: bool = False,
+    table: Table,
+    config: DataConfig,
+    parts: NDArray[np.str_] | None = None,
+    y: Table | None = None,
+    layout: Layout = "named",
 ) -> Examples:
-    """With `keep_order` its columns are a network's inputs as they stand, constants included."""
-    config, keep_order = table.config, keep_order or table.config.raw
-    if len(table.names) > MAX_FEATURES + 1:
+    """`y` holds the targets, one column for each output, if they are not in the table."""
+    if len(table.names) > MAX_FEATURES + (y is None):
         raise InputError(f"{table.origin} has more than the limit of {MAX_FEATURES:,} columns")
-    target = table.column(config.target)
+    target = None if y else table.column(config.target)
     time = table.column(config.time) if config.time else None
-    group = table.column(config.group) if config.group else _subjects(table, target, time)
-    if target in (group, time):
+    group = table.column(config.group) if config.group else _subjects(table, config, target)
+    if target and target in (group, time):
         raise InputError(f"{target!r} is the target, so it cannot also be the group or the time")
-    y = _target(table, target)
-    if y.dtype == float and _ends_with_its_sum(y.to_numpy()):
-        raise InputError(f"{table.place(-1)}: remove this row of totals")
-    groups = _groups(table, group) if group else None
-    times = _times(table, time) if time else None
-    keys = {name: v for name, v in ((target, y), (group, groups), (time, times)) if v is not None}
-    if config.group or not group:
-        known = pd.DataFrame(keys).notna().all(axis=1)
-    else:  # nobody asked for these groups, so a row without one stays, by itself
-        known, keys = y.notna(), {target: y}
+    source, name = (y, y.names[0]) if y else (table, table.column(config.target))
+    is_declared = target in [table.column(one) for one in config.categorical]
+    outputs = _target(source, name, config, is_declared) if not y or len(y.names) == 1 else None
+    groups = _groups(table, group, config) if group else None
+    times = _times(table, time, config) if time else None
+    # Nobody asked for the groups of an id column, so there a row without one stays, by itself.
+    needed = [(name, outputs), (group, groups if config.group else None), (time, times)]
+    gaps = [(key, values.isna().to_numpy()) for key, values in needed if values is not None]
+    known = ~np.any([np.zeros(len(table.frame), bool), *(gap for _, gap in gaps)], axis=0)
+    if outputs is None:
+        targets = quantities(source.frame.to_numpy(float)[known], "y", "several outputs")
+    else:
+        targets = _targets(source, name, outputs[known], known, config)
 
-    targets = _targets(table, target, y[known])
-    left_out = {target, group, *map(table.column, config.ignore)}
-    inputs = choose_inputs(table, [n for n in table.names if n not in left_out], time, keep_order)
+    ignored = set(map(table.column, config.ignore))
+    names = [one for one in table.names if one not in {target, group} and one not in ignored]
+    keeps_all = layout != "named" or config.raw
+    names = names if keeps_all else sorted(names, key=name_key)
+    inputs = choose_inputs(table, names, config, keeps_all, is_array=layout == "array")
     columns = pd.DataFrame(inputs.values)[known]
-    notes = [*table.notes, *inputs.notes]
     if config.raw:
-        _require_raw(table, inputs.kinds, columns)
-        config, targets = replace(config, centre=False), without_offset(targets)
+        _require_raw(table, inputs, columns)
+    notes = [*table.notes, *inputs.notes(has_time=bool(time))]
     if groups is not None:
         notes.append(f"each of the {groups[known].nunique():,} groups of {group!r} stays together")
     if time:
         notes.append(f"each split trains on the past by {time!r}, and tests on what follows")
-    dated = (name for name, kind in inputs.kinds.items() if kind == "date")
-    orders = (order for order in map(table.dayfirst, dated) if order is not None)
-    dayfirst = next(orders, None) if config.dayfirst is None else config.dayfirst
+    schema = Schema(
+        columns=tuple(inputs.columns),
+        given=tuple(one for one in table.names if one != target),
+        header=None if layout == "array" else table.has_header,
+        encoding=config.encoding,
+        missing=config.missing,
+        not_missing=config.not_missing,
+    )
+    unused = dict.fromkeys(sorted(ignored), "it is ignored") | inputs.left_out
     return Examples(
         inputs=columns,
-        targets=targets,
-        reading=replace(config, dayfirst=dayfirst, header=table.has_header),
-        kinds=inputs.kinds,
-        units={name: table.unit(name) for name, kind in inputs.kinds.items() if kind == "number"},
-        given=[name for name in table.names if name != target],
+        targets=without_offset(targets) if config.raw else targets,
+        schema=schema,
+        centre=config.centre and not config.raw,
+        left_out={one: why for one, why in unused.items() if one not in (target, group, time)},
         notes=[*notes, *missing_cells(columns)],
-        warnings=[
-            f"left out {values.isna().sum():,} row(s) without a {name!r}"
-            for name, values in keys.items()
-            if values.hasnans
-        ],
-        parts=None if parts is None else parts[known.to_numpy()],
+        warnings=[f"left out {g.sum():,} row(s) without a {key!r}" for key, g in gaps if g.any()],
+        parts=None if parts is None else parts[known],
         groups=None if groups is None else _shuffled_codes(groups[known]),
         times=None if times is None else np.asarray(times[known], np.float64),
     )
 
 
-def _ends_with_its_sum(values: "np.typing.NDArray[np.float64]") -> bool:
+def require_no_total(table: Table, values: NDArray[np.float64]) -> None:
+    """Refuse a last row whose value is the sum of those above it."""
     above = np.nan_to_num(values[:-1])
-    is_sum = np.count_nonzero(above) >= 10 and np.isclose(above.sum(), values[-1], rtol=1e-4)
-    return bool(is_sum and abs(values[-1]) > 2 * np.abs(above).max())
+    is_sum = np.count_nonzero(above) >= 10 and np.isclose(above.sum(), values[-1], 1e-4, atol=0)
+    if is_sum and abs(values[-1]) > 2 * np.abs(above).max():
+        raise InputError(f"{table.place(-1)}: remove this row of totals")
 
 
-def _require_raw(table: DataTable, kinds: Mapping[str, str], columns: pd.DataFrame) -> None:
-    for name, kind in kinds.items():
-        if kind != "number" or columns[name].hasnans:
+def _require_raw(table: Table, inputs: InputColumns, values: pd.DataFrame) -> None:
+    for column in inputs.columns:
+        if column.kind != "number" or values[column.name].hasnans:
             raise InputError(
-                f"a trained network takes the columns of {table.origin} as they stand, so {name!r} "
-                "must hold numbers without gaps; encode it as in training, or add "
-                f"{setting('ignore', name)}"
+                f"a trained network takes the columns of {table.origin} as they stand, so "
+                f"{column.name!r} must hold numbers without gaps; encode it as in training, or "
+                f"add {setting('ignore', column.name)}"
             )
 
 
-def _target(table: DataTable, name: str) -> pd.Series:
-    """Numbers, or labels in their own letter case. A few values such as 1, 2 and 3+ are labels."""
-    declared = name in map(table.column, table.config.categorical)
-    if not declared and _is_numeric(table, name):
-        advice = f"; mend it, or to leave out such rows, add {setting('missing', 'TEXT')}"
-        values = table.read(name, "number", advice)
-        if table.config.task != "classification":
-            require_no_sentinel(table, name, values, is_target=True)
+def _target(table: Table, name: str, config: DataConfig, is_declared: bool) -> pd.Series:
+    """Numbers, or labels in their own letter case."""
+    if not is_declared and _is_numeric(table, name, config):
+        advice = f"{MEND}, or to leave out such rows, add {setting('missing', 'TEXT')}"
+        values = infer_column(table, name, config, "number").read(table, config, advice)
+        require_no_total(table, values.to_numpy())
+        if config.task != "classification":
+            require_no_sentinel(table.origin, name, values, config, is_target=True)
         return values
-    labels = _labels(table, name, values=("none", "-"))
-    if declared:
-        return labels
+    column = _required_categories(table, name, config)
+    labels = replace(column, not_missing=(*column.not_missing, "-")).labels(table, config, str)
     spellings: dict[str, str] = {}
-    for label in sorted(labels.dropna().unique()):
+    for label in [] if is_declared else sorted(labels.dropna().unique()):
         first = spellings.setdefault(label.casefold(), label)
         if first != label and len(label) > 1:  # as letters, a and A are two classes
             raise InputError(
@@ -116,58 +136,53 @@ def _target(table: DataTable, name: str) -> pd.Series:
     return labels
 
 
-def _is_numeric(table: DataTable, name: str) -> bool:
+def _is_numeric(table: Table, name: str, config: DataConfig) -> bool:
     if not table.is_text(name):
         kind = table.frame[name].dtype.kind
-        return kind in "iuf" or (table.config.task == "regression" and kind != "M")
-    if table.unit(name):
-        return True
-    sample = table.sample(name)
+        return kind in "iufm" or (config.task == "regression" and kind != "M")
+    words = count_words(sample := sample_of(table, name, config))
     is_few = table.frame[name].nunique() <= MAX_INFERRED_CLASSES
-    if is_few and len(words_among(sample)) > max(0.02 * len(sample), 2):
-        return False
-    if table.typed and table.config.task != "regression" and all(map(str.isdecimal, sample)):
-        return kind_of(table, name) != "category"
-    return table.looks_numeric(name)
+    if 2 * words >= len(sample) or (is_few and words > max(0.02 * len(sample), 2)):
+        return False  # a few values such as 1, 2 and 3+ are labels
+    if config.task == "regression" or words:
+        return True
+    return infer_column(table, name, config).kind != "category"
 
 
-def _targets(table: DataTable, name: str, values: pd.Series) -> Targets:
+def _targets(
+    table: Table, name: str, values: pd.Series, known: NDArray[np.bool_], config: DataConfig
+) -> Targets:
     spellings = None
     if table.is_text(name) and values.dtype == float:
-        written = table.frame[name][values.index]
-        spellings = dict(zip(values[::-1], written[::-1], strict=True))
-    return read_targets(
-        values, f"the column {name!r} of {table.origin}", table.config.task, spellings
-    )
+        spellings = dict(zip(values[::-1], table.strings(name)[known][::-1], strict=True))
+    return read_targets(values, f"the column {name!r} of {table.origin}", config.task, spellings)
 
 
-def _labels(table: DataTable, name: str, values: tuple[str, ...]) -> pd.Series:
-    """Of a column that decides whether a row is used, so that NA matters."""
-    settled = {mark.casefold() for mark in (*table.config.missing, *table.config.not_missing)}
-    if not table.typed and "na" not in settled and has_code_na(table.frame[name].unique()):
+def _required_categories(table: Table, name: str, config: DataConfig) -> Column:
+    """The schema of a column whose gaps drop their rows, so that the meaning of NA matters."""
+    is_settled = "na" in as_marks([*config.missing, *config.not_missing])
+    if not table.typed and not is_settled and has_code_na(table.cells(name).distinct):
         raise InputError(
             f"in {table.origin}, 'NA' in {name!r} could be a value or a missing one; to keep it, "
             f"add {setting('not_missing', 'NA')}, and to leave its rows out, "
             f"{setting('missing', 'NA')}"
         )
-    return table.labels(name, values)
+    return infer_column(table, name, config, "category")
 
 
-def _groups(table: DataTable, name: str) -> pd.Series:
-    _labels(table, name, values=("none",))
-    return table.read(name, "category")
+def _groups(table: Table, name: str, config: DataConfig) -> pd.Series:
+    return _required_categories(table, name, config).read(table, config)
 
 
-def _subjects(table: DataTable, target: str, time: str | None) -> str | None:
+def _subjects(table: Table, config: DataConfig, target: str | None) -> str | None:
     """An identifier that repeats stands for subjects, whose rows are not independent."""
-    if time:  # the past and the future are apart already
+    if config.time:  # the past and the future are apart already
         return None
-    config = table.config
     inputs = {table.column(name) for name in (*config.numeric, *config.categorical)}
     found = []
     for name in filter(is_identifier, table.names):
         if name != target and name not in inputs:
-            values = table.read(name, "category").dropna()
+            values = infer_column(table, name, config, "category").read(table, config).dropna()
             if 5 <= values.nunique() < len(values):
                 found.append(name)
     if len(found) > 1:
@@ -180,17 +195,18 @@ def _subjects(table: DataTable, target: str, time: str | None) -> str | None:
     return found[0] if found else None
 
 
-def _times(table: DataTable, name: str) -> "pd.Series[float]":
-    kind = kind_of(table, name)
-    if kind == "category" and not table.looks_numeric(name):
-        raise InputError(
-            f"{as_option('time')} needs dates or numbers, and {name!r} holds text such as "
-            f"{table.strings(name).iloc[0][:40]!r}; write dates as 2024-01-31"
-        )
-    return table.read(name, "date" if kind == "date" else "number")
+def _times(table: Table, name: str, config: DataConfig) -> pd.Series:
+    if (column := infer_column(table, name, config)).kind == "category":
+        if 2 * count_words(sample := sample_of(table, name, config)) >= len(sample):
+            raise InputError(
+                f"{as_option('time')} needs dates or numbers, and {name!r} holds text such as "
+                f"{table.strings(name)[0][:40]!r}; write dates as 2024-01-31"
+            )
+        column = infer_column(table, name, config, "number")
+    return column.read(table, config)
 
 
-def _shuffled_codes(groups: pd.Series) -> "np.typing.NDArray[np.intp]":
+def _shuffled_codes(groups: pd.Series) -> NDArray[np.intp]:
     """Numbers in no order, so that neighbouring names do not end up in the same fold."""
     codes, names = pd.factorize(groups, sort=True)
     alone = codes < 0

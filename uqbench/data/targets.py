@@ -49,6 +49,8 @@ def read_targets(
         if not numeric:
             raise InputError(f"{origin} is not numeric, so it cannot be a regression's target")
         return quantities(values.to_numpy(np.float64)[:, None], origin, how)
+    if distinct > MAX_CLASSES:
+        raise InputError(f"{origin} has {distinct:,} classes; the limit is {MAX_CLASSES:,}")
     labels, found = pd.factorize(values, sort=True)
     names = [(spellings or {}).get(n) or f"{n:.15g}" for n in found] if numeric else list(found)
     counts = dict(zip(names, np.bincount(labels).tolist(), strict=True))
@@ -75,10 +77,10 @@ def require_enough_to_test(targets: Targets) -> None:
     rows, classes = len(targets.y), targets.classes or 0
     if rows < MIN_ROWS:
         raise InputError(f"{targets.origin} has {rows} usable rows; at least {MIN_ROWS} are needed")
-    if classes > min(MAX_CLASSES, rows / 2):
+    if classes > rows / 2:
         raise InputError(
-            f"{targets.origin} has {classes:,} classes in {rows:,} rows; there may be up to "
-            f"{MAX_CLASSES:,}, with two rows for each on average"
+            f"{targets.origin} has {classes:,} classes in {rows:,} rows; each class needs two "
+            "rows on average"
         )
 
 

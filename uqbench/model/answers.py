@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from uqbench.base.prediction import Probabilities, Regression
 from uqbench.base.profile import OWN_DATA
 from uqbench.base.settings import override
+from uqbench.data.config import DataConfig
 from uqbench.data.preprocessor import Preprocessor, Source
 from uqbench.errors import InputError, unknown
 from uqbench.files import as_text
@@ -36,8 +37,8 @@ def answers(
     settings: Mapping[str, object],
 ) -> pd.DataFrame:
     limit, shape = _threshold(model, level), model.method.problem.network.data_shape
-    preprocessor = _reading_with(model.preprocessor or Preprocessor.for_shape(shape), settings)
-    found = preprocessor.read(data)
+    preprocessor = model.preprocessor or Preprocessor.for_shape(shape)
+    found = preprocessor.read(data, _reading(settings))
     inputs, files = found.inputs, found.files
     x, parts = preprocessor.encode(inputs), []
     for warning in preprocessor.range_warnings(inputs):
@@ -74,7 +75,8 @@ def as_csv(table: pd.DataFrame) -> str:
         if name in ("file", "prediction", "set") and values.dtype != float:
             shown[name] = values.map(lambda one: as_text(str(one)), na_action="ignore")
         elif re.fullmatch(_IN_UNITS, str(name)):  # to five digits of the uncertainty
-            least = max(table.filter(regex="^std").min().min(), 1e-12)
+            stds = table.filter(regex="^std")
+            least = stds.where(stds > 0, 1e-12).min().min()
             rounded = values.round(4 - math.floor(math.log10(least)))
             shown[name] = rounded.map("{:.15g}".format, na_action="ignore")
     return shown.to_csv(index=False, float_format="%.6g", lineterminator="\n")
@@ -96,12 +98,11 @@ def _threshold(model: FittedMethod, level: float) -> float | None:
     return model.thresholds[level]
 
 
-def _reading_with(preprocessor: Preprocessor, settings: Mapping[str, object]) -> Preprocessor:
+def _reading(settings: Mapping[str, object]) -> DataConfig:
     names = {f"{OWN_DATA}.{name}": name for name in _READING}
     if mistyped := settings.keys() - names.keys():
         raise unknown("setting of predict", min(mistyped), names)
-    reading = override(preprocessor.reading, {names[k]: v for k, v in settings.items()}, OWN_DATA)
-    return preprocessor.model_copy(update={"reading": reading})
+    return override(DataConfig(), {names[k]: v for k, v in settings.items()}, OWN_DATA)
 
 
 def _classes(

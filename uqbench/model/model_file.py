@@ -19,7 +19,11 @@ from uqbench.base.method import Budget, Problem, UncertaintyMethod
 from uqbench.base.network import Network
 from uqbench.base.settings import as_json
 from uqbench.base.task import Kind
+from uqbench.data.config import DataConfig
+from uqbench.data.features import ColumnEncoder
 from uqbench.data.preprocessor import Preprocessor
+from uqbench.data.schema import Column, Schema
+from uqbench.data.spelling import MISSING
 from uqbench.data.standardize import Standardizer
 from uqbench.errors import InputError
 from uqbench.files import check_format, validated
@@ -56,6 +60,40 @@ class _Network(pydantic.BaseModel):
         return shape
 
 
+class _ColumnV3(ColumnEncoder):
+    unit: str = ""
+
+
+class _PreprocessorV3(pydantic.BaseModel):
+    """Formats 2 and 3 store the settings of `own-data` in place of a schema."""
+
+    columns: list[_ColumnV3] = []
+    given: tuple[str, ...] = ()
+    reading: DataConfig
+
+    def upgraded(self) -> dict[str, Any]:
+        config = self.reading
+        columns = tuple(
+            Column(
+                name=column.name,
+                kind=column.kind,
+                unit=column.unit,
+                decimal=config.decimal,
+                has_thousands=config.decimal is not None,
+                dayfirst=config.dayfirst,
+                not_missing=tuple(sorted(MISSING & {"none", *column.categories}))
+                if column.kind == "category"
+                else (),
+                is_partial=True,
+            )
+            for column in self.columns
+        )
+        schema = Schema(
+            columns, self.given, config.header, None, config.missing, config.not_missing
+        )
+        return {"table": schema if columns else None, "centre": config.centre}
+
+
 class _Prepared(pydantic.BaseModel):
     """What a model from `fit` or `export` has, and one in the cache lacks."""
 
@@ -65,6 +103,13 @@ class _Prepared(pydantic.BaseModel):
     """None stands for infinity."""
     network_revision: int | str | None = None
     """That of the file with the user's own network, in a model without a `probe`."""
+
+    @pydantic.field_validator("preprocessor", mode="before")
+    @classmethod
+    def _with_schema(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict) or "reading" not in stored:
+            return stored
+        return stored | _PreprocessorV3.model_validate(stored).upgraded()
 
 
 class Header(pydantic.BaseModel):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uqbench.data.predictions.alignment import aligned
 from uqbench.data.predictions.reading import read_ood
 from uqbench.data.predictions.records import PredictionSet, ScoreOptions
+from uqbench.data.predictions.rows import aligned
 from uqbench.errors import InputError
 from uqbench.files import as_text
 from uqbench.scoring import scorer

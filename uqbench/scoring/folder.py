@@ -46,7 +46,7 @@ def write_folder(
 ) -> Written:
     """`files` are aligned. `inputs` are all the files that were read."""
     registry, task = scorer.built_ins(), scorer.task_of(files[0])
-    benchmark = scorer.benchmark_for(task)
+    benchmark = scorer.benchmark_of(files[0])
     held, paths = None if overwrite else Folder(out).manifest, [Path(one.origin) for one in files]
     labels = _beside(held.methods if held else {}, method_labels(paths), paths, out)
     methods = dict(zip(labels, files, strict=True))

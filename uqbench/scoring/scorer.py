@@ -13,8 +13,10 @@ import pandas as pd
 import torch
 
 from uqbench.base.benchmark import Evaluation, PredictionBenchmark, Predictions
+from uqbench.base.distribution import Interval
 from uqbench.base.prediction import Probabilities, Regression, logit_scores, summarize
 from uqbench.base.profile import OWN_DATA, OWN_OOD, Profile
+from uqbench.base.settings import override
 from uqbench.base.task import Rows, Task
 from uqbench.data.arrays import to_numpy
 from uqbench.data.frames import require_paired
@@ -43,6 +45,7 @@ def score(
     values: Values | None = None,
     classes: Sequence[object] | None = None,
     positive: object = None,
+    level: float | None = None,
 ) -> dict[str, float]:
     """The metrics that `uqbench score` prints, by name.
 
@@ -53,9 +56,12 @@ def score(
         ood: A classifier's predictions for out-of-distribution inputs, in the same form.
         target: The column or array that holds the labels.
         columns: Those that hold the predictions; `*` stands for any text.
-        values: What the numbers are, where they could be two things.
+        values: What the numbers are: "probabilities", "logits", "mean-std", "mean-variance",
+            "draws" or "interval".
         classes: The classes' names, in the order of the columns or of the labels' numbers.
         positive: The class that a single probability is of.
+        level: The share of targets that a regression's intervals are meant to cover. The metrics
+            are then `coverage`, `width` and `interval_score`.
     """
     require_paired(predictions, labels, "predictions", "labels")
     if classes is None and isinstance(predictions, Probabilities):
@@ -67,6 +73,7 @@ def score(
         as_values(values),
         _names(classes),
         None if positive is None else str(positive),
+        level,
     )
     own = read(_source(predictions, "the predictions"), options)
     shifted = None if ood is None else read_ood(_source(ood, "ood"), options, own)
@@ -100,7 +107,7 @@ def as_values(name: str | None) -> Values | None:
 
 
 def task_of(own: PredictionSet) -> Task:
-    """Its inputs are only the rows' numbers."""
+    """A task whose inputs are only the rows' numbers."""
     rows = Rows(torch.arange(len(own.labels)), torch.tensor(own.labels))
     classes = len(own.classes) if isinstance(own, Classified) else None
     return Task(name=OWN_DATA, test=rows, classes=classes)
@@ -109,11 +116,20 @@ def task_of(own: PredictionSet) -> Task:
 def mixture(own: PredictionSet) -> Probabilities | Regression:
     if isinstance(own, Classified):
         return _mixed(own)
+    if own.bounds is not None:
+        interval = Interval(*torch.tensor(own.bounds).split(1))
+        return Regression(torch.tensor(own.means), None, distribution=interval)
     return Regression(torch.tensor(own.means), None if own.stds is None else torch.tensor(own.stds))
 
 
-def benchmark_for(task: Task, option: str = "data") -> PredictionBenchmark:
-    """The first that `run` would show for such a task under that option."""
+def benchmark_of(own: PredictionSet) -> PredictionBenchmark:
+    if isinstance(own, Classified) or own.level is None:
+        return benchmark_for(task_of(own))
+    return benchmark_for(task_of(own), "level", level=own.level)
+
+
+def benchmark_for(task: Task, option: str = "data", **settings: object) -> PredictionBenchmark:
+    """The first benchmark that `--data`, `--ood` or `--level` asks for on such a task."""
     classes = [
         plugin.cls
         for plugin in built_ins().benchmarks.values()
@@ -122,7 +138,8 @@ def benchmark_for(task: Task, option: str = "data") -> PredictionBenchmark:
         and plugin.cls.kind in (None, task.kind)
     ]
     cls = min(classes, key=lambda cls: cls.display_order)
-    return cls(cls.defaults(Profile("score", "full", OWN_DATA, OWN_OOD)))
+    profile = Profile("score", "full", OWN_DATA, OWN_OOD)
+    return cls(override(cls.defaults(profile), settings, cls.name))
 
 
 def evaluate(
@@ -139,7 +156,7 @@ def _scores(
     own: PredictionSet, result: Probabilities | Regression, ood: Probabilities | None
 ) -> dict[str, float]:
     task = task_of(own)
-    found = {one.metric: one.value for one in evaluate(benchmark_for(task), task, result).scores}
+    found = {one.metric: one.value for one in evaluate(benchmark_of(own), task, result).scores}
     if isinstance(result, Probabilities) and result.draws > 1:
         found["mutual_information"] = float(result.mutual_information.mean())
     if ood is not None:

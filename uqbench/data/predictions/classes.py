@@ -1,142 +1,135 @@
-"""Matches each label with its column."""
+"""Matches each label with its class's column."""
 
 import logging
 
 import numpy as np
 
-from uqbench.data.predictions.names import abridged, is_whole, listed, positions, spelled
-from uqbench.data.predictions.records import Block, Indices, Labels, ScoreOptions
-from uqbench.data.table import MISSING
+from uqbench.data.predictions.labels import Labels
+from uqbench.data.predictions.names import (
+    abridged,
+    class_key,
+    is_whole,
+    listed,
+    numbered,
+    positions,
+)
+from uqbench.data.predictions.records import Block, Indices, ScoreOptions
+from uqbench.data.spelling import MISSING
 from uqbench.errors import InputError, as_option
 
 logger = logging.getLogger("uqbench")
 
 
-def match(block: Block, labels: Labels, options: ScoreOptions) -> tuple[list[str], Indices]:
+def match_classes(block: Block, labels: Labels, options: ScoreOptions) -> tuple[list[str], Indices]:
     """The class of each column, and the column of each label."""
-    if labels.numbers.shape[1] > 1:
-        raise InputError(f"{labels.place(0)}: a label must be one class, or a one-hot row")
-    names, width = block.names, block.numbers.shape[2]
-    if labels.one_hot not in (0, max(width, 2)):
-        raise InputError(f"{block.origin} has {width} classes, and the labels {labels.one_hot}")
+    width, seen = block.numbers.shape[2], labels.classes.distinct
+    if len(labels.columns) not in (1, max(width, 2)) or (
+        labels.columns[1:] and labels.are_quantities
+    ):
+        raise InputError(
+            f"{block.origin} has {max(width, 2)} classes, and the labels {len(labels.columns)} "
+            "columns; a label must be one class, or a one-hot row"
+        )
     if width == 1:
-        return _binary(block, labels, options)
-    counted = names if block.ordered else None
-    if given := options.classes:
-        if len(given) != width or len(set(given)) < width:
+        pair = _two_classes(block, labels, options)
+        return pair, _by_name(labels, pair)
+    names, counted = block.classes, options.classes
+    if counted and not len(counted) == len(set(counted)) == width:
+        option = as_option("classes")
+        raise InputError(f"{option} must name each of the {width} classes of {block.origin} once")
+    if counted and (not names or -1 in positions(counted, names)):
+        if names and not all(map(is_whole, names)) and max(positions(counted, names)) >= 0:
             raise InputError(
-                f"{as_option('classes')} must name each of the {width} classes of {block.origin} "
-                "once"
+                f"{block.origin} has the classes {listed(names)}, not {listed(counted)}"
             )
-        counted = [spelled(name) for name in given]
-        if names and -1 not in (places := positions(counted, names)):
-            counted = [names[place] for place in places]
-        else:
-            names = counted
-    if names and not labels.one_hot and (found := _by_name(labels, names)).min() >= 0:
-        # Headers from 0 may be mere positions, which only a label of 0 rules out.
-        is_certain = counted or names != _numbers(0, width) or found.min() == 0
-        if is_certain:
-            return names, found
-    if names and not counted:
-        counted = _counted(block, labels, names)
-    first, found = _by_position(block, labels, counted, width)
-    if not names or not counted:
-        return _numbers(first, width), found
-    return names, np.array(positions(counted, names))[found]
+        names = counted
+    are_places = not counted and (not names or names == numbered(0, width))
+    if names and not are_places and -1 not in positions(seen, names):
+        return names, _by_name(labels, names)
+    are_numbers = 2 * sum(map(is_whole, seen)) >= len(seen)
+    if names and not are_places and (not are_numbers or _are_own_numbers(names)):
+        return names, _by_name(labels, names)  # which refuses the label that has no column
+    first, places = _by_place(block, labels, width)
+    if are_places or not names:
+        return numbered(first, width), places
+    if not counted and block.table and not is_whole(names[0]) and names != sorted(names):
+        raise InputError(
+            f"{block.origin} names its classes, and the labels are numbers. They could count in "
+            f"the order of the columns ({_option(names)}) or of the alphabet "
+            f"({_option(sorted(names))}); say which"
+        )
+    return names, np.array(positions(counted or names, names))[places]
 
 
-def _by_name(labels: Labels, names: list[str]) -> Indices:
-    distinct, rows = np.unique(labels.texts, return_inverse=True)
-    return np.array(positions(distinct.tolist(), names), np.intp)[rows]
+def _are_own_numbers(names: list[str]) -> bool:
+    """Whether the classes are numbers other than the columns' places, from 0 or from 1."""
+    return any(map(is_whole, names)) and names not in (numbered(f, len(names)) for f in (0, 1))
 
 
-def _as_classes(names: list[str]) -> str:
+def _option(names: list[str]) -> str:
     return as_option("classes", abridged(names))
 
 
-def _numbers(first: int, count: int) -> list[str]:
-    return [str(number) for number in range(first, first + count)]
+def _by_name(labels: Labels, names: list[str], expected: str = "") -> Indices:
+    distinct, codes = labels.classes
+    if (columns := np.array(positions(distinct, names))[codes]).min() < 0:
+        label = distinct[codes[row := int(columns.argmin())]]
+        fault = f"{label[:60]!r}, not {expected or 'one of ' + listed(names)}"
+        fault = "missing" if label.casefold() in MISSING else fault
+        raise InputError(f"{labels.table.place(row)}: the label is {fault}")
+    return np.asarray(columns, np.intp)
 
 
-def _counted(block: Block, labels: Labels, names: list[str]) -> list[str]:
-    """The columns in the order that labels would count, where the two do not match by name."""
-    if names in (_numbers(0, len(names)), _numbers(1, len(names))):
-        return names
-    if any(map(is_whole, names)) or np.isnan(labels.numbers).any():
-        raise _stray(labels, int(_by_name(labels, names).argmin()), f"one of {listed(names)}")
-    if names != sorted(names):
-        raise InputError(
-            f"{block.origin} names its classes, and the labels are numbers. They could count in "
-            f"the order of the columns ({_as_classes(names)}) or of the alphabet "
-            f"({_as_classes(sorted(names))}); say which"
-        )
-    return names
-
-
-def _by_position(
-    block: Block, labels: Labels, names: list[str] | None, width: int
-) -> tuple[int, Indices]:
-    """The number of the first column, and each label's column."""
-    numbers, from_one = labels.numbers[:, 0], _numbers(1, width)
-    if width == 2 and labels.distinct == ["-1", "1"]:
-        return 0, (numbers > 0).astype(np.intp)
-    least, most = numbers.min(), numbers.max()
-    starts_at_zero = names == _numbers(0, width)
-    first = int(most == width and (least == 1 or (least > 1 and not starts_at_zero)))
-    if (bad := ~np.isin(numbers - first, np.arange(width))).any():
-        expected = f"a whole number from {first} to {first + width - 1}"
-        if names and not is_whole(names[0]):
-            raise _stray(labels, int(bad.argmax()), f"one of {listed(names)} or {expected}")
-        option = _as_classes(labels.distinct) if len(labels.distinct) == width else None
-        advice = f"; say which class each column is of, with {option or as_option('classes')}"
-        raise _stray(labels, int(bad.argmax()), expected + advice)
+def _by_place(block: Block, labels: Labels, width: int) -> tuple[int, Indices]:
+    """The number that the labels count from, and each label's column."""
+    seen = {*map(class_key, labels.classes.distinct)}
+    if width == 2 and seen == {"-1", "1"}:
+        return 0, _by_name(labels, ["-1", "1"])
+    first = int(str(width) in seen and "0" not in seen and ("1" in seen or not block.classes))
+    names = _option(labels.classes.distinct) if len(seen) == width else as_option("classes")
+    expected = f"a whole number from {first} to {first + width - 1}; name the classes with {names}"
+    places = _by_name(labels, numbered(first, width), expected)
     if first:
         logger.info("%s: the labels count from 1, so label 1 is the first column", block.origin)
-    elif least > 0 and not labels.one_hot:
+    elif "0" not in seen:
         raise InputError(
-            f"{block.origin} has {width} classes, and the labels run from {least:g} to {most:g}, "
-            f"so they could count from 0 ({_as_classes(_numbers(0, width))}) or from 1 "
-            f"({_as_classes(from_one)}); say which"
+            f"{block.origin} has {width} classes, and no label is 0 or {width}, so they could "
+            f"count from 0 ({_option(numbered(0, width))}) or from 1 "
+            f"({_option(numbered(1, width))}); say which"
         )
-    return first, (numbers - first).astype(np.intp)
+    return first, places
 
 
-def _binary(block: Block, labels: Labels, options: ScoreOptions) -> tuple[list[str], Indices]:
-    """The one column is of the second class."""
-    if (blank := np.isin(np.char.lower(labels.texts), ["", "nan", "na"])).any():
-        raise _stray(labels, int(blank.argmax()), "a class")
-    if len(seen := labels.distinct) > 2:
+def _two_classes(block: Block, labels: Labels, options: ScoreOptions) -> list[str]:
+    """The classes of a single column, which is that of the second."""
+    seen = [name for name in labels.classes.distinct if name.casefold() not in MISSING - {"none"}]
+    if len(keys := {*map(class_key, seen)}) > 2:
         raise InputError(
             f"{block.origin} has one number for each row, which suits two classes, but the labels "
-            f"are {listed(seen)}; give a column for each class"
+            f"are {listed(seen)}; give a column for each class, or for a regression, name a mean "
+            f"and its spread with {as_option('columns')} and {as_option('values')}"
         )
-    pairs = (pair for pair in (["0", "1"], ["-1", "1"]) if -1 not in positions(seen, pair))
-    usual = next(pairs, None)
+    usual = next((pair for pair in (["0", "1"], ["-1", "1"]) if keys <= {*pair}), None)
     positive = options.positive or (options.classes or [""])[-1]
-    if not positive and block.names and (block.names, seen) != (["1"], ["1", "2"]):
-        positive = block.names[0]  # but p1 may be the second of p0 and p1
-    positive = positive or ("1" if usual else "")
-    known = usual if usual and positions([positive], usual) != [-1] else seen
-    if positive and positions([positive], known) == [-1] and len(known) == 1 and not usual:
-        known = [*known, positive]
+    if not positive and block.classes and (block.classes, keys) != (["1"], {"1", "2"}):
+        positive = block.classes[0]  # but under labels from 1, p1 may be the second of p0 and p1
+    if not positive and usual:
+        if block.values != "logits" and len(labels) > 5 and block.numbers.min() >= 0.5:
+            raise InputError(
+                f"no probability in {block.origin} is below 0.5, so each could be that of class 1 "
+                f"(add {as_option('positive', '1')}) or that of the predicted class (save a "
+                "column for each class)"
+            )
+        return usual
+    known = usual or seen
+    if positive and len(known) == 1:
+        known = [*known, f"not {positive}" if positions([positive], known) == [0] else positive]
+    if options.classes and not options.positive and usual and not is_whole(options.classes[-1]):
+        return usual  # the labels count the classes' names
     if not positive or (place := positions([positive], known)[0]) < 0:
-        readings = " or of ".join(
-            f"{name} ({as_option('positive', name)})" for name in usual or seen
-        )
-        if len(usual or seen) == 1:
-            readings += " or of another class"
+        choices = " or of ".join(f"{name} ({as_option('positive', name)})" for name in known)
         raise InputError(
-            f"{block.origin} has one number for each row, which could be that of {readings}; "
+            f"{block.origin} has one number for each row, which could be that of {choices}; "
             "say which"
         )
-    names = [known[1 - place] if len(known) == 2 else f"not {positive}", known[place]]
-    return names, _by_name(labels, names)
-
-
-def _stray(labels: Labels, row: int, expected: str) -> InputError:
-    text = str(labels.texts[row])
-    if text.casefold() in MISSING:
-        return InputError(f"{labels.place(row)}: the label is missing")
-    shown = repr(text[:60]) if np.isnan(labels.numbers[row, 0]) else text
-    return InputError(f"{labels.place(row)}: the label is {shown}, not {expected}")
+    return [known[1 - place], known[place]]

@@ -1,9 +1,9 @@
-"""Reads labels: from a column, an array, or a file of their own."""
+"""The true classes or targets, from the predictions' own file or from a file of their own."""
 
-import logging
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import os
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,183 +12,146 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uqbench.data.arrays import Archive, is_npy, is_npz, read_npy
-from uqbench.data.config import DataConfig
-from uqbench.data.predictions.names import LABELS, listed, spelled, splits, word
-from uqbench.data.predictions.records import Array, Labels, Place, Source
-from uqbench.data.predictions.sheet import Sheet, open_sheet, without_header
+from uqbench.data.config import DEFAULTS, DataConfig
+from uqbench.data.frames import from_frame
+from uqbench.data.inference import count_words, infer_column, sample_of
+from uqbench.data.predictions.names import class_key, is_id, listed, named, numbered
+from uqbench.data.predictions.records import Array, Indices, Source
 from uqbench.data.sources import read_table
-from uqbench.data.table import as_cell
+from uqbench.data.table import Cells, Table
 from uqbench.errors import InputError, as_option
 
-logger = logging.getLogger("uqbench")
-_BITS = {"false": 0.0, "true": 1.0}
+Opened = Table | Archive | NDArray[Any]
 
 
-def label_column(sheet: Sheet, target: str | None) -> str | None:
-    if target:
-        return sheet.table.column(target)
-    if sheet.table.find("p0") and (header := sheet.table.find("label")):
-        return header
-    found = label_names(sheet.headers)
-    if any(not sheet.text(header).equals(sheet.text(found[0])) for header in found):
-        raise InputError(
-            f"in {sheet.origin}, the labels could be in {' or '.join(map(repr, found))}; "
-            f"say which, as in {as_option('target', found[0])}"
-        )
-    return found[0] if found else None
+@dataclass(frozen=True)
+class Labels:
+    table: Table
+    columns: list[str]
+    """Several if the labels are one-hot, or if a regression has several outputs."""
+
+    def __len__(self) -> int:
+        return len(self.table.frame)
+
+    def take(self, rows: Indices) -> "Labels":
+        return Labels(replace(self.table, frame=self.table.frame.iloc[rows]), self.columns)
+
+    @cached_property
+    def are_numbers(self) -> bool:
+        return all(holds_numbers(self.table, name) for name in self.columns)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """[n, columns]"""
+        return read_numbers(self.table, self.columns)
+
+    @cached_property
+    def are_quantities(self) -> bool:
+        """Whether they cannot be classes: fractions, or several columns that are not one-hot."""
+        if len(self.columns) > 1:
+            return self._hot is None
+        sample = sample_of(self.table, self.columns[0], DEFAULTS) if self.are_numbers else []
+        return not count_words(sample) and bool(sample) and bool((self.numbers % 1 > 0).any())
+
+    @cached_property
+    def classes(self) -> Cells:
+        """The classes that occur, and each row's. A one-hot row's is its column's name or place."""
+        if self._hot is None:
+            codes, distinct = pd.factorize(self.table.strings(self.columns[0]), sort=True)
+            return Cells(list(distinct), codes)
+        prefix = os.path.commonprefix(self.columns).rpartition("_")  # noqa: RUF071
+        names = [name.removeprefix(prefix[0] + prefix[1]) for name in self.columns]
+        names = names if self.table.has_header else numbered(0, len(names))
+        return Cells(names, self._hot.argmax(1))
+
+    @cached_property
+    def _hot(self) -> NDArray[np.bool_] | None:
+        if len(self.columns) == 1:
+            return None
+        cells = [self.table.cells(name) for name in self.columns]
+        bits = np.transpose([np.array([*map(class_key, one)])[codes] for one, codes in cells])
+        is_one_hot = np.isin(bits, ["0", "1"]).all() and ((bits == "1").sum(1) == 1).all()
+        return bits == "1" if is_one_hot else None
 
 
-def label_names(names: Sequence[str]) -> list[str]:
-    """`true` beside `false`, and `y` beside `n`, are classes."""
-    words, known = set(map(word, names)), set(map(word, LABELS))
-    known -= {yes for yes, no in (("true", "false"), ("y", "n")) if no in words}
-    return [name for name in names if word(name) in known]
-
-
-def label_array(archive: Archive, target: str | None) -> str | None:
-    names = archive.names
-    found = [target.casefold()] if target else ["labels"] if "labels" in names else []
-    if len(found := found or label_names(names)) > 1:
-        raise InputError(
-            f"in {archive.origin}, the labels could be {' or '.join(map(repr, found))}; "
-            f"say which, as in {as_option('target', found[0])}"
-        )
-    return found[0] if found else None
-
-
-def of_column(sheet: Sheet, header: str) -> Labels:
-    texts = sheet.text(header).to_numpy(str)
-    with suppress(InputError):  # then some are words
-        numbers = sheet.read([header])
-        texts = np.where(np.isnan(numbers[:, 0]), texts, _texts(numbers[:, 0]))
-        return Labels(texts, numbers, sheet.place)
-    return _of_words(texts, sheet.place)
-
-
-def of_array(array: NDArray[Any], origin: object) -> Labels:
-    def place(row: int) -> str:
-        return f"{origin}, row {row}"
-
-    is_text = array.dtype.kind in "USO"
-    if array.ndim not in (1, 2) or not array.size or not (is_text or array.dtype.kind in "biuf"):
-        raise InputError(
-            f"the labels in {origin} must be [n] numbers or strings, or one-hot rows, "
-            f"not {array.dtype} of shape {[*array.shape]}"
-        )
-    if is_text:
-        return _of_words(strings(array), place)
-    return _of_numbers(array.astype(np.float64).reshape(len(array), -1), place)
-
-
-def strings(array: NDArray[Any]) -> NDArray[np.str_]:
-    texts = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
-    return np.array([spelled(as_cell(str(text))) for text in texts.ravel()])
-
-
-def opened(source: Source, name: str) -> tuple[Archive | NDArray[Any] | Path | pd.DataFrame, str]:
-    """Its arrays, unless it is a table; and what messages call it, by default `name`."""
-    if isinstance(source, Mapping):
-        return Archive(source, name), name
-    if not isinstance(source, Path):
-        return source, name
-    if is_npy(source):
-        return read_npy(source), str(source)
-    return Archive(source) if is_npz(source) else source, str(source)
-
-
-def read_labels(given: Source, target: str | None, counts: Collection[int]) -> Labels:
-    """Labels that come apart from the predictions. Their `counts` may settle a file's header."""
-    source, origin = opened(given, "the labels")
+def opened(source: Source, role: str, expected: str | None = None) -> tuple[Opened, str]:
+    """A source as a table, named arrays or one array, and its name in messages."""
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source, role), role
     if isinstance(source, np.ndarray):
-        return of_array(source, origin)
-    if isinstance(source, Archive):
-        only = source.names[0] if len(source.names) == 1 else "labels"
-        return of_array(source.array(label_array(source, target) or only), origin)
-    sheet = _open(source, target, counts)
-    if header := label_column(sheet, target):
-        labels = of_column(sheet, header)
-    else:
-        labels = _of_all_columns(sheet)
-    return replace(
-        labels, ids=sheet.ids(np.arange(len(sheet))), unique_columns=sheet.unique_columns()
-    )
+        return source, role
+    if not isinstance(source, Path):
+        return Archive(source, role), role
+    if is_npz(source) or is_npy(source):
+        return Archive(source) if is_npz(source) else read_npy(source), str(source)
+    is_position = expected and expected.isdecimal()
+    return read_table(source, None if is_position else expected), str(source)
 
 
-def _open(path: Path | pd.DataFrame, target: str | None, counts: Collection[int]) -> Sheet:
-    """A first line is a label unless it is one too many, and does not look like the others."""
-    sheet = open_sheet(path, target)
-    if not isinstance(path, Path) or sheet.table.index_counts == "row":
-        return sheet
-    if any(map(sheet.table.find, [target] if target else ["label", "y_true"])):
-        return sheet
-    if len(sheet.headers) > 1 and sheet.table.delimiter != " ":
-        is_row = sheet.headers == ["0", "1"] and len(sheet) + 1 in counts
-        return Sheet(without_header(path)) if is_row else sheet
+def holds_numbers(table: Table, name: str) -> bool:
+    if not table.is_text(name):
+        return table.frame[name].dtype.kind in "biuf"
+    return 2 * count_words(sample := sample_of(table, name, DEFAULTS)) < len(sample)
+
+
+def read_numbers(table: Table, names: list[str]) -> Array:
+    """[rows, columns], with NaN for a gap."""
+    columns = (infer_column(table, name, DEFAULTS, "number") for name in names)
+    return np.stack([column.numbers(table, DEFAULTS) for column in columns], 1)
+
+
+def label_name(names: list[str], target: str | None, origin: str) -> str | None:
+    """The column or array that holds the labels, if there is one."""
     if target:
-        return Sheet(read_table(path, target, DataConfig(header=True)))
-    bare = Sheet(without_header(path))
-    if bare.table.delimiter == " " and bare.headers[0] not in bare.numeric:  # names with spaces
-        joined = bare.table.frame.agg(" ".join, axis=1).astype(object).to_frame("1")
-        bare = Sheet(replace(bare.table, frame=joined))
-    if len(bare.headers) > 1:
-        return sheet
-    first, *others = bare.text("1")
-    is_word = first not in others and np.isnan(of_column(bare, "1").numbers[0, 0])
-    is_pandas = first == "0" and path.suffix.lower() == ".csv"
-    if not (is_word and label_names([first])):
-        if len(others) not in counts or not (is_word or is_pandas):
-            return bare
-        logger.info("%s has one line more than is needed, so %r is its header", path, first)
-    return Sheet(replace(bare.table, frame=bare.table.frame.iloc[1:]))
+        return next((name for name in names if class_key(name) == class_key(target)), None)
+    found = named(names, "labels")
+    if "false" in map(str.casefold, names):  # True and False are then classes
+        found = [name for name in found if name.casefold() != "true"]
+    if len(found) > 1:
+        raise InputError(
+            f"the labels of {origin} could be {found[0]!r} or {found[1]!r}; say which with "
+            f"{as_option('target')}"
+        )
+    return found[0] if found else None
 
 
-def _of_all_columns(sheet: Sheet) -> Labels:
-    headers = [header for header in sheet.headers if header not in sheet.id_columns]
-    if len(headers) == 1:
-        return of_column(sheet, headers[0])
-    texts = pd.DataFrame({header: sheet.text(header) for header in headers})
-    bits = texts.map(lambda cell: _BITS.get(cell.casefold(), np.nan))
-    if headers and (set(headers) <= sheet.numeric or bits.notna().all(axis=None)):
-        numbers = sheet.read(headers) if headers[0] in sheet.numeric else bits.to_numpy(np.float64)
-        if len(numbers) == 1 and not sheet.table.has_header:  # all on one line
-            return of_array(numbers[0], sheet.origin)
-        labels = _of_numbers(numbers, sheet.place)
-        if not sheet.table.has_header or (labels.one_hot and headers[0] == "0"):
-            return labels
-        if labels.one_hot:
-            return _of_words(np.array(_classes(headers))[numbers.argmax(1)], sheet.place)
-    raise InputError(
-        f"the labels in {sheet.origin} could be in any of the columns {listed(sheet.headers)}; "
-        f"say which with {as_option('target')}"
-    )
+def labels_of_array(array: NDArray[Any], origin: str) -> Labels:
+    if array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{origin} must hold labels as [n] or [n, k], not {[*array.shape]}")
+    table = from_frame(pd.DataFrame(array), origin)
+    return Labels(replace(table, has_header=False, row_names=()), table.names)
 
 
-def _classes(headers: list[str]) -> list[str]:
-    """Without a common prefix, such as `get_dummies` writes."""
-    readings = [dict(reversed([*splits(header)])) for header in headers]
-    shared = (key for key in readings[0] if key and all(key in own for own in readings))
-    prefix = max(shared, key=len, default="")
-    return [own[prefix] for own in readings]
+def read_labels(given: Source, target: str | None, counts: Container[int]) -> Labels:
+    """Labels from a source of their own. `counts` are the numbers of rows that could fit."""
+    source, origin = opened(given, "the labels", target)
+    if isinstance(source, np.ndarray):
+        return labels_of_array(source, origin)
+    name = label_name(source.names, target, origin)
+    others = [one for one in source.names if not is_id(one)]
+    if name is None and not target and len(others) == 1:
+        name = others[0]
+    if isinstance(source, Archive):
+        return labels_of_array(source.array(name or target or "labels"), origin)
+    if isinstance(given, Path) and len(source.names) == 1 and not target and not source.row_names:
+        return _one_column(given, source, counts)
+    if name or target:
+        return Labels(source, [name or source.column(target or "")])
+    labels = Labels(source, others)
+    if not others or (source.has_header and others[0] != "0" and labels.are_quantities):
+        raise InputError(
+            f"{origin} has the columns {listed(source.names)}; name that of the labels with "
+            f"{as_option('target')}"
+        )
+    return labels
 
 
-def _of_numbers(numbers: Array, place: Place) -> Labels:
-    width = numbers.shape[1]
-    if width > 1 and np.isin(numbers, (0, 1)).all():
-        if (bad := numbers.sum(1) != 1).any():
-            raise InputError(f"{place(int(bad.argmax()))}: a one-hot row needs exactly one 1")
-        found = numbers.argmax(1).astype(np.float64)
-        return Labels(_texts(found), found[:, None], place, one_hot=width)
-    return Labels(_texts(numbers[:, 0]), numbers, place)
-
-
-def _of_words(texts: NDArray[np.str_], place: Place) -> Labels:
-    distinct, rows = np.unique(texts, return_inverse=True)
-    names = [spelled(str(text)) for text in distinct]
-    digits = pd.Series([_BITS.get(name.casefold(), name) for name in names])
-    numbers = pd.to_numeric(digits, errors="coerce")
-    return Labels(np.array(names)[rows], np.array(numbers, np.float64)[rows, None], place)
-
-
-def _texts(numbers: Array) -> NDArray[np.str_]:
-    distinct, rows = np.unique(numbers, return_inverse=True)
-    return np.array([spelled(number) for number in distinct.tolist()])[rows]
+def _one_column(path: Path, table: Table, counts: Container[int]) -> Labels:
+    """Whether a word is a header or the first label shows in the number of rows."""
+    if table.index_counts == "line" and not named(table.names, "labels"):
+        if len(table.frame) + 1 in counts and len(table.frame) not in counts and table.has_header:
+            table = read_table(path, None, DataConfig(header=False))
+        elif len(table.frame) - 1 in counts and not table.has_header and path.suffix == ".csv":
+            is_from_pandas = table.strings("1")[0] == "0"  # the header of a series without a name
+            table = replace(table, frame=table.frame[1:]) if is_from_pandas else table
+    return Labels(table, table.names)

@@ -1,96 +1,106 @@
-"""What frameworks call their columns and arrays, and when two names mean one class."""
+"""The names of columns and arrays that say what they hold, and when two names are one class."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
-from uqbench.data.predictions.records import Values
 from uqbench.data.spelling import name_key
+from uqbench.errors import InputError, unknown
 
-LABELS = (
-    *("label", "labels", "y_true", "y", "y_test", "target", "targets", "class", "truth", "true"),
-    *("ground_truth", "true_label", "true_labels", "true_class", "true_value", "actual"),
-    *("observed", "obs", "gold", "outcome"),
-)
-_OF = "(y|f)?(pred|predicted|prediction|predictive|posterior|total)?"
-PREDICTION = r"y?(preds?|predict|predicted|predictions?|hat)"
-MEAN = rf"{_OF}(means?|mu|loc)(pred|prediction)?"
-STD = rf"{_OF}(stds?|sd|sigma|scale|stddev|stdev|standarddeviation)(pred|prediction)?"
-VARIANCE = rf"{_OF}(var|variances?)"
-OTHER = (
-    rf"{PREDICTION}(class|label)?|{MEAN}|{STD}|{VARIANCE}|id|index|idx|row|example|fold|seed|set"
-    r"|setsize|entropy|mutualinformation|flags|confidence|uncertainty|correct|loss|weight|max|value"
-)
-"""What stands beside class probabilities, and is none of them."""
-_SAYS: dict[Values, str] = {
-    "logits": r".*(logits?|logp|logprob(a|s|ability|abilities)?|logodds|logsoftmax)",
-    "probabilities": r"p|pr|phat|.*(prob(a|s|as|ability|abilities)?|softmax)",
-    "draws": r".*(draws?|samples?|members?)|y?(rep|sim)s?",
+_OF = "[yf]?(pred(icted|iction|ictive)?)?"
+_PATTERNS = {
+    "labels": r"labels?|y|y(true|test)|targets?|class|(ground)?truth|true(labels?|class|value)?"
+    r"|actual|observed|obs|gold|outcome",
+    "probabilities": rf"p|{_OF}(class)?prob(as?|s|ability|abilities)?(class)?|softmax",
+    "logits": rf"{_OF}(logits?|logprob(as?|s)?)(class)?",
+    "score": r"y?scores?",
+    "mean": rf"{_OF}(means?|mu)",
+    "prediction": r"y?(preds?|predicted|predictions?|hat)",
+    "std": rf"{_OF}(stds?|sd|sigma|stddev|stdev|standarddeviation)",
+    "variance": rf"{_OF}(var|variances?|sigma2)",
+    "draws": rf"{_OF}(draws?|samples?)",
+    "low": rf"{_OF}(lo|low|lower|lwr)(bound)?",
+    "high": rf"{_OF}(hi|high|upper|upr)(bound)?",
+    "other": r"index|idx|fold|seed|setsize|entropy|mutualinformation|confidence|uncertainty|correct"
+    r"|loss|weight|max|value",
 }
-_BREAK = r"[\s_.:=(\[]+|(?<=[^\W\d_])(-|(?=\d))|(?<=[a-z])(?=[A-Z])"
+_BREAK = r"[\s_.:=(]|(?<=[^\W\d_])(-|(?=\d))|(?<=[a-z])(?=[A-Z])"
 
 
-def word(name: str) -> str:
-    """Its letters and digits alone, in lower case."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+def role(name: str) -> str | None:
+    """The key of `_PATTERNS` that a name fits, whatever its letter case and punctuation."""
+    word = re.sub(r"[\W_]+", "", name).casefold()
+    return next((key for key, pattern in _PATTERNS.items() if re.fullmatch(pattern, word)), None)
 
 
-def is_called(pattern: str, name: str) -> bool:
-    return bool(re.fullmatch(pattern, word(name)))
+def named(names: Iterable[str], *roles: str) -> list[str]:
+    """The names that have the first of these roles that any has."""
+    found = {name: role(name) for name in names}
+    return next((own for one in roles if (own := [n for n in found if found[n] == one])), [])
 
 
-def says(name: str) -> Values | None:
-    """What a name or a prefix, such as `y_proba` or `logit_class`, calls its numbers."""
-    return next((kind for kind, own in _SAYS.items() if is_called(f"({own})(class)?", name)), None)
+def spread_named(name: str) -> str | None:
+    """ "std" or "variance", if the name or one of its words says so, as in `logp_var`."""
+    roles = map(role, [name, *reversed(re.findall(r"[A-Z]?[a-z]+2?|[A-Z]+2?", name))])
+    return next((one for one in roles if one in ("std", "variance")), None)
 
 
-def splits(header: str) -> Iterator[tuple[str, str]]:
-    """Each way to read a header as a prefix (or a suffix, as in `cat_prob`) and a class."""
-    yield "", header
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)id|example|row|.*[_ ]id", name))
+
+
+def affixes(header: str) -> Iterator[tuple[str, str]]:
+    """Each way to read a header as a prefix and a class, or as `cat_prob`, with a suffix."""
+    header = header.removeprefix("# ")  # as NumPy writes a header
     for found in re.finditer(_BREAK, header):
         before, after = header[: found.start()], header[found.end() :]
-        if word(before) and after:
-            yield word(before), after.rstrip(")]") if set(found[0]) & set("([") else after
-            if says(after) and not says(before):
-                yield word(after), before
+        if before.strip(".") and after:
+            yield before.casefold(), after.removesuffix(")") if "(" in found[0] else after
+            if role(after) in ("probabilities", "logits"):
+                yield after.casefold(), before
 
 
-def spelled(name: str | float) -> str:
-    """One spelling for each number, so that `1`, `1.0` and `01` are one class."""
-    if isinstance(name, str) and not re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?", name):
-        return name
-    return repr(float(name) + 0).removesuffix(".0")
+def select(patterns: Sequence[str], names: Sequence[str], origin: str) -> list[str]:
+    """The names that `--columns` gives, in its order. Only `*` is special."""
+    chosen: list[str] = []
+    for pattern in patterns:
+        key = re.sub(r"[\[?]", r"[\g<0>]", pattern.strip().casefold())
+        found = [name for name in names if fnmatchcase(name.casefold(), key)]
+        found = found or [name for name in names if name_key(name) == name_key(pattern)]
+        if not found:
+            raise unknown(f"column of {origin}", pattern, names)
+        chosen += [pattern] if pattern in names else found
+    if len(set(chosen)) < len(chosen):
+        raise InputError(f"a column of {origin} is chosen twice: {listed(chosen)}")
+    return chosen
+
+
+def class_key(name: str) -> str:
+    """Equal for `1`, `1.0` and `True`, and for words that differ in letter case or spaces."""
+    name = {"false": "0", "true": "1"}.get(name.casefold(), name)
+    if re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?(e[-+]?\d\d?)?", name):
+        return repr(float(name) + 0).removesuffix(".0")
+    return name_key(name)
+
+
+def positions(wanted: Iterable[str], classes: Sequence[str]) -> list[int]:
+    """The position of each name among `classes`, or -1. The exact spelling counts first."""
+    exact = {name: place for place, name in enumerate(classes)}
+    loose = {class_key(name): place for place, name in enumerate(classes)}
+    return [exact.get(name, loose.get(class_key(name), -1)) for name in wanted]
+
+
+def numbered(first: int, count: int) -> list[str]:
+    return [str(number) for number in range(first, first + count)]
 
 
 def is_whole(name: str) -> bool:
-    return bool(re.fullmatch(r"-?\d+", spelled(name)))
-
-
-def _as_number(name: str) -> str:
-    return {"false": "0", "true": "1"}.get(name.casefold(), spelled(name))
-
-
-def _as_word(name: str) -> str:
-    """R writes `Iris.setosa` for `Iris-setosa`. Numbers keep their signs and points."""
-    return word(name) if re.search(r"[^\W\d]", name) else name
-
-
-def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Where each is among `names`, or -1. Spelling counts only where it tells names apart."""
-    keys: list[Callable[[str], str]] = [spelled, _as_number, name_key, _as_word]
-    best = [-1] * len(wanted)
-    for key in keys:
-        places = {key(name): place for place, name in enumerate(names)}
-        found = [places.get(key(one), -1) for one in wanted]
-        hits = [place for place in found if place >= 0]
-        is_safe = len(places) == len(names) and (key is not _as_word or len({*hits}) == len(hits))
-        if is_safe and found.count(-1) < best.count(-1):
-            best = found
-    return best
-
-
-def listed(names: Sequence[str], mark: str = ", ") -> str:
-    return mark.join(abridged(names))
+    return class_key(name).removeprefix("-").isdecimal()
 
 
 def abridged(names: Sequence[str]) -> list[str]:
     return list(names) if len(names) <= 12 else [*names[:3], "...", names[-1]]
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(abridged(names))

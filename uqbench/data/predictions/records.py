@@ -1,8 +1,7 @@
-"""What the user says about a file, what is found in it, and what that turns out to be."""
+"""What the user says about a file of predictions, and what the file turns out to hold."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,142 +9,77 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from uqbench.errors import InputError, as_option
+from uqbench.data.table import Table
+from uqbench.errors import InputError
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
-Values = Literal["probabilities", "logits", "mean-std", "draws"]
-REGRESSION_VALUES = ("mean-std", "draws")
+Values = Literal["probabilities", "logits", "mean-std", "mean-variance", "draws", "interval"]
+CLASS_VALUES = ("probabilities", "logits")
 Source = Path | pd.DataFrame | Mapping[str, Any] | NDArray[Any]
-Place = Callable[[int], str]
-"""Names a row of a file in an error."""
 
 
 @dataclass(frozen=True)
 class ScoreOptions:
-    """What the user says about one set of predictions."""
-
     labels: Source | None = None
     target: str | None = None
     columns: list[str] | None = None
     values: Values | None = None
     classes: list[str] | None = None
     positive: str | None = None
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The true classes or targets."""
-
-    texts: NDArray[np.str_]
-    """[n], with each number in one spelling."""
-    numbers: Array
-    """[n, outputs], with NaN for what is not a number."""
-    place: Place
-    ids: "pd.Index[str] | None" = None
-    """What tells the rows apart, under the name of its column."""
-    one_hot: int = 0
-    """If they are the positions in one-hot rows, how long those were."""
-    unique_columns: Mapping[str, list[str]] = field(default_factory=dict)
-    """Those of their file that could tell which row is which."""
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    @cached_property
-    def distinct(self) -> list[str]:
-        """In order of their values, or else of the alphabet."""
-        texts, first = np.unique(self.texts, return_index=True)
-        return [str(text) for text in texts[np.argsort(self.numbers[first, 0], kind="stable")]]
-
-    def take(self, rows: Indices) -> "Labels":
-        def place(row: int) -> str:
-            return self.place(int(rows[row]))
-
-        return Labels(self.texts[rows], self.numbers[rows], place, one_hot=self.one_hot)
-
-    def require_same(self, own: "Labels | None") -> None:
-        """Predictions that have labels of their own must agree with these."""
-        if own and len(own) == len(self):
-            same = (own.texts == self.texts) | np.isclose(own.numbers[:, 0], self.numbers[:, 0])
-            if not same[row := int(same.argmin())]:
-                raise InputError(
-                    f"{own.place(row)} has the label {own.texts[row]}, and {self.place(row)} has "
-                    f"{self.texts[row]}; leave out {as_option('labels')}, or remove its own labels"
-                )
+    level: float | None = None
 
 
 @dataclass(frozen=True)
 class Block:
-    """A file's predictions as they stand."""
+    """A file's numbers as they stand, before they are checked and matched with the labels."""
 
     origin: str
+    values: Values | None
+    """None if neither their names nor the user say what they are."""
     numbers: Array
-    """[draws, n, columns]"""
-    place: Place
-    """It counts through the rows of each draw in turn."""
-    labels: Labels | None
-    values: Values | None = None
-    """What their names say that they are."""
-    names: list[str] | None = None
-    """The class of each column."""
-    stds: Array | None = None
-    """If the numbers are means; in the same shape."""
-    ids: "pd.Index[str] | None" = None
-    ordered: bool = False
-    """Whether `names` are known to stand in the order that numbered labels count."""
-    prefix: str = ""
-    """That of the columns' headers."""
+    """[draws, n, classes or outputs]: probabilities, logits, means or lower bounds."""
+    place: Callable[[int], str]
+    """The name of a row in messages, counting through the rows of each draw in turn."""
+    second: Array | None = None
+    """The spreads of the means, the upper bounds, or the logits beside probabilities."""
+    classes: list[str] | None = None
+    table: Table | None = None
+    """One row for each example, if the source is a table."""
 
-    def with_a_row_for_each_label(self, may_transpose: bool) -> "Block":
-        """A matrix is transposed if only its columns fit the labels."""
-        _, count, width = self.numbers.shape
-        if self.labels is None or len(self.labels) == count:
-            return self
-        if may_transpose and len(self.labels) == width:
-            return replace(
-                self,
-                numbers=self.numbers.swapaxes(1, 2),
-                stds=None if self.stds is None else self.stds.swapaxes(1, 2),
-                names=None,
-                place=lambda column: f"{self.origin}, column {column + 1}",
-            )
-        shapes = "; expected [n] labels for [n, classes] or [draws, n, classes]"
-        raise InputError(
-            f"{self.origin} has predictions for {count} rows, and there are {len(self.labels)} "
-            f"labels{shapes if self.ordered else ''}"
-        )
+    def require(self, is_valid: NDArray[np.bool_] | np.bool_, fault: str) -> None:
+        """Refuse the first row that is not valid; `is_valid` is [draws, n] or flat."""
+        if not is_valid.all():
+            raise InputError(f"{self.place(int(is_valid.argmin()))}: {fault}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Classified:
     origin: str
-    ids: "pd.Index[str] | None"
+    table: Table | None
     probs: Array
     """[draws, n, classes]"""
+    logits: Array | None
+    """[draws, n, classes], if the file holds a logit for each class."""
     labels: Indices
     classes: list[str]
     values: Values
-    """What the file held."""
-    logits: Array | None = None
-    """In the shape of `probs`, if it held a logit for each class."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Regressed:
     origin: str
-    ids: "pd.Index[str] | None"
+    table: Table | None
     means: Array
-    """[draws, n, outputs]"""
+    """[draws, n, outputs]; the midpoints of intervals."""
     stds: Array | None
-    """In the same shape; None where the draws are points."""
+    """In the same shape; None for point draws and intervals."""
+    bounds: Array | None
+    """[2, n, outputs], if the file holds intervals."""
     labels: Array
     """[n, outputs]"""
+    level: float | None
+    """The level of the intervals to score, if intervals are scored."""
 
 
 PredictionSet = Classified | Regressed
-
-
-def standard_deviations(spreads: Array, variances: bool) -> Array:
-    """A negative variance stays negative, to be refused with its row."""
-    return np.sign(spreads) * np.sqrt(np.abs(spreads)) if variances else spreads
