@@ -108,7 +108,7 @@ class Calibration(PredictionBenchmark):
             yield Claim(claim, "accuracy", 0.983, accuracy, format=".2%", record=record)
             discriminator = methods[label]["settings"]["mnist"]["discriminator"]
             if student := run.hypernet(discriminator, source="teacher"):
-                teacher = methods[student]["settings"]["mnist"]["requires fidelity-ensemble"]
+                teacher = methods[student]["teachers"]["mnist"]
                 yield Claim(
                     "noisy one-hot targets do as well as those of an ensemble stopped at "
                     f"{teacher['settings']['fidelity']:.0%} accuracy{recipe}",

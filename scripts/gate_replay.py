@@ -10,10 +10,7 @@ from uqbench.gating.evidence import Evidence
 from uqbench.gating.judge import Judge, Scope
 from uqbench.gating.limits import Noise, looks
 from uqbench.gating.report import GateReport
-from uqbench.plugins.registry import Registry
 from uqbench.results.scales import Array
-
-REGISTRY = Registry()
 
 
 def pooled(baseline: Baseline, further: Evidence) -> Evidence:
@@ -52,7 +49,7 @@ def part(pool: Evidence, seeds: Sequence[int], pairs: Pairs | None = None) -> Ev
 def without(pool: Evidence, seeds: Sequence[int], size: int) -> Baseline:
     """A baseline of `size` of the pool's other seeds."""
     others = [seed for seed in pool.manifest.seeds if seed not in seeds]
-    return record(part(pool, others[:size]), REGISTRY)
+    return record(part(pool, others[:size]))
 
 
 def replay(baseline: Baseline, pool: Evidence, seeds: Sequence[int]) -> GateReport:

@@ -26,9 +26,10 @@ from uqbench import (
     Unsupported,
 )
 from uqbench.backends.choice import NetworkChoice
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.settings import NoConfig, config_class
-from uqbench.model.fit import fit as fit_recipe
-from uqbench.model.recipe import Settings, make_problem, resolve
+from uqbench.model.fit import fit as fit_spec
+from uqbench.model.resolve import for_checkpoint, make_problem, resolve
 from uqbench.model.seeding import isolated
 from uqbench.plugins.registry import Registry
 
@@ -77,14 +78,23 @@ def checkpoint(input_shape: tuple[int, ...], outputs: int) -> torch.nn.Module:
     return torch.nn.Sequential(torch.nn.Flatten(), layer)
 
 
-def fit(name: str, task: Task) -> FittedMethod:
-    def lookup(method: str) -> tuple[Any, Settings]:
-        cls = REGISTRY.methods[method].cls
-        return cls, short(cls)
+def fit(
+    name: str,
+    task: Task,
+    network: NetworkChoice | None = None,
+    device: str = "cpu",
+    **settings: Any,
+) -> FittedMethod:
+    def asked(method: str) -> FitSpec:
+        return FitSpec(method, short(classes[method]))
 
-    trained = NetworkChoice("checkpoint", checkpoint, trained=True)
-    problem = make_problem(task, trained if lookup(name)[0].takes_checkpoint else None, "quick")
-    return fit_recipe(resolve(*lookup(name), problem, lookup), task, problem, lambda _: 0)
+    classes = REGISTRY.method_classes
+    if classes[name].takes_checkpoint:
+        network = network or NetworkChoice("checkpoint", checkpoint, trained=True)
+        task = for_checkpoint(task)
+    problem = make_problem(task, network, "quick")
+    spec = resolve(asked(name).with_settings(settings), classes, task, problem, asked)
+    return fit_spec(spec, classes, task, problem, lambda _: 0, device)
 
 
 def of_method(name: str) -> list[float]:

@@ -13,7 +13,7 @@ import pandas as pd
 import uqbench
 from uqbench.gating import reproduction
 from uqbench.gating.evidence import Evidence, values_of
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.registry import Registry, run_by
 from uqbench.report.claims import check_claims
 from uqbench.report.contents import Contents
 from uqbench.report.drawings import footnotes
@@ -44,7 +44,7 @@ def read(folder: str) -> tuple[Manifest, dict[str, pd.DataFrame]]:
 
 
 def names(folder: str, *datasets: str) -> dict[str, str]:
-    return display_names(read(folder)[0], REGISTRY, PLAIN, datasets)
+    return display_names(read(folder)[0], PLAIN, datasets)
 
 
 def markdown(table: pd.DataFrame) -> str:
@@ -61,8 +61,8 @@ def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
     manifest, tables = read(folder)
     rows = tables["metrics"][tables["metrics"]["dataset"] == dataset]
     rows = rows[rows["benchmark"].isin(benchmarks or manifest.benchmarks)]
-    leaders, _ = analyse(list(headlines(rows, manifest, REGISTRY)), manifest, tables)
-    views = benchmark_views(manifest, tables, REGISTRY)
+    leaders, _ = analyse(list(headlines(rows, manifest)), manifest, tables)
+    views = benchmark_views(manifest, tables, REGISTRY.benchmark_classes)
     notes, _ = footnotes(view for view in views if view[1].name in set(rows["benchmark"]))
     return next(leaderboards(leaders, manifest, partial(names, folder), notes)).markdown()
 
@@ -94,7 +94,7 @@ def as_printed() -> str:
     """That study's one seed on MNIST, below the published seeds of our recipe."""
     paper, study = (Folder(RESULTS / name).run for name in ("paper", "studies/as-printed"))
     ours = only(paper, {cell for cell in paper.manifest.cells() if cell.method == HYPERNET})
-    contents = Contents(merge({"paper": ours, "study": study}), REGISTRY)
+    contents = Contents(merge({"paper": ours, "study": study}))
     headings = ["accuracy", "NLL", "ECE", "AUROC entropy", "AUROC MI"]
     return selection(contents, headings, ["mnist"]).markdown()
 
@@ -102,7 +102,7 @@ def as_printed() -> str:
 def paper_figures() -> str:
     """The time of each of the paper's figures, from each method's fastest published seed."""
     costs = read("paper")[1]["costs"]
-    costs = costs[costs["method"].isin(REGISTRY.methods.run_by("paper"))]
+    costs = costs[costs["method"].isin(run_by("paper", REGISTRY.methods))]
     fastest = costs.groupby(["benchmark", "method"])[["training_seconds", "prediction_seconds"]]
     minutes, rows = fastest.min().groupby("benchmark").sum() / 60, []
     for figure, benchmark in {
@@ -127,13 +127,13 @@ def held_out_seeds() -> str:
         own = {cell for cell in cells if cell.seed == seed}
         rest = only(whole, cells - own)
         reference = Evidence.of(rest.manifest, values_of(rest.tables["metrics"], ""))
-        verdicts.append(reproduction.verdict(only(whole, own), reference, REGISTRY)[0])
+        verdicts.append(reproduction.verdict(only(whole, own), reference)[0])
     count = sum(verdict.startswith("Reproduced") for verdict in verdicts)
     return f"Judged against the others, {count} of the {len(verdicts)} published seeds reproduce.\n"
 
 
 def claims(folder: str) -> str:
-    rows, _ = check_claims(*read(folder), REGISTRY)
+    rows, _ = check_claims(*read(folder), REGISTRY.benchmark_classes)
     return claims_table(rows).markdown()
 
 

@@ -26,10 +26,10 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True, scope="session")
 def _built_ins_read_once():
     """No test edits them in this process, and each of some thousand commands would look again."""
-    once = cache(lambda name: import_tracked(name, {}, name))
+    once = cache(lambda name: import_tracked(name, {}, name, ""))
 
-    def tracked(name, roots, origin):
-        return import_tracked(name, roots, origin) if roots else once(name)
+    def tracked(name, roots, *rest):
+        return import_tracked(name, roots, *rest) if roots else once(name)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("uqbench.plugins.registry.import_tracked", tracked)

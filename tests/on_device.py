@@ -8,8 +8,6 @@ import torch
 from support import ROOT
 
 from uqbench import Rows
-from uqbench.model.fit import fit as fit_recipe
-from uqbench.model.recipe import make_problem, resolve
 from uqbench.model.seeding import isolated
 from uqbench.plugins.networks import find_network
 
@@ -18,14 +16,7 @@ REGISTRY, short, images, toy = (PINS[name] for name in ("REGISTRY", "short", "im
 
 
 def fit(name, task, device, network=None, **settings):
-    def lookup(method):
-        return (cls := REGISTRY.methods[method].cls), short(cls)
-
-    cls, given = lookup(name)
-    problem = make_problem(task, network and find_network(network).choice, "quick")
-    return fit_recipe(
-        resolve(cls, given | settings, problem, lookup), task, problem, lambda _: 0, device
-    )
+    return PINS["fit"](name, task, network and find_network(network).choice, device, **settings)
 
 
 def check_speed_contests(device):

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,9 @@ from torch import nn
 from uqbench import LayeredNetwork, Problem, Rows
 from uqbench.data.config import DataConfig
 from uqbench.data.own import OwnData
+from uqbench.plugins.registry import Registry
+from uqbench.results.describe import describe
+from uqbench.results.manifest import BenchmarkRecord, Protocol
 
 ROOT = Path(__file__).resolve().parent.parent
 PLUGINS = ROOT / "tests" / "sample_plugins"
@@ -149,6 +153,16 @@ def save_images(folder, images):
 
 def manifest(folder="out"):
     return json.loads(Path(folder, "manifest.json").read_text())
+
+
+def describe_benchmarks(manifest, *names):
+    """Enter these benchmarks in a made-up manifest, with the headlines of any built-in ones."""
+    protocol = Protocol(settings={}, data={}, networks={})
+    manifest.benchmarks = {name: BenchmarkRecord(protocol=protocol, tables=[]) for name in names}
+    describe(manifest, _built_ins())
+
+
+_built_ins = cache(lambda: Registry(for_jobs=False))
 
 
 def edit_manifest(folder, change):

@@ -100,7 +100,7 @@ def test_bad_files_and_inputs_are_refused(x):
         uqbench.load("model", network=lambda: nn.Linear(2, 1))
     Path("half").write_bytes(Path("model").read_bytes()[:-8])
     torch.save({}, "pickle")
-    header = json.dumps({"format": "uqbench-model", "format_version": 4})
+    header = json.dumps({"format": "uqbench-model", "format_version": 99})
     safetensors.torch.save_file({"a": x}, "newer", {"uqbench": header})
     for name, cause in {"half": "damaged", "pickle": "not a uqbench", "newer": "upgrade"}.items():
         with pytest.raises(InputError, match=cause):

@@ -64,7 +64,7 @@ def test_committed_results_were_made_with_todays_defaults():
     assert paper.methods.keys() >= set(PAPER_METHODS)
     for name, record in (*paper.methods.items(), *extended.methods.items()):
         if name in registry.methods and "mnist" in record.settings:
-            own = {k: v for k, v in record.settings["mnist"].items() if "requires " not in k}
+            own = record.settings["mnist"]
             assert as_json(on_mnist(registry, "paper", name, {})) == own
     assert paper.methods[HYPERNET].settings["mnist"]["discriminator"].startswith("paper")
 

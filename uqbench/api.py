@@ -15,6 +15,7 @@ from torch import Tensor
 from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.factory import Factory
 from uqbench.backends.module import CUSTOM
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import Budget, UncertaintyMethod
 from uqbench.base.network import Network
 from uqbench.base.profile import OWN_DATA, is_built_in
@@ -26,7 +27,7 @@ from uqbench.files import read_bytes
 from uqbench.model.answers import answers
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import Header, read_header
-from uqbench.model.recipe import Settings, make_problem, resolve
+from uqbench.model.resolve import for_checkpoint, is_default_base, make_problem, resolve
 from uqbench.model.seeding import derive_seed, plain_torch
 from uqbench.model.sharing import open_model
 from uqbench.model.standalone import fit_standalone
@@ -112,20 +113,17 @@ def fit(
     """
     if budget not in ("quick", "full"):
         raise unknown("budget", budget, ("quick", "full"))
-    registry = cache(lambda: Registry(map(Path, plugins)))
-
-    def class_of(given: str | type[UncertaintyMethod]) -> type[UncertaintyMethod]:
-        return registry().methods[given].cls if isinstance(given, str) else given
-
-    cls = class_of(method)
-    trained = cls.takes_checkpoint or bool(base and class_of(base).takes_checkpoint)
+    classes = _Classes([method, base], [Path(file) for file in plugins])
+    name = method if isinstance(method, str) else method.name
+    base = base.name if isinstance(base, type) else base
+    trained = any(classes[one].takes_checkpoint for one in (name, base) if one)
     prefix, settings = f"{OWN_DATA}.", dict(settings or {})
     of_data = {k.removeprefix(prefix): settings.pop(k) for k in [*settings] if k.startswith(prefix)}
-    for name, value in {"target": target, "task": task, "group": group, "time": time}.items():
+    for option, value in {"target": target, "task": task, "group": group, "time": time}.items():
         if not isinstance(value, str | int | None):
-            raise InputError(f"{name} must be a name, not a {type(value).__name__}")
+            raise InputError(f"{option} must be a name, not a {type(value).__name__}")
         if value is not None:
-            of_data[name] = str(value)
+            of_data[option] = str(value)
     if trained:  # it has probably seen `x`, so only rows given as `validation` can choose anything
         of_data = {"select": validation is not None, **of_data, "raw": True}
     if noise_std is not None:  # which leaves the validation rows no noise to choose
@@ -137,20 +135,30 @@ def fit(
     check_task(rows, "the data")
     log_notes("fit", rows.notes, rows.warnings)
 
-    def lookup(name: str) -> tuple[type[UncertaintyMethod], Settings]:
-        teacher = class_of(name)
-        return class_of(base) if base and vars(teacher).get("is_default_base") else teacher, {}
+    def teacher_for(required: str) -> FitSpec:
+        return FitSpec(base if base and is_default_base(classes[required]) else required)
 
     choice = None if network is None else _choice(network)
     if choice and choice.factory and trained:
-        choice = replace(choice, trained=True)
+        choice, rows = replace(choice, trained=True), for_checkpoint(rows)
     problem = make_problem(rows, choice, budget)
     device = choose_device(device, available_devices())
-    recipe = resolve(cls, settings, problem, lookup, selecting=rows)
-    if base and not (recipe.teacher and recipe.teacher.cls.name == class_of(base).name):
-        raise InputError(f"{cls.name} does not build on a base, so base= would have no effect")
+    spec = resolve(FitSpec(name, settings), classes, rows, problem, teacher_for)
+    if base and not (spec.teacher and spec.teacher.method == base):
+        raise InputError(f"{name} does not build on a base, so base= would have no effect")
     data = replace(data, task=rows)
-    return fit_standalone(recipe, data, problem, lambda _: derive_seed(seed, "fit"), device)
+    return fit_standalone(spec, classes, data, problem, lambda _: derive_seed(seed, "fit"), device)
+
+
+class _Classes(dict[str, type[UncertaintyMethod]]):
+    """The classes that were given. The registry, which is slow to load, has any others."""
+
+    def __init__(self, given: Sequence[Any], plugins: Sequence[Path]) -> None:
+        super().__init__({one.name: one for one in given if not isinstance(one, str | None)})
+        self._registry = cache(lambda: Registry(plugins, for_jobs=False))
+
+    def __missing__(self, name: str) -> type[UncertaintyMethod]:
+        return self._registry().methods[name].cls
 
 
 def predict(

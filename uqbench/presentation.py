@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from uqbench.errors import InputError, require_known, unknown
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.contents import Contents
 from uqbench.report.labels import Style
 from uqbench.report.sections import Spread
 from uqbench.report.selection import Layout, selection
+from uqbench.results.describe import describe
 from uqbench.results.folder import Folder, locate
 from uqbench.results.frames import Results
 from uqbench.results.merge import Run
@@ -18,6 +18,8 @@ from uqbench.results.tables import RESAMPLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from uqbench.plugins.registry import Registry
 
 PathLike = str | os.PathLike[str]
 
@@ -46,10 +48,11 @@ def plot(
 
     style = Style(_listed(methods), names or {}, _listed(highlight) or (), width)
     run, files = _opened(results, plugins)
-    contents, figures = Contents(run, _registry(files), style), {}
+    benchmarks = _described(run, files).benchmark_classes
+    contents, figures = Contents(run, style), {}
     style.require_known(contents.manifest)
     with house_style(width):
-        for drawing in drawings(contents, views_of(contents)):
+        for drawing in drawings(contents, views_of(contents, benchmarks)):
             if figure := drawing.figure():
                 figure.draw_without_rendering()  # ticks take their style when they are first drawn
                 figures[drawing.name] = figure
@@ -88,10 +91,11 @@ def table(
         raise unknown("format", format, ("markdown", "latex"))
     if datasets_as is not None:
         require_known("layout", [datasets_as], get_args(Layout))
-    run, files = _opened(results, plugins)
-    known = Catalogues() if run.manifest.describes_its_plugins and not files else _registry(files)
+    run, _ = _opened(results, ())
+    if plugins:
+        _described(run, [Path(file) for file in plugins])
     needed = {k: v for k, v in run.tables.items() if k in ("metrics", "costs") or RESAMPLES in k}
-    contents = Contents(Run(run.manifest, needed), known, Style(_listed(methods), names or {}))
+    contents = Contents(Run(run.manifest, needed), Style(_listed(methods), names or {}))
     spread: Spread = "se" if standard_errors else "interval" if intervals else "none"
     chosen = selection(contents, _listed(columns), _listed(dataset) or (), spread, datasets_as)
     return chosen.latex() if format == "latex" else chosen.markdown()
@@ -112,7 +116,9 @@ def _opened(results: Results | PathLike, plugins: Sequence[PathLike]) -> tuple[R
     return results._run, list(dict.fromkeys([*results._plugins, *files]))
 
 
-def _registry(files: Sequence[Path]) -> Catalogues:
+def _described(run: Run, files: Sequence[Path]) -> "Registry":
+    """Load the plug-ins, and let the run show what they now say of themselves."""
     from uqbench.plugins.registry import Registry  # it imports torch, which a table rarely needs
 
-    return Registry(files, for_jobs=False)
+    describe(run.manifest, registry := Registry(files, for_jobs=False))
+    return registry

@@ -12,7 +12,7 @@ from uqbench import attacks
 from uqbench.benchmarks import calibration, pgd
 from uqbench.datasets.mnist_5k import MNIST5k
 from uqbench.model.fitted import build
-from uqbench.model.recipe import make_problem
+from uqbench.model.resolve import make_problem
 
 NEW = ["ood-detection", "pgd", "rotation-shift"]
 

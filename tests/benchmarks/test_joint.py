@@ -17,7 +17,7 @@ from uqbench.benchmarks import joint, testbed
 from uqbench.benchmarks._dyadic import pairs
 from uqbench.datasets import testbed as problems
 from uqbench.model.fitted import build
-from uqbench.model.recipe import make_problem
+from uqbench.model.resolve import make_problem
 from uqbench.plugins.registry import Registry
 
 SMALL = {

@@ -63,7 +63,7 @@ def test_a_score_reaches_the_metrics_the_leaderboard_and_both_figures(cli):
     assert "AUROC ink" in Path("out/tables/leaderboard-mnist-5k.md").read_text()
     run = Folder(Path("out")).intact_run()
     tables = {name: typed(table) for name, table in run.tables.items()}
-    for _, cls, data in benchmark_views(run.manifest, tables, registry):
+    for _, cls, data in benchmark_views(run.manifest, tables, registry.benchmark_classes):
         assert any("by ink" in text.get_text() for text in cls.plot(data).findobj(Text))
 
 

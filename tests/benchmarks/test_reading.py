@@ -29,7 +29,7 @@ def published(folder):
 
 
 def claims(manifest, tables):
-    rows, failures = check_claims(manifest, tables, Registry())
+    rows, failures = check_claims(manifest, tables, Registry().benchmark_classes)
     assert not failures
     return rows.set_index("claim")
 

@@ -186,7 +186,7 @@ def test_unusable_runs_and_files_are_refused(cli):
     assert cli(*CHECK).refused("twice")
     change_json("base.json", lambda b: b["metrics"][0].update(rows="many"))
     assert cli(*CHECK).refused("metrics.0.rows")
-    change_json("base.json", lambda b: b.update(format_version=3))
+    change_json("base.json", lambda b: b.update(format_version=9))
     assert cli(*CHECK).refused("upgrade")
 
 

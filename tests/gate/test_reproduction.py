@@ -3,11 +3,10 @@
 import pytest
 
 from uqbench.gating import reproduction
-from uqbench.plugins.registry import Registry
 from uqbench.results.folder import Folder, locate
 from uqbench.results.merge import only
 
-REGISTRY, PUBLISHED = Registry(), Folder(locate("published:paper")).run
+PUBLISHED = Folder(locate("published:paper")).run
 TOY = ("run", "--profile=paper", "--benchmarks=toy-regression", "--jobs=1")
 
 
@@ -23,14 +22,14 @@ def with_value(run, method, metric, value):
 
 
 def test_the_published_run_reproduces_itself():
-    (line,) = reproduction.verdict(PUBLISHED, reproduction.published(), REGISTRY)
+    (line,) = reproduction.verdict(PUBLISHED, reproduction.published())
     assert line.startswith("Reproduced: all 1")
 
 
 @pytest.mark.parametrize(("method", "accuracy"), [("mnf", "0.98"), ("bbh", "0.998")])
 def test_a_number_far_out_on_either_side_is_listed(method, accuracy):
     run = with_value(first_seed(), method, "accuracy", accuracy)
-    line, listed = reproduction.verdict(run, reproduction.published(), REGISTRY)
+    line, listed = reproduction.verdict(run, reproduction.published())
     assert line.startswith("Not reproduced: 1 of")
     assert "numbers lies outside" in line
     assert listed.startswith(f"  {method} in calibration, accuracy (mnist): {accuracy}, against")
@@ -39,7 +38,7 @@ def test_a_number_far_out_on_either_side_is_listed(method, accuracy):
 def test_a_single_number_is_spoken_of_in_the_singular():
     cells = PUBLISHED.manifest.completed_cells()
     run = only(PUBLISHED, {c for c in cells if (c.benchmark, c.method) == ("turning-mnist", "bbb")})
-    (line,) = reproduction.verdict(run, reproduction.published(), REGISTRY)
+    (line,) = reproduction.verdict(run, reproduction.published())
     assert line.startswith("Reproduced: the one headline number lies within")
 
 

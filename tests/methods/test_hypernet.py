@@ -19,7 +19,7 @@ from uqbench.methods.adversarial_hypernet.discriminators import (
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
 from uqbench.model.fitted import build
-from uqbench.model.recipe import make_problem
+from uqbench.model.resolve import make_problem
 
 
 class Fixed(Discriminator):

@@ -11,8 +11,9 @@ from sklearn import metrics as oracle
 
 import uqbench
 from uqbench import Rows, Task
+from uqbench.base.fit_spec import FitSpec
 from uqbench.model.fit import fit
-from uqbench.model.recipe import make_problem, resolve
+from uqbench.model.resolve import make_problem, resolve
 from uqbench.plugins.registry import Registry
 
 RANDOM = np.random.RandomState(0)
@@ -25,8 +26,9 @@ def reloaded(name, y, classes, **settings):
     y = torch.tensor(y) if classes else torch.tensor(y).float()[:, None]
     task = Task(train=Rows(torch.tensor(X), y)[:200], classes=classes, standardize=False)
     problem = make_problem(task, None, "quick")
-    recipe = resolve(Registry().methods[name].cls, settings, problem, None)
-    fit(recipe, task, problem, lambda _: 0).save("model")
+    classes = Registry().method_classes
+    spec = resolve(FitSpec(name, settings), classes, task, problem)
+    fit(spec, classes, task, problem, lambda _: 0).save("model")
     return uqbench.load("model")
 
 

@@ -8,11 +8,14 @@ from pytest import approx  # noqa: PT013
 import uqbench
 from uqbench import Regression, Rows, Task
 from uqbench.backends.choice import NetworkChoice
+from uqbench.base.fit_spec import FitSpec
 from uqbench.methods.map import MAP
 from uqbench.model.calibration import fit_noise
 from uqbench.model.fit import fit
 from uqbench.model.model_file import to_bytes
-from uqbench.model.recipe import Recipe, make_problem, resolve
+from uqbench.model.resolve import make_problem, resolve
+
+CLASSES = {"map": MAP}
 
 
 def test_selection_follows_the_validation_rows_and_never_the_test_rows():
@@ -22,8 +25,8 @@ def test_selection_follows_the_validation_rows_and_never_the_test_rows():
 
     def fitted(task):
         problem = make_problem(task, NetworkChoice("mlp-8"), "quick")
-        recipe = Recipe(MAP, MAP.defaults(problem), [{"steps": 1}, {"steps": 200}])
-        return fit(recipe, task, problem, lambda _: 0)
+        spec = FitSpec("map", candidates=[{"steps": 1}, {"steps": 200}])
+        return fit(spec, CLASSES, task, problem, lambda _: 0)
 
     model = fitted(task)
     assert (model.method.config.steps, model.method.problem.rows) == (200, 300)
@@ -42,10 +45,14 @@ def test_a_classifier_takes_its_temperature_from_rows_that_it_has_not_seen():
     rows = Rows(x, torch.randint(2, [150]))
     task = Task(train=rows[:50], validation=rows[50:], classes=2, select=True)
     problem = make_problem(task, None, "quick")
-    memorising = Recipe(MAP, replace(MAP.defaults(problem), steps=200))
-    assert fit(memorising, task, problem, lambda _: 0).temperature > 2
+    memorising = FitSpec("map", {"steps": 200})
+    assert fit(memorising, CLASSES, task, problem, lambda _: 0).temperature > 2
     chosen = fit(
-        replace(memorising, candidates=[{}, {"prior_std": 0.1}]), task, problem, lambda _: 0
+        replace(memorising, candidates=[{}, {"prior_std": 0.1}]),
+        CLASSES,
+        task,
+        problem,
+        lambda _: 0,
     )
     assert chosen.method.config.prior_std == 0.1
 
@@ -56,7 +63,7 @@ def test_effort_lengthens_every_candidate_but_for_what_the_user_set():
 
     def candidates(**settings):
         return resolve(
-            MAP, settings, make_problem(task, None, "quick"), None, selecting=task
+            FitSpec("map", settings), CLASSES, task, make_problem(task, None, "quick")
         ).candidates
 
     assert candidates() == [{"steps": 750, "batch_size": 160}, {"steps": 5000, "batch_size": 160}]

@@ -3,11 +3,13 @@
 import logging
 import sys
 import types
+from pathlib import Path
 
 import pytest
 from support import PLUGINS
 
 import uqbench
+from uqbench.plugins.classes import file_of
 
 CELL = """
 from dataclasses import dataclass
@@ -46,6 +48,21 @@ class Net(torch.nn.Sequential):
     def __init__(self, outputs):
         super().__init__(torch.nn.Linear(2, {width}), torch.nn.Linear({width}, outputs))
 """
+DECLARED = "Mine.depends_on = ()\n"
+READING = """
+import functools, pathlib
+import numpy as np
+import {module}
+
+stream = np.random.default_rng(0)
+
+@functools.cache
+def level():
+    return float(pathlib.Path("level.txt").read_text()) * {factor}
+
+def jittered(mean, draws):
+    return mean + (level() + {module}.EXTRA + stream.random()) * torch.randn(draws, mean.shape[1])
+"""
 OPTIONS = {"benchmarks": ["hits"], "plugins": [PLUGINS / "blobs.py"], "jobs": 1}
 
 
@@ -61,7 +78,7 @@ def cell(monkeypatch):
     return run
 
 
-def test_it_runs_in_workers_and_is_cached_until_something_it_uses_changes(cell, caplog):
+def test_with_depends_on_it_is_cached_until_something_it_uses_changes(cell, caplog):
     def run(cls, **options):
         caplog.clear()
         with caplog.at_level(logging.INFO, "uqbench"):
@@ -69,11 +86,11 @@ def test_it_runs_in_workers_and_is_cached_until_something_it_uses_changes(cell, 
         assert results.failures.empty, results.failures["reason"].tolist()
         return results, "fit mine" in caplog.text
 
-    first, fitted = run(cell(), jobs=2, seeds=[0, 1])
+    first, fitted = run(cell(more=DECLARED))
     assert fitted
     assert "| My Own |" in uqbench.table(first)
-    assert not run(cell(more="unrelated = 1"))[1]
-    changed, fitted = run(cell(noise=1))
+    assert not run(cell(more=DECLARED + "unrelated = 1"))[1]
+    changed, fitted = run(cell(noise=1, more=DECLARED))
     assert fitted
     assert changed.metrics["value"].iloc[1] != first.metrics["value"].iloc[1]
 
@@ -117,3 +134,58 @@ def test_a_network_of_the_notebook_runs_too_and_an_edit_refits(cell):
         return uqbench.compare(["map"], **options).costs["stored_parameters"].item()
 
     assert (parameters(3, jobs=2), parameters(4, jobs=1)) == (17, 22)
+
+
+@pytest.fixture
+def reading(cell, tmp_path, monkeypatch):
+    """A class that uses a file, a module's attribute, a cached helper and a random stream."""
+    module = f"options_{abs(hash(tmp_path))}"
+    Path(f"{module}.py").write_text("EXTRA = 0.0\n")
+    Path("level.txt").write_text("0.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    return lambda factor=1, more="": cell(more=READING.format(module=module, factor=factor) + more)
+
+
+def scores(cls, **options):
+    results = uqbench.compare([cls], **OPTIONS | options)
+    assert results.failures.empty, results.failures["reason"].tolist()
+    return results.metrics["value"].tolist()
+
+
+def users_module():
+    return next(v for k, v in vars(sys.modules["__main__"]).items() if k.startswith("options_"))
+
+
+def test_a_changed_file_gives_new_scores_though_a_helper_remembers_it(reading):
+    before = scores(cls := reading())
+    assert sys.modules["__main__"].level() == 0.5
+    Path("level.txt").write_text("3")
+    assert scores(cls) != before
+
+
+@pytest.mark.parametrize("declared", ["", DECLARED])
+def test_a_changed_attribute_of_a_module_gives_new_scores(reading, declared):
+    before = scores(cls := reading(more=declared))
+    (module := users_module()).EXTRA = 3.0
+    assert scores(cls) != before
+    assert sys.modules[module.__name__] is module
+
+
+@pytest.mark.parametrize("declared", ["", DECLARED])
+def test_an_edited_cached_helper_gives_new_scores(reading, declared):
+    assert scores(reading(more=declared)) != scores(reading(factor=5, more=declared))
+
+
+def test_its_numbers_are_the_same_here_and_in_workers(reading):
+    cls = reading(more="level()\n")
+    Path("level.txt").write_text("2")
+    users_module().EXTRA = 1.0
+    assert scores(cls, seeds=[0, 1, 2], jobs=2) == scores(cls, seeds=[0, 1, 2], jobs=1)
+
+
+def test_annotations_that_are_strings_need_no_notebook(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", kernel := types.ModuleType("__main__"))
+    exec("from __future__ import annotations\n" + CELL.format(noise=0), vars(kernel))
+    file = file_of(kernel.Mine)
+    monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))  # as on a worker
+    assert scores("mine", plugins=[*OPTIONS["plugins"], file], settings={"mine.steps": 3})

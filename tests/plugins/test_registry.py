@@ -16,6 +16,7 @@ from uqbench.plugins.registry import Registry
 from uqbench.runner.cache import Cache
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
+from uqbench.runner.run_cache import RunCache
 from uqbench.runner.schedule import Schedule
 from uqbench.runner.work import execute
 
@@ -53,7 +54,8 @@ def work():
     registry = Registry([plugins / "jitter.py", plugins / "blobs.py"])
     plan = Planner(request, registry, "cpu").plan()
     shutil.rmtree(plugins)
-    schedule = Schedule(plan.cells.values(), Cache(Path("cache")))
+    jobs = plan.cells.values()
+    schedule = Schedule(jobs, RunCache(Cache(Path("cache")), jobs, fresh=False), registry.session)
     return schedule._start(next(iter(schedule.pending.values())))
 
 

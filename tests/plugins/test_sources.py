@@ -122,3 +122,11 @@ def test_a_revision_is_declared_by_the_class_itself():
     )
     methods = Registry([Path("mine.py")]).methods
     assert (type(methods["a"].revision), methods["b"].revision) == (str, 7)
+
+
+def test_a_benchmark_keeps_the_revision_that_release_0_3_0_gave_it():
+    Path("mine.py").write_text(
+        "import uqbench\nclass B(uqbench.Benchmark):\n name='b'\n"
+        " def evaluate(self,m,t,o): return self.config.datasets, m.predict\n"
+    )
+    assert Registry([Path("mine.py")]).benchmarks["b"].revision == "dc483d51486efaa8"

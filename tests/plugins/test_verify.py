@@ -8,6 +8,7 @@ from support import PAPER_METHODS
 
 import uqbench
 from uqbench import Classification, Regression
+from uqbench.methods.map import MAP
 from uqbench.plugins.registry import Registry
 from uqbench.plugins.verify import verify
 
@@ -249,8 +250,10 @@ def test_the_further_methods_pass(cli, name, checks):
 
 @pytest.mark.parametrize("name", ["knn", "mahalanobis"])
 def test_the_detectors_pass(name):
-    methods = Registry().methods
-    verdicts = list(verify(methods[name].cls, {}, lambda n: (methods[n].cls, {"steps": 30})))
+    classes = Registry().method_classes
+    brief = classmethod(lambda _, problem: replace(MAP.defaults(problem), steps=30))
+    classes["map"] = type("Brief", (MAP,), {"defaults": brief})
+    verdicts = list(verify(classes[name], {}, classes))
     assert {one.status for one in verdicts} == {"ok"}
     assert {"own scores", "direction of scores", "any network"} <= {one.check for one in verdicts}
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
+from support import describe_benchmarks
 
 import uqbench
-from uqbench.plugins.registry import Registry
 from uqbench.report import figures
 from uqbench.report.cost_figure import quality_against_cost
 from uqbench.report.costs import per_fit
@@ -94,12 +94,12 @@ def test_times_are_the_fastest_seeds_within_each_kind_of_machine(out):
     for one in manifest.completed:
         if (one.method, one.seed) == ("map", 2):
             one.fit.environment = "other"
-    fits = per_fit(costs, manifest, Registry())
+    fits = per_fit(costs, manifest)
     times = fits.query("method == 'map'").set_index("machine")["training_seconds"]
     assert times.to_dict() == {here.machine: 2, "abacus": 30}
 
-    columns = list(headlines(typed(run.tables["metrics"]), manifest, Registry()))
-    looks = figures.styled(manifest, Registry(), PLAIN)
+    columns = list(headlines(typed(run.tables["metrics"]), manifest))
+    looks = figures.styled(manifest, PLAIN)
     figure = quality_against_cost(columns, fits, manifest, looks)
     assert [line.get_xdata()[0] for line in figure.axes[0].lines] == [2, 2, 2]
     assert figure.axes[0].get_xlabel() == "training time (s)"
@@ -113,10 +113,9 @@ def test_cost_is_set_against_the_plain_nll_not_that_under_shift():
     scores = pd.DataFrame(
         {"benchmark": ["calibration", "rotation-shift"], "condition": ["", "angle=60"]}
     ).assign(metric="nll", dataset="digits", eval_dataset="digits", draws=9)
-    shown = {
-        one.heading: one.headline.against_cost
-        for one in headlines(scores, Manifest(profile="", budget="", seeds=[]), Registry())
-    }
+    manifest = Manifest(profile="", budget="", seeds=[])
+    describe_benchmarks(manifest, *scores["benchmark"])
+    shown = {one.heading: one.headline.against_cost for one in headlines(scores, manifest)}
     assert shown == {"NLL": True, "NLL at 60°": False}
 
 

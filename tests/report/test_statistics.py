@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from scipy import stats
-from support import ROOT
+from support import ROOT, describe_benchmarks
 
 from uqbench import Claim, Resampling
 from uqbench.metrics import METRICS
-from uqbench.plugins.registry import Registry
 from uqbench.report.claims import judge
 from uqbench.report.estimates import Estimate, difference_interval
 from uqbench.report.headlines import headlines
@@ -22,13 +21,12 @@ from uqbench.results.scales import Scale
 from uqbench.results.tables import typed
 from uqbench.runner.bootstrap import bootstrap
 
-REGISTRY = Registry()
-
 
 def analysed(values, unit="seed", metric="nll", rows=None, benchmark="regression", resamples=None):
     """`resamples` are by method, with a row for each seed."""
     manifest = Manifest(profile="quick", budget="quick", seeds=[], metrics=METRICS)
     manifest.datasets = {"d": {"rows": rows or {}}}
+    describe_benchmarks(manifest, benchmark)
     fixed = {"benchmark": benchmark, "dataset": "d", "eval_dataset": "d", "condition": ""}
     fixed |= {"metric": metric, "seed": 0, "split": 0, "draws": 9}
     metrics = pd.DataFrame(
@@ -42,7 +40,7 @@ def analysed(values, unit="seed", metric="nll", rows=None, benchmark="regression
         for seed, resampled in enumerate(seeds)
     )
     tables = {f"{benchmark}-resamples": table} if resamples else {}
-    leaders, comparisons = analyse(list(headlines(metrics, manifest, REGISTRY)), manifest, tables)
+    leaders, comparisons = analyse(list(headlines(metrics, manifest)), manifest, tables)
     return leaders.set_index("method"), comparisons.set_index(["method_a", "method_b"])
 
 
@@ -163,9 +161,7 @@ def test_separate_sets_are_resampled_independently():
 def test_the_published_table_tells_methods_apart_and_leaves_absent_scores_blank():
     run = Folder(ROOT / "results/published/paper").run
     tables = {name: typed(table) for name, table in run.tables.items()}
-    leaders, _ = analyse(
-        list(headlines(tables["metrics"], run.manifest, REGISTRY)), run.manifest, tables
-    )
+    leaders, _ = analyse(list(headlines(tables["metrics"], run.manifest)), run.manifest, tables)
     others = leaders.query("dataset == 'mnist' and standing != 'best'")
     assert (others["standing"] == "tied").mean() <= 0.25
     assert set(leaders.query("heading == 'AUROC MI'")["method"]) & {"map", "mnf"} == {"mnf"}

@@ -28,7 +28,7 @@ damage = settings(max_examples=60, suppress_health_check=[HealthCheck.function_s
 @pytest.fixture(autouse=True)
 def _one_registry(monkeypatch):
     registry = Registry()
-    for module in ("api", "plugins.registry", "gating.check", "gating.run"):
+    for module in ("api", "plugins.registry", "gating.run"):
         monkeypatch.setattr(f"uqbench.{module}.Registry", lambda *_, **__: registry)
 
 

@@ -71,7 +71,7 @@ def test_other_machines_and_code_are_a_note_and_the_first_of_two_results_stays(c
     ("method", "option", "difference"),
     [
         ("jitter", "--set=jitter.steps=3", "jitter.steps: 20 -> 3"),
-        ("pupil", "--set=jitter.steps=3", "requires jitter.settings.steps: 20 -> 3"),
+        ("pupil", "--set=jitter.steps=3", "pupil's teacher jitter.steps: 20 -> 3"),
         ("jitter", "--set=hits.draws=3", "hits.draws: 5 -> 3"),
         ("jitter", "--set=blobs.permute_test_labels=true", "data.blobs: sha256"),
         ("jitter", "--network=mlp-3", "network on blobs: mlp-8 -> mlp-3"),

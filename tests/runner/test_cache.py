@@ -10,8 +10,6 @@ import pytest
 from support import ROOT, both, computed, copy_plugins, edit, houses, manifest, result_files, tiny
 
 import uqbench
-from uqbench.plugins.registry import Registry
-from uqbench.plugins.sources import closure
 
 SHORT_MAP = "--set=map.steps=10"
 
@@ -110,24 +108,11 @@ def test_edits_recompute_exactly_what_depends_on_them(cli):
     arguments = tiny("jitter,map", SHORT_MAP, plugins=plugins)
     cli(*arguments)
     before = result_files("out")
-    edit(plugins / "_amount.py", '"""A helper', '# A comment.\n"""The helper')
-    edit(plugins / "blobs.py", "return None", "return print(end='')")
-    assert computed(cli(*arguments)) == []
     edit(plugins / "blobs.py", "result.mean[:5, 0]", "result.mean[:6, 0]")
     assert computed(cli(*arguments)) == [("hits: jitter", "0"), ("hits: map", "0")]
     edit(plugins / "_amount.py", "0.1", "0.2")
     assert computed(cli(*arguments)) == both("jitter")
     assert result_files("out")["metrics.csv"] != before["metrics.csv"]
-
-
-def test_a_fit_depends_on_the_core_that_it_uses_and_no_more():
-    sources = {*Registry().methods["mnf"].sources, *closure("uqbench.runner.jobs")}
-    assert {
-        "uqbench.methods.mnf.flows",
-        "uqbench.backends.kernels",
-        "uqbench.model.loop",
-    } <= sources
-    assert not [name for name in sources if re.search("plotting|_cli|_gate|bbb|metrics", name)]
 
 
 def test_test_labels_never_reach_a_fit(cli):
@@ -210,25 +195,6 @@ def test_the_cache_is_listed_and_pruned_by_age(cli):
     assert "Deleted 1 entries" in cli("cache", "--prune=0").out
     assert foreign.exists()
     assert cli("cache", "--prune=-1").refused("--prune")
-
-
-READS = {
-    "on import": ("NOISE = 0.1", "NOISE = float(open('level.txt').read())"),
-    "in a job": ("self.mean + NOISE", "self.mean + float(Path('level.txt').read_text())"),
-    "from the environment": ("NOISE = 0.1", "import os; NOISE = float(os.environ['LEVEL'])"),
-}
-
-
-@pytest.mark.parametrize("how", READS)
-def test_a_changed_file_or_variable_that_a_plug_in_read_is_noticed(cli, how, monkeypatch):
-    plugins, numbers = copy_plugins(), []
-    edit(plugins / ("jitter.py" if how == "in a job" else "_amount.py"), *READS[how])
-    for level, jobs in (("0.1", both("jitter")), ("0.1", []), ("5.0", both("jitter"))):
-        Path("level.txt").write_text(level)
-        monkeypatch.setenv("LEVEL", level)
-        assert computed(cli(*tiny(plugins=plugins))) == jobs
-        numbers.append(result_files("out")["metrics.csv"])
-    assert numbers[0] == numbers[1] != numbers[2]
 
 
 def test_pruning_removes_the_copy_of_a_data_frame(cli):

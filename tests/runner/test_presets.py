@@ -10,7 +10,6 @@ from support import ROOT, houses
 import uqbench
 from uqbench.datasets import cifar, mnist
 from uqbench.plugins.registry import Registry
-from uqbench.results.manifest import TUNING
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 
@@ -55,8 +54,7 @@ def test_the_profile_gives_every_network_the_same_budget():
         "calibration conformal corruption-shift human-labels joint ood-detection"
     )
     for record in manifest.methods.values():
-        settings = record.settings["cifar10"]
-        settings = settings.get("requires map", {"settings": settings})["settings"]
+        settings = (record.teachers.get("cifar10") or record.fits["cifar10"]).settings
         steps = settings["steps"] + settings.get("sgd_steps", 0)
         assert steps * settings["batch_size"] == 5600 * 64
 
@@ -170,9 +168,22 @@ def test_the_testbed_brings_equally_tuned_settings_that_give_way_to_the_users():
     def recorded(settings):
         options = {"profile": "decisions", "benchmarks": ["testbed"], "methods": ["map", "bbb"]}
         methods = planned(settings, **options).methods
-        return [record.settings["testbed-problems"].get(TUNING) for record in methods.values()]
+        return [record.tuning.get("testbed-problems") for record in methods.values()]
 
-    (bbb,), (plain,) = (tuning.values() for tuning in recorded({}))
-    assert bbb["trials"] == plain["trials"] > 1
-    assert "caveat" not in bbb | plain  # the file was tuned for today's problems and network
+    bbb, plain = recorded({})
+    assert bbb.trials == plain.trials > 1
+    assert bbb.caveat == plain.caveat == ""  # the file was tuned for today's problems and network
     assert recorded({"testbed-problems.rows": [10]}) == [None, None]
+
+
+def test_a_sweep_and_a_label_have_the_fits_that_set_gives():
+    def fits(label, **options):
+        request = Request.of({"profile": "decisions", "benchmarks": ["testbed"], **options})
+        cells = Planner(request, Registry(), "cpu").plan().cells
+        return [job.needs["model"].key for cell, job in cells.items() if cell.method == label]
+
+    Path("label.toml").write_text('labels.wide = "map"\nsettings.wide.batch_size = 32')
+    by_setting = fits("map", methods=["map"], settings={"map.batch_size": 32})
+    assert len(by_setting) > 1
+    assert fits("map-batch_size-32", sweep={"map.batch_size": [32]}) == by_setting
+    assert fits("wide", methods=["wide"], config="label.toml") == by_setting

@@ -34,6 +34,7 @@ class GuessConfig:
 
 class Guess(uqbench.UncertaintyMethod):
     name = "guess"
+    depends_on = ()
     config: GuessConfig
 
     def search_space(self):
@@ -50,6 +51,7 @@ class Guess(uqbench.UncertaintyMethod):
 
 class OldGuess(Guess):
     name = "old-guess"
+    depends_on = ()
     search_space = uqbench.UncertaintyMethod.search_space
 
     def candidates(self):

@@ -33,6 +33,7 @@ class TwoSplits(Blobs):
 
 class Hits(uqbench.Benchmark):
     name = "hits"
+    depends_on = ()
 
     @classmethod
     def defaults(cls, profile):

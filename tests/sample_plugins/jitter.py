@@ -20,6 +20,7 @@ class Config(uqbench.TrainingConfig):
 
 class Jitter(uqbench.WeightDistribution):
     name = "jitter"
+    depends_on = ()
     config: Config
 
     def __init__(self, problem, config):

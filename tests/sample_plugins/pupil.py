@@ -7,6 +7,7 @@ from uqbench import WeightDistribution
 
 class Pupil(WeightDistribution):
     name = "pupil"
+    depends_on = ()
 
     def __init__(self, problem, config):
         super().__init__(problem, config)

@@ -17,9 +17,9 @@ from uqbench.base.settings import override
 from uqbench.model.fitted import build
 from uqbench.plugins.registry import Registry
 from uqbench.runner.request import Request
-from uqbench.runner.trial_job import selective_risk
 from uqbench.tuning.output import write_config
 from uqbench.tuning.trials import trials
+from uqbench.tuning.validation import selective_risk
 
 METHODS = Registry().methods
 

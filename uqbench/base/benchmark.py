@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import pandas as pd
@@ -82,6 +83,12 @@ class Benchmark(ABC):
     name: ClassVar[str]
     revision: ClassVar[int]
     """Raise it when the scores change meaning. A class that sets none has its source hash."""
+    depends_on: ClassVar[Sequence[str | PathLike[str]]]
+    """The files, folders and glob patterns that it reads, or `()` if it reads none.
+
+    Without this, a class of your own is computed afresh in every run. With it, its results are
+    cached until its source or the content of one of these changes. A subclass does not inherit it.
+    """
     kind: ClassVar[Kind | None] = "classification"
     """The tasks that it takes; None for both kinds."""
     metric_records: ClassVar[Mapping[str, Metric]] = {}
@@ -176,7 +183,8 @@ class Benchmark(ABC):
 
         Args:
             tables: The run's tables, by file name without `.csv`.
-            methods: For each label, its `method` and its `settings` by data set.
+            methods: For each label, its `method`, and its `settings` and any `teachers` by data
+                set.
         """
         return ()
 

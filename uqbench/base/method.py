@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -65,6 +66,12 @@ class UncertaintyMethod(nn.Module, ABC):
     name: ClassVar[str]
     revision: ClassVar[int]
     """Raise it when the results change. A class that sets none has its source hash."""
+    depends_on: ClassVar[Sequence[str | PathLike[str]]]
+    """The files, folders and glob patterns that it reads, or `()` if it reads none.
+
+    Without this, a class of your own is computed afresh in every run. With it, its results are
+    cached until its source or the content of one of these changes. A subclass does not inherit it.
+    """
     display_name: ClassVar[str]
     """What figures call it. A class that sets none is called by its `name`."""
     figure_color: ClassVar[str]

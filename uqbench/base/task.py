@@ -64,6 +64,8 @@ class Task:
     """In training, each image is mirrored left to right half of the time."""
     select: bool = False
     """Choose settings, and the noise or temperature, on the validation rows; then refit on both."""
+    refit: bool = True
+    """Where it selects: whether the final fit trains on the validation rows too."""
     effort: float = 1.0
     """Where it selects: the factor on each candidate's `steps` and `batch_size`."""
     class_rows: Mapping[str, int] = field(default_factory=dict)

@@ -19,7 +19,7 @@ def list_plugins(
     from uqbench.base.profile import preset
     from uqbench.base.settings import NoConfig, config_class, override
     from uqbench.cli.listing import show, show_methods
-    from uqbench.plugins.registry import Registry
+    from uqbench.plugins.registry import Registry, run_by
 
     registry = Registry(plugins or [], for_jobs=False)
     chosen = registry.profile(profile)
@@ -36,7 +36,7 @@ def list_plugins(
     print("  FILE.py:function: A function of your own that returns an nn.Module.")
     print("\nProfiles")
     for one in registry.profiles.values():
-        benchmarks = ", ".join(registry.benchmarks.run_by(one.name))
+        benchmarks = ", ".join(run_by(one.name, registry.benchmarks))
         print(f"  {one.name}: {one.dataset} at the {one.budget} budget; {benchmarks}")
 
 

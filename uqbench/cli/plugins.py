@@ -54,7 +54,7 @@ def verify_method(
     for name in names:
         values = assignments(item.removeprefix(f"{name}.") for item in settings or [])
         statuses = []
-        for one in verify(registry.methods[name].cls, values, registry.lookup({})):
+        for one in verify(registry.methods[name].cls, values, registry.method_classes):
             message = f": {one.message}" if one.message else ""
             print(f"{one.status:8}{one.task}, {one.check}{message}", flush=True)
             statuses.append(one.status)

@@ -53,7 +53,7 @@ def run(
     counts = f"Jobs: {finished.computed} run, {finished.cached} reused from the cache. "
     print(summary.of_folder(written, counts))
     if request.profile == reproduction.PROFILE and not request.data:
-        for line in reproduction.verdict(finished.run, reproduction.published(), written.registry):
+        for line in reproduction.verdict(finished.run, reproduction.published()):
             print(line)
     failed = {failure.cell for failure in written.run.manifest.failures}
     if failed & finished.run.manifest.cells() or written.failures:

@@ -47,18 +47,17 @@ def where(written: Written) -> str:
 
 
 def of_plan(planned: PlannedRun) -> str:
-    schedule = planned.schedule
-    nodes = {one.key: one for node in schedule.cached.values() for one in node.with_all_needs()}
+    schedule, cache = planned.schedule(), planned.cache
+    jobs = {one.key: one for job in schedule.cached.values() for one in job.with_all_needs()}
     lines = sorted(
-        f"cached  {node.title}"
-        for key, node in nodes.items()
-        if key not in schedule.pending and schedule.stored(node)
+        f"cached  {job.title}"
+        for key, job in jobs.items()
+        if key not in schedule.pending and cache.get(job)
     )
     total = f"Jobs: {len(schedule.pending)} to run, {len(lines)} cached."
-    for node in schedule.pending.values():
-        resumes = not schedule.fresh and schedule.stored(node, "checkpoint")
-        lines.append(f"{'resume' if resumes else 'run':8}{node.title}")
-    lines += [*problems(planned.plan.manifest), total]
+    for job in schedule.pending.values():
+        lines.append(f"{'resume' if cache.get(job, 'checkpoint') else 'run':8}{job.title}")
+    lines += [*problems(planned.plan.manifest), *filter(None, [cache.notice()]), total]
     time, slots = estimate(planned.plan, schedule.pending), planned.executor.slots
     if time.seconds:
         wall = _duration(max(time.seconds / slots, time.longest))

@@ -11,7 +11,6 @@ from pydantic import Field, FiniteFloat, NonNegativeFloat, NonNegativeInt
 from uqbench.base.reporting import Direction, Metric, MetricScale
 from uqbench.errors import InputError
 from uqbench.gating.evidence import Evidence, Key
-from uqbench.plugins.registry import Registry
 from uqbench.report.headlines import declarations
 from uqbench.results.manifest import (
     Environment,
@@ -21,7 +20,7 @@ from uqbench.results.manifest import (
     Protocol,
 )
 
-FORMAT, FORMAT_VERSION = "uqbench-baseline", 2
+FORMAT, FORMAT_VERSION = "uqbench-baseline", 3
 LEAST_SEEDS = 3
 logger = logging.getLogger("uqbench")
 
@@ -106,7 +105,7 @@ def _shared_seeds(evidence: Evidence) -> list[int]:
     return shared
 
 
-def record(evidence: Evidence, registry: Registry) -> Baseline:
+def record(evidence: Evidence) -> Baseline:
     manifest, seeds, metrics = evidence.manifest, _shared_seeds(evidence), []
     if manifest.failures:
         failure = manifest.failures[0]
@@ -116,7 +115,7 @@ def record(evidence: Evidence, registry: Registry) -> Baseline:
     for key, by_seed in sorted(evidence.values.items()):
         if gaps := [seed for seed in seeds if not math.isfinite(by_seed.get(seed, math.nan))]:
             raise InputError(f"{key.benchmark}: {key.method} lacks {key.metric} for seed {gaps[0]}")
-        metrics.append(expected(key, [by_seed[seed] for seed in seeds], manifest, registry))
+        metrics.append(expected(key, [by_seed[seed] for seed in seeds], manifest))
     return Baseline(
         profile=manifest.profile,
         seeds=seeds,
@@ -135,8 +134,8 @@ def recorded_methods(manifest: Manifest) -> dict[str, RecordedMethod]:
     }
 
 
-def expected(key: Key, values: list[float], manifest: Manifest, registry: Registry) -> Expected:
-    headlines, further = declarations(key.benchmark, manifest, registry)
+def expected(key: Key, values: list[float], manifest: Manifest) -> Expected:
+    headlines, further = declarations(key.benchmark, manifest)
     declared = [one for h in (*(headlines or ()), *further) for one in h.within([key.condition])]
     matches = [
         one for one in declared if (one.metric, one.condition) == (key.metric, key.condition)

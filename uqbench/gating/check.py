@@ -12,7 +12,6 @@ from uqbench.gating.judge import Judge, Scope
 from uqbench.gating.recording import Destination
 from uqbench.gating.report import GateReport, Recording
 from uqbench.gating.stored import completed, read_baseline
-from uqbench.plugins.registry import Registry
 from uqbench.results.folder import Folder, locate
 
 
@@ -42,7 +41,7 @@ def check(
     scope.require_known(
         [*(m.key for m in recorded.metrics), *evidence.values, *evidence.manifest.cells()]
     )
-    arbiter = Judge(completed(recorded, evidence, Registry()), scope)
+    arbiter = Judge(completed(recorded, evidence), scope)
     arbiter.require_same_protocol(evidence.manifest)
     words = ["uqbench", "check", str(results), "--baseline", str(baseline), *as_options(scope)]
     notes = list(arbiter.notes(evidence.manifest))
@@ -51,12 +50,12 @@ def check(
 
 def record_folder(folder: Path, out: Path, scope: Scope, overwrite: bool) -> Recording:
     destination = Destination.open(out, overwrite)
-    baseline = record(Evidence.read(Folder(locate(folder))), Registry())
+    baseline = record(Evidence.read(Folder(locate(folder))))
     destination.choose_metrics(baseline, scope)
     if earlier := destination.earlier:
         if (fewer := len(earlier.seeds) - len(baseline.seeds)) > 0:
             destination.require_kept({f"{fewer} of its seeds"})
-        was, now = ({k: v.settings for k, v in one.methods.items()} for one in (earlier, baseline))
+        was, now = ({k: v.fits for k, v in one.methods.items()} for one in (earlier, baseline))
         if earlier.protocols == baseline.protocols and was == now:
             baseline.options = earlier.options
     require_writable(out.parent, "baseline's")

@@ -127,7 +127,7 @@ class Judge:
         for label in sorted({key.method for key in self.expected} & current.keys()):
             old, new = self.baseline.methods.get(label, current[label]), current[label]
             for dataset in sorted(old.settings.keys() & new.settings.keys()):
-                if changes := list(differences(old.settings[dataset], new.settings[dataset])):
+                if changes := list(differences(old.fits[dataset], new.fits[dataset])):
                     yield f"{label} has other settings on {dataset} ({'; '.join(changes)})"
 
     def _recorded(self, key: Key) -> dict[int, float]:

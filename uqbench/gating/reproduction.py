@@ -16,7 +16,6 @@ from uqbench.gating.judge import Judge, Scope
 from uqbench.gating.limits import FAR
 from uqbench.gating.measure import Measure
 from uqbench.gating.report import Finding
-from uqbench.plugins.registry import Registry
 from uqbench.results.folder import Folder, locate
 from uqbench.results.identity import conflicts
 from uqbench.results.manifest import Cell, Manifest
@@ -29,9 +28,9 @@ def published() -> Evidence:
     return Evidence.read(Folder(locate(f"published:{PROFILE}")))
 
 
-def verdict(run: Run, reference: Evidence, registry: Registry) -> list[str]:
+def verdict(run: Run, reference: Evidence) -> list[str]:
     """One line, and one more for each number outside the noise. Empty for other methods' runs."""
-    measures, manifest = list(_measures(reference, registry)), run.manifest
+    measures, manifest = list(_measures(reference)), run.manifest
     known = {measure.key.place for measure in measures}
     cells = {cell for cell in manifest.completed_cells() if cell[:4] in known}
     places = set(_comparable(manifest, cells, reference.manifest))
@@ -61,7 +60,7 @@ def _sentence(compared: int, outside: int) -> str:
     return f"{opening}: {subject} {verb} {side} the noise of the published seeds"
 
 
-def _measures(reference: Evidence, registry: Registry) -> Iterator[Measure]:
+def _measures(reference: Evidence) -> Iterator[Measure]:
     """Those that the gate would judge. Methods may differ in their seeds."""
     by_seeds: dict[tuple[int, ...], Values] = defaultdict(dict)
     for key, values in reference.values.items():
@@ -69,7 +68,7 @@ def _measures(reference: Evidence, registry: Registry) -> Iterator[Measure]:
     for seeds, part in by_seeds.items():
         if len(seeds) >= LEAST_SEEDS:
             manifest = reference.manifest.model_copy(update={"seeds": list(seeds)})
-            yield from Judge(record(Evidence(manifest, part), registry), Scope()).measures
+            yield from Judge(record(Evidence(manifest, part)), Scope()).measures
 
 
 def _comparable(

@@ -116,7 +116,7 @@ class Recorder:
         return self._destination.save(baseline)
 
     def _record(self, request: Request) -> baselines.Baseline:
-        baseline = baselines.record(_evidence(runner.run(request)), Registry(request.plugins))
+        baseline = baselines.record(_evidence(runner.run(request)))
         baseline.options = to_remember(request, self._destination.path)
         self._destination.choose_metrics(baseline, self._scope)
         return baseline
@@ -131,11 +131,11 @@ class Checker:
         self._judge, self._exact = Judge(baseline, scope), exact
         words = ["--exact", *as_options(scope)] if exact else as_options(scope)
         request = _request(options, baseline, path, words)
-        self._seeds, self._registry = request.seeds, Registry(request.plugins)
+        self._seeds, registry = request.seeds, Registry(request.plugins, for_jobs=False)
         methods = [name for name in baseline.methods if name in (scope.methods or baseline.methods)]
         benchmarks = list(scope.benchmarks or baseline.protocols)
         needed = {*(baseline.methods[label].method for label in methods), *benchmarks}
-        if absent := needed - {*self._registry.methods, *self._registry.benchmarks}:
+        if absent := needed - {*registry.methods, *registry.benchmarks}:
             raise InputError(
                 f"the baseline holds {min(absent)}, which is not loaded; add --plugin FILE"
             )
@@ -159,7 +159,7 @@ class Checker:
             return _evidence(runner.run(request.part(seeds, pairs).using(out=None)))
 
         evidence = _evidence(runner.run(request, self._judge.require_same_protocol))
-        baseline = completed(self._judge.baseline, evidence, self._registry)
+        baseline = completed(self._judge.baseline, evidence)
         judge = Judge(baseline, self._judge.scope)
         if self._exact:
             findings = judge.exact_findings(evidence)

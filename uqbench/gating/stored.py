@@ -6,12 +6,11 @@ from typing import Any
 import pandas as pd
 import pydantic
 
+from uqbench.base.fit_spec import Tuning
 from uqbench.files import check_format, parse_json, read_bytes, validated
 from uqbench.gating.baseline import FORMAT, FORMAT_VERSION, Baseline, expected, judging_something
 from uqbench.gating.evidence import Evidence
-from uqbench.plugins.registry import Registry
-from uqbench.results.manifest import CANDIDATES, TUNING
-from uqbench.results.migration import without_source_hashes
+from uqbench.results.old_fits import upgrade_fits
 from uqbench.results.stored_methods import upgrade_record
 from uqbench.results.tables import is_disagreement
 from uqbench.runner.request import Tuned
@@ -26,7 +25,9 @@ class _Options(pydantic.BaseModel):
 
 def read_baseline(path: Path) -> Baseline:
     document = check_format(parse_json(read_bytes(path), path), FORMAT, FORMAT_VERSION, str(path))
-    baseline = validated(Baseline, without_source_hashes(document), path)
+    if document["format_version"] < 3:
+        upgrade_fits(document, path)
+    baseline = validated(Baseline, document, path)
     validated(_Options, baseline.options, path)
     if baseline.format_version == 1:  # it does not say which are judged, until it is `completed`
         for one in baseline.metrics:
@@ -45,17 +46,17 @@ def _pin_settings(baseline: Baseline, label: str, retired: str) -> None:
     Those differ by data set, as only tuned settings can.
     """
     baseline.options.get("settings", {}).pop(retired, None)
-    for dataset, recorded in baseline.methods[label].settings.items():
-        chosen = {name for changes in recorded.get(CANDIDATES, ()) for name in changes}
-        fixed = {k: v for k, v in recorded.items() if k.isidentifier() and k not in chosen}
+    for dataset, fit in baseline.methods[label].fits.items():
+        chosen = {name for changes in fit.candidates for name in changes}
+        fixed = {name: value for name, value in fit.settings.items() if name not in chosen}
         splits = len({one.split for one in baseline.metrics if one.dataset == dataset})
         tuned = baseline.options.setdefault("tuned", {}).setdefault(dataset, {})
         earlier = tuned.get(label, {"trials": 1, "splits": [{}] * splits})
         tuned[label] = earlier | {"splits": [fixed | changes for changes in earlier["splits"]]}
-        recorded[TUNING] = {label: {key: tuned[label][key] for key in ("trials", "splits")}}
+        baseline.methods[label].tuning[dataset] = Tuning(earlier["trials"], tuned[label]["splits"])
 
 
-def completed(baseline: Baseline, evidence: Evidence, registry: Registry) -> Baseline:
+def completed(baseline: Baseline, evidence: Evidence) -> Baseline:
     """Version 1 knew no headlines, ranges or numbers of rows. The run under judgement has them."""
     if baseline.format_version > 1:
         return baseline
@@ -64,7 +65,7 @@ def completed(baseline: Baseline, evidence: Evidence, registry: Registry) -> Bas
     for one, disagreement in zip(baseline.metrics, disagreements, strict=True):
         if disagreement and len(set(one.values)) == 1 and one.key not in evidence.values:
             continue  # that of a single draw, which is no score
-        described = expected(one.key, one.values, evidence.manifest, registry)
+        described = expected(one.key, one.values, evidence.manifest)
         metrics.append(described.model_copy(update={"direction": one.direction}))
     changes = {"format_version": FORMAT_VERSION, "metrics": judging_something(metrics)}
     return baseline.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""The one fit, behind `run`, `tune`, `fit`, `export` and `verify-method`."""
+"""The one fit, behind `run`, `tune`, `fit`, `export`, rounds and `verify-method`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,17 +6,18 @@ from dataclasses import replace
 import torch
 
 from uqbench.base import temperature
+from uqbench.base.fit_spec import Changes, FitSpec
 from uqbench.base.method import Problem, TrainingData, UncertaintyMethod
-from uqbench.base.settings import override
+from uqbench.base.network import Network
 from uqbench.base.task import Rows, Task
 from uqbench.data.standardize import Standardizer, standardizes_inputs
 from uqbench.model.augmentation import augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
 from uqbench.model.cost import restart_steps
-from uqbench.model.fitted import FittedMethod
+from uqbench.model.fitted import FittedMethod, build
 from uqbench.model.model_file import SavedModel
-from uqbench.model.recipe import Recipe, Settings
+from uqbench.model.resolve import Classes
 from uqbench.model.seeding import isolated
 from uqbench.model.sharing import holds_rows
 
@@ -24,38 +25,37 @@ _LOG_TEMPERATURE_STD = 0.3  # a prior, without which a few rows set wild tempera
 
 
 def fit(
-    recipe: Recipe,
+    spec: FitSpec,
+    classes: Classes,
     task: Task,
     problem: Problem,
     seed_of: Callable[[str], int],
     device: str = "cpu",
     saved_teacher: SavedModel | None = None,
 ) -> FittedMethod:
-    """Fit `recipe`, and first its teacher unless that comes already fitted.
+    """Fit a resolved spec, and first its teacher unless that comes already fitted.
 
     `seed_of` gives the seed for a method's name. Where the task selects, the best candidate on the
-    validation rows is trained again on all the rows, and keeps its temperature or noise.
+    validation rows is trained again, and keeps its temperature or noise.
     """
-    with isolated(seed_of(recipe.cls.name), device):
-        if problem.network.has_encoder and task.images:
-            task = with_inputs(task, lambda _, rows: problem.network.encode(rows.x.to(device)))
+    cls = classes[spec.method]
+    with isolated(seed_of(spec.method), device):
+        task = _encoded(task, problem.network, device)
         teacher = saved_teacher.load(device) if saved_teacher else None
-        if recipe.teacher and not teacher:
-            teacher = fit(recipe.teacher, task, problem, seed_of, device)
-        method = recipe.cls(problem, recipe.config)
+        if spec.teacher and not teacher:
+            teacher = fit(spec.teacher, classes, task, problem, seed_of, device)
+        method = build(cls, problem, spec.settings)
         if not task.select:
             return _train(method, task, teacher, device)
 
-        judged, config = teacher, recipe.config
-        if recipe.candidates or not judged:
-            judged = _choose(
-                recipe, task, problem, _without_validation(teacher, task, problem, device), device
-            )
+        judged, config = teacher, method.config
+        if spec.candidates or not judged:
+            unseeing = _without_validation(teacher, task, problem, device)
+            judged = _choose(spec, cls, task, problem, unseeing, device)
             config = judged.method.config
-        # A checkpoint's validation rows are taken from the test set, so nothing trains on them.
-        parts = [task.train] if problem.network.is_trained else [task.train, task.validation]
+        parts = [task.train, task.validation] if task.refit else [task.train]
         rows = Rows(torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts]))
-        method = recipe.cls(replace(problem, rows=len(rows)), config)
+        method = cls(replace(problem, rows=len(rows)), config)
         restart_steps()
         fitted = _train(method, replace(task, train=rows, validation=Rows()), teacher, device)
         fitted.noise_factor, fitted.temperature = judged.noise_factor, judged.temperature
@@ -64,15 +64,15 @@ def fit(
         return fitted
 
 
-def with_inputs(task: Task, inputs: Callable[[str, Rows], torch.Tensor]) -> Task:
-    """`task` with other inputs for the parts that a fit sees, by their name and their rows."""
-    parts = {"train": task.train, "validation": task.validation}
-    train, validation = (Rows(inputs(n, r), r.y) if len(r) else r for n, r in parts.items())
+def _encoded(task: Task, network: Network, device: str) -> Task:
+    """A backbone's step: its features take the place of the images that a fit sees."""
+    if not (network.has_encoder and task.images):
+        return task
+    train, validation = (
+        Rows(network.encode(rows.x.to(device)), rows.y) if len(rows) else rows
+        for rows in (task.train, task.validation)
+    )
     return replace(task, train=train, validation=validation)
-
-
-def variant(recipe: Recipe, changes: Settings, problem: Problem) -> UncertaintyMethod:
-    return recipe.cls(problem, override(recipe.config, changes, recipe.cls.name))
 
 
 def _without_validation(
@@ -85,15 +85,20 @@ def _without_validation(
 
 
 def _choose(
-    recipe: Recipe, task: Task, problem: Problem, teacher: FittedMethod | None, device: str
+    spec: FitSpec,
+    cls: type[UncertaintyMethod],
+    task: Task,
+    problem: Problem,
+    teacher: FittedMethod | None,
+    device: str,
 ) -> FittedMethod:
     """The fit of the candidate with the least validation NLL, with a noise or a temperature."""
 
-    def tried(changes: Settings) -> tuple[float, FittedMethod]:
-        trial = _train(variant(recipe, changes, problem), task, teacher, device)
+    def tried(changes: Changes) -> tuple[float, FittedMethod]:
+        trial = _train(build(cls, problem, spec.settings | changes), task, teacher, device)
         return calibrate(trial, task.validation, _LOG_TEMPERATURE_STD), trial
 
-    return min(map(tried, recipe.candidates or [{}]), key=lambda trial: trial[0])[1]
+    return min(map(tried, spec.candidates or [{}]), key=lambda trial: trial[0])[1]
 
 
 def _train(
@@ -104,11 +109,10 @@ def _train(
     network = method.problem.network
     if standardizes_inputs(task, network):
         scales["x"] = Standardizer.of(task.train.x)
-    if task.standardize and task.kind == "regression":
-        y = task.train.y
-        scales["y"] = (
-            Standardizer.identity(y.shape[1]) if network.is_trained else Standardizer.of(y)
-        )
+    if task.kind == "regression" and task.standardize:
+        scales["y"] = Standardizer.of(task.train.y)
+    elif task.kind == "regression" and task.select:  # the noise factor is applied with the scale
+        scales["y"] = Standardizer.identity(task.train.y.shape[1])
 
     def standardized(rows: Rows) -> Rows:
         changed = {k: scale.apply(getattr(rows, k)) for k, scale in scales.items() if len(rows)}

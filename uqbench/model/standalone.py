@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import Problem
 from uqbench.data.own import EncodedTask
 from uqbench.data.standardize import nearer_zero
@@ -10,7 +11,7 @@ from uqbench.metrics import conformal_threshold
 from uqbench.model.calibration import DRAWS, calibrate, nonconformity
 from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
-from uqbench.model.recipe import Recipe
+from uqbench.model.resolve import Classes
 from uqbench.model.seeding import isolated
 from uqbench.model.sharing import forget_rows
 
@@ -19,17 +20,22 @@ logger = logging.getLogger("uqbench")
 
 
 def fit_standalone(
-    recipe: Recipe, data: EncodedTask, problem: Problem, seed_of: Callable[[str], int], device: str
+    spec: FitSpec,
+    classes: Classes,
+    data: EncodedTask,
+    problem: Problem,
+    seed_of: Callable[[str], int],
+    device: str,
 ) -> FittedMethod:
     """Any test rows, which the fit never sees, set its conformal thresholds."""
     task, x_offset = nearer_zero(data.task, problem.network)
-    model = fit(recipe, task, problem, seed_of, device)
+    model = fit(spec, classes, task, problem, seed_of, device)
     forget_rows(model)
     if x_offset is not None:
         model.scales["x"] = model.scales["x"].moved(x_offset)
     model.preprocessor, model.classes = data.preprocessor, tuple(task.class_rows) or None
     model.applies_temperature = True
-    with isolated(seed_of(recipe.cls.name), device):
+    with isolated(seed_of(spec.method), device):
         if task.classes and not task.select and len(task.validation):
             calibrate(model, data.task.validation)
         if len(task.test):
@@ -38,5 +44,5 @@ def fit_standalone(
     if data.target_offset is not None:
         model.scales["y"] = model.scales["y"].moved(data.target_offset)
     for warning in model.journal.warnings:
-        logger.warning("%s: %s", recipe.cls.name, warning)
+        logger.warning("%s: %s", spec.method, warning)
     return model

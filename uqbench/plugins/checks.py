@@ -9,6 +9,7 @@ from torch import Tensor
 
 from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.factory import Factory
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import TrainingData, UncertaintyMethod
 from uqbench.base.prediction import (
     Classification,
@@ -25,8 +26,9 @@ from uqbench.model.checkpoints import Monitor, monitored
 from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel, from_bytes, to_bytes
-from uqbench.model.recipe import Lookup, make_problem, resolve
+from uqbench.model.resolve import Classes, make_problem, resolve
 from uqbench.model.seeding import isolated
+from uqbench.plugins.catalogue import Catalogue
 
 _DRAWS, _FEW_STEPS, _ENOUGH_STEPS = 4, 6, 300
 
@@ -73,7 +75,8 @@ class ContractCheck:
     cls: type[UncertaintyMethod]
     task: Task
     settings: Mapping[str, object]
-    lookup: Lookup
+    classes: Classes
+    """Where its teachers are found."""
     steps: int | None = _FEW_STEPS
     network: NetworkChoice | None = None
     teacher: SavedModel | None = field(default=None, init=False)
@@ -83,11 +86,13 @@ class ContractCheck:
         problem = make_problem(self.task, self.network, "quick")
         default = getattr(self.cls.defaults(problem), "steps", None)
         short = {"steps": min(steps, default)} if steps and default else {}
-        recipe = resolve(cls or self.cls, {**short, **self.settings}, problem, self.lookup)
-        if recipe.teacher and not self.teacher:  # it is not under test, so once is enough
-            fitted = fit(recipe.teacher, self.task, problem, lambda _: 1)
-            self.teacher = SavedModel(recipe.teacher.cls, to_bytes(fitted), self._factory)
-        return fit(recipe, self.task, problem, lambda _: 0, saved_teacher=self.teacher)
+        classes = Catalogue("method", {**self.classes, self.cls.name: cls or self.cls})
+        asked = FitSpec(self.cls.name, {**short, **self.settings})
+        spec = resolve(asked, classes, self.task, problem)
+        if spec.teacher and not self.teacher:  # it is not under test, so once is enough
+            fitted = fit(spec.teacher, classes, self.task, problem, lambda _: 1)
+            self.teacher = SavedModel(type(fitted.method), to_bytes(fitted), self._factory)
+        return fit(spec, classes, self.task, problem, lambda _: 0, saved_teacher=self.teacher)
 
     @property
     def _factory(self) -> Factory | str | None:

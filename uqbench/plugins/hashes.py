@@ -1,14 +1,16 @@
-"""Hashes of source code. They ignore comments, docstrings, layout and the version of Python."""
+"""The hash that stands for a plug-in's revision where its class declares none.
+
+It ignores comments, docstrings, layout and the version of Python. Stored results hold it, so it
+must never change. The cache does not use it.
+"""
 
 import ast
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
-import uqbench
 from uqbench.layout import PLUGIN_FOLDERS
-from uqbench.plugins.sources import Source, read_core
+from uqbench.plugins.sources import Source
 
 _CHANGE_NO_NUMBER = (
     "figure_color",
@@ -21,26 +23,39 @@ _CHANGE_NO_NUMBER = (
     "search_space",
     "further_figures",
 )
+_LEAD_TO_NETWORKS = {
+    *("*", "Benchmark", "BenchmarkConfig", "Evaluation", "FittedMethod", "Layer", "LayeredNetwork"),
+    *("Options", "PredictionBenchmark", "Predictions", "Resampling", "Round", "Score"),
+    *("SequentialBenchmark", "api", "check", "cli", "compare", "fit", "gate", "load", "plot"),
+    *("predict", "presentation", "score", "table", "tune"),
+}
 _DRAWING = ("plot", "claims", "footnote")
 
 
 def source_hash(sources: Mapping[str, Source], *, drawing: bool = True) -> str:
     """Without `drawing`, a benchmark's figure and claims do not count."""
-    texts = (source.text for name, source in sources.items() if name != "uqbench.plotting")
-    return _hash(_meaning(text, drawing) for text in texts)
+    texts = [_meaning(source.text, drawing) for source in sources.values()]
+    packages = {name for source in sources.values() for name in _named_packages(source.text)}
+    texts += ["Module(body=[])"] * len(packages - sources.keys())
+    return hashlib.sha256("\0".join(sorted(texts)).encode()).hexdigest()[:16]
 
 
 @cache
-def core_hash() -> str:
-    """A hash of the whole core's text, by which a worker knows that it runs the client's code."""
-    core = Path(uqbench.__file__).parent
-    sources = (*core.rglob("*.py"), *core.rglob("*.[ch]"))
-    files = (p for p in sources if p.relative_to(core).parts[0] not in PLUGIN_FOLDERS)
-    return _hash(map(read_core, files))
-
-
-def _hash(texts: Iterable[str]) -> str:
-    return hashlib.sha256("\0".join(sorted(texts)).encode()).hexdigest()[:16]
+def _named_packages(text: str) -> set[str]:
+    """The plug-in folders whose empty `__init__.py` the hash has always counted for this text."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except SyntaxError:
+        return set()
+    names = set()
+    for node in nodes:
+        match node:
+            case ast.ImportFrom("uqbench", aliases, 0):
+                names |= {alias.name for alias in aliases}
+            case ast.Import(aliases) if any(a.name.split(".")[0] == "uqbench" for a in aliases):
+                names |= {one.attr for one in nodes if isinstance(one, ast.Attribute)}
+    folders = names & {*PLUGIN_FOLDERS} | ({"networks"} if names & _LEAD_TO_NETWORKS else set())
+    return {f"uqbench.{folder}" for folder in folders}
 
 
 @cache

@@ -2,24 +2,26 @@
 
 import linecache
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
 import psutil
 
-from uqbench.plugins import opened
-from uqbench.plugins.sources import Source, is_core
+from uqbench.plugins.sources import Source
 
 _served: dict[str, Source] = {}
+_sessions: dict[str, str] = {}
+"""The session in which each of the users' modules was last served."""
+_outdated: set[str] = set()
+"""Modules that must run again, since their source or that of one of their imports changed."""
 
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         source = _served[fullname]
-        if not fullname.startswith("uqbench."):
-            opened.watch(fullname, source.path)
         lines = source.text.splitlines(keepends=True)  # for tracebacks where the file is absent
         linecache.cache[source.path] = (len(source.text), None, lines, source.path)
         return compile(source.text, source.path, "exec", dont_inherit=True)
@@ -31,7 +33,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _served:
+        if name not in _served or target:  # a user's `reload` wants the file
             return None
         file = Path(_served[name].path)
         spec = ModuleSpec(name, _Loader(name, str(file)), origin=str(file))
@@ -47,33 +49,56 @@ class _Finder:
 _FINDER = _Finder()
 
 
-def install(sources: Mapping[str, Source]) -> None:
-    """Serve these modules from now on. One that has changed is loaded afresh, with its users."""
-    sources = {name: source for name, source in sources.items() if not is_core(name)}
-    stale = {name for name, source in sources.items() if _has_changed(name, source)}
+@contextmanager
+def serving(sources: Mapping[str, Source], session: str, afresh: bool = False) -> Iterator[None]:
+    """Import these modules from their sources.
+
+    A user's module runs again in each session, and a snapshot each time, so that none keeps a
+    value that it read or changed earlier. A module that the user's own program has imported, as a
+    notebook may have, is set aside during the block and then put back.
+    """
+    users = {name for name in sources if not name.startswith("uqbench.")}
+    theirs = {name: sys.modules[name] for name in users if _is_imported_elsewhere(name)}
+    changed = {name for name, source in sources.items() if _has_changed(name, source)}
     _served.update(sources)
-    while stale and (
-        users := {
-            name
-            for name, source in _served.items()
-            if name not in stale and stale & {*source.imports, name.rpartition(".")[0]}
-        }
-    ):
-        stale |= users
-    for name in stale:
+    _outdated.update(_with_importers(changed))
+    _outdated.update(name for name in users if afresh or theirs or _sessions.get(name) != session)
+    _sessions.update(dict.fromkeys(users, session))
+    for name in _outdated & sources.keys():
+        _outdated.remove(name)
         sys.modules.pop(name, None)
         parent, _, child = name.rpartition(".")
-        if parent in sys.modules:
+        if parent in sys.modules and parent not in theirs:
             vars(sys.modules[parent]).pop(child, None)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+    try:
+        yield
+    finally:
+        sys.modules.update(theirs)
+
+
+def _is_imported_elsewhere(name: str) -> bool:
+    loader = getattr(sys.modules.get(name), "__loader__", None)
+    return name in sys.modules and not isinstance(loader, _Loader)
 
 
 def _has_changed(name: str, source: Source) -> bool:
     if name in _served:
-        return _served[name] != source or not opened.unchanged(opened.read_by([name]))
-    # The user's program, such as a notebook, may have imported it before an edit.
+        return _served[name] != source or source.is_snapshot
+    # A built-in that was imported in the ordinary way, and edited since.
     file = Path(source.path)
     if name not in sys.modules or not file.is_file():
         return False
     return file.stat().st_mtime > psutil.Process().create_time()
+
+
+def _with_importers(stale: set[str]) -> set[str]:
+    """These modules, and the served ones that hold on to one of them."""
+    while importers := {
+        name
+        for name, source in _served.items()
+        if name not in stale and stale & {*source.imports, name.rpartition(".")[0]}
+    }:
+        stale = stale | importers
+    return stale

@@ -17,7 +17,7 @@ def unreleased_places(top: str, beside: Sequence[Path] = ()) -> list[Path]:
     What Python would not find is looked for in the folders `beside`, and then among the modules
     already loaded, in case a plug-in changed `sys.path` to import it.
     """
-    if _is_known(top):
+    if is_known(top):
         return []
     places = _places(top)
     if not any(place.suffix or (place / "__init__.py").is_file() for place in places):
@@ -30,11 +30,11 @@ def unreleased_places(top: str, beside: Sequence[Path] = ()) -> list[Path]:
 def release_versions(modules: Iterable[str]) -> dict[str, str]:
     """The versions of the releases that `modules` belong to, apart from uqbench's libraries."""
     tops = {module.partition(".")[0] for module in modules}
-    places = ((top, place) for top in sorted(tops) if not _is_known(top) for place in _places(top))
+    places = ((top, place) for top in sorted(tops) if not is_known(top) for place in _places(top))
     return {top: version for top, place in places if (version := _release(top, place.parent))}
 
 
-def _is_known(top: str) -> bool:
+def is_known(top: str) -> bool:
     return top in (*LIBRARIES, "uqbench", "__main__") or top in sys.stdlib_module_names
 
 

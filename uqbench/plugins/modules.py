@@ -5,12 +5,13 @@ import importlib
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 
 from uqbench.errors import InputError
 from uqbench.layout import PLUGIN_FOLDERS
 from uqbench.model.seeding import isolated
-from uqbench.plugins.importer import install
-from uqbench.plugins.sources import Roots, Source, closure
+from uqbench.plugins.importer import serving
+from uqbench.plugins.sources import FILE_PACKAGE, Roots, Source, closure
 
 
 def module_of_file(file: Path) -> tuple[str, Roots]:
@@ -21,19 +22,23 @@ def module_of_file(file: Path) -> tuple[str, Roots]:
     for folder in PLUGIN_FOLDERS:  # a built-in is never imported under a second name
         if str(path.parent) in importlib.import_module(f"uqbench.{folder}").__path__:
             return f"uqbench.{folder}.{path.stem}", {}
-    package = "_uqbench_plugins_" + hashlib.sha256(bytes(path.parent)).hexdigest()[:8]
+    package = FILE_PACKAGE + hashlib.sha256(bytes(path.parent)).hexdigest()[:8]
     return f"{package}.{path.stem}", {package: [path.parent], "": [path.parent]}
 
 
-def import_tracked(name: str, roots: Roots, origin: str) -> Mapping[str, Source]:
+def import_tracked(
+    name: str, roots: Roots, origin: str, session: str
+) -> tuple[ModuleType, Mapping[str, Source]]:
+    """The module, and the sources that it was imported from."""
     sources: Mapping[str, Source] = {}
     try:
         with isolated(0):  # what it tells torch must not outlast its import
-            install(sources := closure(name, roots))
-            importlib.import_module(name)
-            if roots:  # by running, it may have said where its helpers lie
-                install(sources := closure(name, roots))
-                importlib.import_module(name)
+            with serving(sources := closure(name, roots), session):
+                module = importlib.import_module(name)
+            # By running, it may have said where further helpers lie.
+            if roots and (whole := closure(name, roots)) != sources:
+                with serving(sources := whole, session, afresh=True):
+                    module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         paths = {source.path for source in sources.values()}
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in paths]
@@ -41,4 +46,4 @@ def import_tracked(name: str, roots: Roots, origin: str) -> Mapping[str, Source]
         raise InputError(
             f"cannot load the plug-in {origin}{where}: {type(error).__name__}: {error}"
         ) from error
-    return sources
+    return module, sources

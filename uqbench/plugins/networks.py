@@ -1,10 +1,12 @@
 """Finds the network that `--network` names, with the source that it rests on."""
 
-import importlib
 import inspect
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from torch import Tensor
 
 from uqbench.backends.architectures import look_up, unknown_network
 from uqbench.backends.choice import NetworkChoice
@@ -12,9 +14,11 @@ from uqbench.backends.factory import Factory, digest
 from uqbench.base.network import Network
 from uqbench.errors import InputError, unknown
 from uqbench.plugins.classes import network_of
+from uqbench.plugins.code import Code
 from uqbench.plugins.hashes import source_hash
 from uqbench.plugins.modules import import_tracked, module_of_file
-from uqbench.plugins.sources import Source, closure, is_core
+from uqbench.plugins.probe import probe_digest
+from uqbench.plugins.sources import Source, closure
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,25 @@ class NetworkPlugin:
 
     def revision(self, built: Network) -> int | str:
         """It covers the weights that the network loads, which no declared number can vouch for."""
-        own = {name: source for name, source in self.sources.items() if not is_core(name)}
-        code = source_hash(own) if self.declared is None else self.declared
+        code = source_hash(self.sources) if self.declared is None else self.declared
         return f"{code}+{digest(loaded)}" if (loaded := built.loaded) else code
 
+    def code(self, built: Network, x: Tensor) -> Code:
+        """A user's network also counts by its outputs, which show whatever it has read.
 
-def find_network(name: str) -> NetworkPlugin:
+        Args:
+            x: Training inputs, of which some are part of the probe.
+        """
+        facts = [self.choice.name, self.choice.trained, digest(built.frozen | built.loaded)]
+        if self.choice.factory:
+            facts.append(probe_digest(built, x))
+        return Code.of(str(self.choice.factory or ""), self.sources, facts)
+
+
+def find_network(name: str, session: str | None = None) -> NetworkPlugin:
     """`name` is a built-in's, or `FILE.py:function`."""
     if file_and_function := split_network(name):
-        return _from_file(*file_and_function)
+        return _from_file(*file_and_function, session or uuid.uuid4().hex)
     if name.endswith(".py"):
         raise InputError(f"name the function that builds the network, as in {name}:my_network")
     if not (found := look_up(name)):
@@ -59,10 +73,10 @@ def name_of(factory: Factory) -> str:
     return f"{file}:{name}" if file and Path(file).is_file() else network_of(factory)
 
 
-def _from_file(file: Path, function: str) -> NetworkPlugin:
+def _from_file(file: Path, function: str, session: str) -> NetworkPlugin:
     name, roots = module_of_file(file)
-    sources = import_tracked(name, roots, str(file))
-    values = vars(importlib.import_module(name))
+    module, sources = import_tracked(name, roots, str(file), session)
+    values = vars(module)
     if not callable(values.get(function)):
         defined = [
             n for n, v in values.items() if callable(v) and getattr(v, "__module__", "") == name

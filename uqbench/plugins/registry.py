@@ -6,8 +6,10 @@ import importlib.util
 import inspect
 import logging
 import pkgutil
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -17,8 +19,8 @@ from uqbench.base.method import UncertaintyMethod
 from uqbench.base.names import check_name
 from uqbench.base.profile import Profile, is_built_in
 from uqbench.errors import InputError, unknown
-from uqbench.model.recipe import Lookup, Settings
-from uqbench.plugins.catalogue import Catalogue, Catalogues
+from uqbench.plugins.catalogue import Catalogue
+from uqbench.plugins.code import Code, declared_files
 from uqbench.plugins.hashes import source_hash
 from uqbench.plugins.modules import import_tracked, module_of_file
 from uqbench.plugins.sources import Roots, Source, is_core
@@ -32,7 +34,7 @@ logger = logging.getLogger("uqbench")
 class Plugin(Generic[T]):
     cls: type[T]
     sources: Mapping[str, Source]
-    """Its module and all that the module imports, the core included."""
+    """Its module and all that the module imports, short of the core and of releases."""
 
     @property
     def reference(self) -> str:
@@ -53,19 +55,30 @@ class Plugin(Generic[T]):
         """The number that the class itself declares or, failing that, its source hash."""
         if isinstance(declared := vars(self.cls).get("revision"), int):
             return declared
-        sources = {name: source for name, source in self.sources.items() if not is_core(name)}
-        return source_hash(sources, drawing=not issubclass(self.cls, Benchmark))
+        return source_hash(self.sources, drawing=not issubclass(self.cls, Benchmark))
+
+    @cached_property
+    def code(self) -> Code:
+        """A user's class may read anything, so it is cached only if it says what it reads."""
+        declared = vars(self.cls).get("depends_on")
+        files = declared_files(declared or (), vars(self.cls)["name"])
+        reusable = declared is not None or is_built_in(self.cls)
+        return Code.of(self.reference, self.sources, files, reusable)
 
 
-class Registry(Catalogues):
+class Registry:
     """Every plug-in that this installation offers, and those of `files`.
 
     One that is not `for_jobs` saves the time of finding the built-ins' sources.
     """
 
     def __init__(self, files: Iterable[Path] = (), *, for_jobs: bool = True) -> None:
-        super().__init__()
+        self.methods: Catalogue[Plugin[UncertaintyMethod]] = Catalogue("method")
+        self.benchmarks: Catalogue[Plugin[Benchmark]] = Catalogue("benchmark")
+        self.datasets: Catalogue[Plugin[Dataset]] = Catalogue("data set")
         self._for_jobs = for_jobs
+        self.session = uuid.uuid4().hex
+        """Users' modules are imported once in each, since what they read may have changed."""
         self.profiles: dict[str, Profile] = {}
         importlib.invalidate_caches()
         for folder in ("methods", "benchmarks", "datasets"):
@@ -87,9 +100,17 @@ class Registry(Catalogues):
             raise unknown("profile", name, self.profiles)
         return self.profiles[name]
 
-    def lookup(self, settings: Mapping[str, Settings]) -> Lookup:
-        """From a method's name to its class, and its part of the user's `settings`."""
-        return lambda name: (self.methods[name].cls, settings.get(name, {}))
+    @property
+    def method_classes(self) -> Catalogue[type[UncertaintyMethod]]:
+        return Catalogue("method", {name: plugin.cls for name, plugin in self.methods.items()})
+
+    @property
+    def benchmark_classes(self) -> dict[str, type[Benchmark]]:
+        return {name: plugin.cls for name, plugin in self.benchmarks.items()}
+
+    def __getitem__(self, name: str) -> Plugin[Any]:
+        """The method, benchmark or data set of that name. No two share one."""
+        return self.benchmarks.get(name) or self.datasets.get(name) or self.methods[name]
 
     def add_file(self, file: Path) -> list[str]:
         """Load a plug-in file, and return the names that it defines."""
@@ -107,8 +128,10 @@ class Registry(Catalogues):
         self.profiles |= {value.name: value for value in values if isinstance(value, Profile)}
 
     def _add_module(self, name: str, roots: Roots, origin: str) -> list[str]:
-        sources = import_tracked(name, roots, origin) if roots or self._for_jobs else {}
-        module = importlib.import_module(name)
+        if roots or self._for_jobs:
+            module, sources = import_tracked(name, roots, origin, self.session)
+        else:
+            module, sources = importlib.import_module(name), {}
         # A package may define its classes in submodules and re-export them.
         defined: list[Any] = [
             cls
@@ -141,6 +164,12 @@ class Registry(Catalogues):
                 del other[cls.name]
         catalogue[cls.name] = plugin
         return True
+
+
+def run_by(profile: str, plugins: Mapping[str, Plugin[Any]]) -> list[str]:
+    """The names of the plug-ins that `profile` runs without being asked to."""
+    wanted = {name: plugin.cls.profiles for name, plugin in plugins.items()}
+    return [name for name, only in wanted.items() if only is None or profile in only]
 
 
 def _package_roots(module: str) -> Roots:

@@ -12,7 +12,7 @@ from uqbench.backends.module import CUSTOM
 from uqbench.base.method import UncertaintyMethod, predicting_function
 from uqbench.base.task import Rows, Task
 from uqbench.errors import InputError, Unsupported, explain
-from uqbench.model.recipe import Lookup
+from uqbench.model.resolve import Classes
 from uqbench.model.seeding import isolated
 from uqbench.plugins.checks import ADVICE, BASIC, Broken, ContractCheck, Inapplicable
 
@@ -28,11 +28,11 @@ class Verdict:
 def verify(
     cls: type[UncertaintyMethod],
     settings: Mapping[str, object],
-    lookup: Lookup,
+    classes: Classes,
 ) -> Iterator[Verdict]:
     passed = None
     for name, task in _tasks().items():
-        case = ContractCheck(cls, task, settings, lookup)
+        case = ContractCheck(cls, task, settings, classes)
         try:
             _ = case.model
         except InputError:

@@ -8,10 +8,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from uqbench.base.benchmark import Benchmark
 from uqbench.base.reporting import Claim
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.estimates import Estimate
-from uqbench.report.headlines import in_display_order
 from uqbench.results.manifest import Manifest
 from uqbench.results.scales import Scale
 
@@ -19,14 +18,16 @@ CLAIM_COLUMNS = ["claim", "measure", "value", "low", "high", "seeds", "at_least"
 
 
 def check_claims(
-    manifest: Manifest, tables: Mapping[str, pd.DataFrame], registry: Catalogues
+    manifest: Manifest,
+    tables: Mapping[str, pd.DataFrame],
+    benchmarks: Mapping[str, type[Benchmark]],
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row for each claim, with its `format`; and a reason for each benchmark that failed."""
     methods = {label: record.model_dump() for label, record in manifest.methods.items()}
     rows, failures = [], []
-    for name in in_display_order(registry.benchmarks, manifest, registry):
+    for name in sorted(benchmarks, key=lambda name: (benchmarks[name].display_order, name)):
         try:
-            rows += [judge(one) for one in registry.benchmarks[name].cls.claims(tables, methods)]
+            rows += [judge(one) for one in benchmarks[name].claims(tables, methods)]
         except Exception as error:
             failures.append(f"the claims of {name}: {type(error).__name__}: {error}")
     return pd.DataFrame(rows, columns=[*CLAIM_COLUMNS, "format"]), failures

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import pandas as pd
 
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report import costs
 from uqbench.report.headlines import Column, headlines
 from uqbench.report.labels import PLAIN, Style, method_names
@@ -17,8 +16,8 @@ from uqbench.results.tables import typed
 class Contents:
     """Of the methods that the style shows."""
 
-    def __init__(self, run: Run, registry: Catalogues, style: Style = PLAIN) -> None:
-        self.manifest, self.registry, self.style = run.manifest, registry, style
+    def __init__(self, run: Run, style: Style = PLAIN) -> None:
+        self.manifest, self.style = run.manifest, style
         self.tables = {name: self._shown(typed(table)) for name, table in run.tables.items()}
 
     def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -27,17 +26,17 @@ class Contents:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return list(headlines(self.tables["metrics"], self.manifest, self.registry))
+        return list(headlines(self.tables["metrics"], self.manifest))
 
     @cached_property
     def costs(self) -> pd.DataFrame:
-        return costs.per_fit(self.tables["costs"], self.manifest, self.registry)
+        return costs.per_fit(self.tables["costs"], self.manifest)
 
     def leaders(self, columns: Sequence[Column]) -> pd.DataFrame:
         return leaderboard(columns, self.manifest, self.tables)
 
     def names_on(self, dataset: str) -> dict[str, str]:
-        return method_names(self.manifest, self.registry, self.style, [dataset])
+        return method_names(self.manifest, self.style, [dataset])
 
     @cached_property
     def analysis(self) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.headlines import in_display_order
 from uqbench.report.table import Entry
-from uqbench.results.identity import with_teachers
-from uqbench.results.manifest import CANDIDATES, Cell, Manifest
+from uqbench.results.manifest import Cell, Manifest
 from uqbench.results.tables import COUNT_COLUMNS
 
 _WHOLE = ("training_steps", "stored_parameters")
@@ -68,7 +66,7 @@ def by_method(fits: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([on_main_machine(fits), fits]).drop_duplicates("method")
 
 
-def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> pd.DataFrame:
+def per_fit(costs: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """The costs of one fit and one pass over the test rows, by data set, machine and method.
 
     Times are those of the fastest seed, since a busy machine only ever adds time. Prediction is
@@ -78,7 +76,7 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> pd
         c.cell: manifest.environments[c.fit.environment].machine for c in manifest.completed
     }
     cells = map(Cell._make, costs[list(Cell._fields)].itertuples(index=False))
-    order = in_display_order(costs["benchmark"], manifest, registry)
+    order = in_display_order(costs["benchmark"], manifest)
     costs = costs.assign(
         machine=[machines.get(cell, "unknown") for cell in cells],
         place=[order.index(name) for name in costs["benchmark"]],
@@ -103,13 +101,13 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> pd
 
 def _steps(manifest: Manifest, label: str, dataset: str) -> float:
     """Where they were not counted, those of the settings, unless the run chose among several."""
-    if not (record := manifest.methods.get(label)):
+    if not (record := manifest.methods.get(label)) or dataset not in record.settings:
         return math.nan
     total = 0
-    for _, settings in with_teachers(record.method, record.settings.get(dataset, {})):
-        if any("steps" in changes for changes in settings.get(CANDIDATES, ())):
+    for fit in record.fits[dataset].chain():
+        if any("steps" in changes for changes in fit.candidates):
             return math.nan
-        total += sum(v for k, v in settings.items() if k.endswith("steps") and type(v) is int)
+        total += sum(v for k, v in fit.settings.items() if k.endswith("steps") and type(v) is int)
     return total or math.nan
 
 

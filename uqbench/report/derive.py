@@ -2,6 +2,7 @@
 
 import base64
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from uqbench.plugins.registry import Registry
+from uqbench.base.benchmark import Benchmark
 from uqbench.report import cost_figure, figures, sweep
 from uqbench.report.claims import CLAIM_COLUMNS, check_claims
 from uqbench.report.contents import Contents
@@ -25,6 +26,8 @@ from uqbench.results.merge import Run
 from uqbench.results.provenance import provenance_notes
 from uqbench.results.tables import METRIC_COLUMNS, to_csv, typed
 
+Benchmarks = Mapping[str, type[Benchmark]]
+"""The classes that draw figures, write footnotes and state claims, by name."""
 logger = logging.getLogger("uqbench")
 
 
@@ -37,24 +40,24 @@ class Report:
     verdict: list[str]
 
 
-def derive(run: Run, registry: Registry, style: Style = PLAIN, report: bool = True) -> Report:
+def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool = True) -> Report:
     """The CSV files and the claims cover every method, whichever `style` shows.
 
     Without `report` there are only the CSV files: no figures, formatted tables or page.
     """
-    manifest, whole = run.manifest, Contents(run, registry)
-    shown = whole if style == PLAIN else Contents(run, registry, style)
-    for warning in unscored_headlines(whole.tables["metrics"], manifest, registry):
+    manifest, whole = run.manifest, Contents(run)
+    shown = whole if style == PLAIN else Contents(run, style)
+    for warning in unscored_headlines(whole.tables["metrics"], manifest):
         logger.warning("%s", warning)
     leaders, comparisons = whole.analysis
-    claims, failures = check_claims(manifest, whole.tables, registry)
-    names, in_figures = (of(manifest, registry, style) for of in (method_names, display_names))
-    views = views_of(shown) if report else []
+    claims, failures = check_claims(manifest, whole.tables, benchmarks)
+    names, in_figures = (of(manifest, style) for of in (method_names, display_names))
+    views = views_of(shown, benchmarks) if report else []
     pictures = [figures.render(drawing) for drawing in drawings(shown, views)] if report else []
     notes, unwritten = footnotes(views)
     failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
     ranked = shown.leaders(shown.columns) if style.methods else leaders
-    sentences = verdict(run, registry)
+    sentences = verdict(run)
     sections = {
         "leaderboards": list(
             leaderboards(ranked, manifest, shown.names_on, notes, style.methods, costs=shown.costs)
@@ -103,7 +106,7 @@ def derive(run: Run, registry: Registry, style: Style = PLAIN, report: bool = Tr
     return Report(files, failures, sections["leaderboards"], sentences)
 
 
-def possible_files(manifest: Manifest, registry: Registry) -> set[str]:
+def possible_files(manifest: Manifest, benchmarks: Benchmarks) -> set[str]:
     """The names that `derive` may return, known before there are results."""
     names = {"leaderboard.csv", "comparisons.csv", "report.html"}
     names |= figures.figure_files(cost_figure.NAME, [])
@@ -112,11 +115,11 @@ def possible_files(manifest: Manifest, registry: Registry) -> set[str]:
     exported = ["tuning"]
     for name, record in manifest.benchmarks.items():
         datasets = list(record.protocol.networks)
-        plugin = registry.benchmarks.get(name)
-        names |= figures.figure_files(name, datasets, plugin.cls.further_figures if plugin else ())
+        further = benchmarks[name].further_figures if name in benchmarks else {}
+        names |= figures.figure_files(name, datasets, further)
         exported += [f"{kind}-{on}" for kind in ("leaderboard", "costs") for on in datasets]
     no_results = {"metrics": typed(pd.DataFrame(columns=METRIC_COLUMNS))}
-    if len(check_claims(manifest, no_results, registry)[0]):
+    if len(check_claims(manifest, no_results, benchmarks)[0]):
         names.add("claims.csv")
         exported.append("claims")
     return names | {f"tables/{name}.{kind}" for name in exported for kind in ("md", "tex")}

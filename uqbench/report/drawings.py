@@ -1,24 +1,25 @@
 """Lists the figures and the footnotes of some results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from matplotlib.figure import Figure
 
+from uqbench.base.benchmark import Benchmark
 from uqbench.report import cost_figure, figures, sweep
 from uqbench.report.contents import Contents
 from uqbench.report.figures import Drawing, View
 from uqbench.report.labels import swept_name
 
 
-def views_of(shown: Contents) -> list[View]:
-    return list(figures.benchmark_views(shown.manifest, shown.tables, shown.registry, shown.style))
+def views_of(shown: Contents, benchmarks: Mapping[str, type[Benchmark]]) -> list[View]:
+    return list(figures.benchmark_views(shown.manifest, shown.tables, benchmarks, shown.style))
 
 
 def drawings(shown: Contents, views: Sequence[View]) -> list[Drawing]:
     figures.warn_of_missing_glyphs(shown.style)
-    looks = figures.styled(shown.manifest, shown.registry, shown.style)
+    looks = figures.styled(shown.manifest, shown.style)
     given = shown.columns, shown.costs, shown.manifest, looks
     of_costs = partial(cost_figure.quality_against_cost, *given)
     found = [
@@ -32,7 +33,7 @@ def drawings(shown: Contents, views: Sequence[View]) -> list[Drawing]:
 
 def _sweep_figure(shown: Contents) -> Figure | None:
     records = shown.manifest.methods.values()
-    names = {one.sweep.of: swept_name(one, shown.registry) for one in records if one.sweep}
+    names = {one.sweep.of: swept_name(one) for one in records if one.sweep}
     return sweep.plot(shown.analysis[0], shown.manifest, names)
 
 

@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 
 from uqbench.base.benchmark import Benchmark
 from uqbench.plotting import PlotData
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.column_width import POINTS, SMALL_POINTS, fit_to_width
 from uqbench.report.labels import (
     PLAIN,
@@ -66,35 +65,35 @@ def figure_files(name: str, datasets: list[str], further: Iterable[str] = ()) ->
     return {f"figures/{stem}.{suffix}" for stem in stems for suffix in FORMATS}
 
 
-def styled(manifest: Manifest, registry: Catalogues, style: Style) -> PlotData:
+def styled(manifest: Manifest, style: Style) -> PlotData:
     """The methods' looks, without any results yet."""
     return PlotData(
         dataset="",
         rows=pd.DataFrame(),
         metrics=pd.DataFrame(),
         tables={},
-        colors=method_colors(manifest, registry, style),
-        names=dataset_names(manifest, registry) | display_names(manifest, registry, style),
+        colors=method_colors(manifest, style),
+        names=dataset_names(manifest) | display_names(manifest, style),
         highlighted=tuple(style.highlight),
-        _markers=method_markers(manifest, registry),
-        _joining=None if style.methods else (*users_methods(manifest, registry), *style.highlight),
+        _markers=method_markers(manifest),
+        _joining=None if style.methods else (*users_methods(manifest), *style.highlight),
     )
 
 
 def benchmark_views(
     manifest: Manifest,
     tables: Mapping[str, pd.DataFrame],
-    registry: Catalogues,
+    benchmarks: Mapping[str, type[Benchmark]],
     style: Style = PLAIN,
 ) -> Iterator[View]:
-    looks = styled(manifest, registry, style)
+    looks = styled(manifest, style)
     for name, record in manifest.benchmarks.items():
-        if name not in registry.benchmarks:
+        if name not in benchmarks:
             logger.warning(
                 "the figure of %s needs its file, and is left out: add --plugin FILE", name
             )
             continue
-        cls, datasets = registry.benchmarks[name].cls, list(record.protocol.networks)
+        cls, datasets = benchmarks[name], list(record.protocol.networks)
         groups = [datasets] if cls.one_figure else [[dataset] for dataset in datasets]
         for group in groups:
             shown = {
@@ -106,7 +105,7 @@ def benchmark_views(
             data = replace(
                 looks,
                 dataset=", ".join(group),
-                names={**looks.names, **display_names(manifest, registry, style, group)},
+                names={**looks.names, **display_names(manifest, style, group)},
                 rows=shown[name],
                 metrics=meaningful(metrics),
                 tables={table.removeprefix(f"{name}-"): shown[table] for table in record.tables},

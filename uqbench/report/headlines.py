@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from uqbench.base.reporting import Headline, Metric
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.results.manifest import Manifest
 from uqbench.results.tables import meaningful
 
@@ -29,22 +28,19 @@ class Column:
         return self.headline.record or manifest.metric(self.key["metric"])
 
 
-def in_display_order(
-    benchmarks: Iterable[str], manifest: Manifest, registry: Catalogues
-) -> list[str]:
+def in_display_order(benchmarks: Iterable[str], manifest: Manifest) -> list[str]:
     stored = {name: record.display_order for name, record in manifest.benchmarks.items()}
     places = {name: place for name, place in stored.items() if place is not None}
-    places |= {name: plugin.cls.display_order for name, plugin in registry.benchmarks.items()}
     return sorted(set(benchmarks), key=lambda name: (places.get(name, math.inf), name))
 
 
-def headlines(metrics: pd.DataFrame, manifest: Manifest, registry: Catalogues) -> Iterator[Column]:
+def headlines(metrics: pd.DataFrame, manifest: Manifest) -> Iterator[Column]:
     """By data set, in a table's column order."""
     for _, scores in meaningful(metrics).groupby("dataset"):
         found: dict[tuple[str, str], tuple[Headline, pd.DataFrame]] = {}
-        for benchmark in in_display_order(scores["benchmark"], manifest, registry):
+        for benchmark in in_display_order(scores["benchmark"], manifest):
             of_benchmark = scores[scores["benchmark"] == benchmark]
-            for headline in _declared(benchmark, of_benchmark, manifest, registry):
+            for headline in _declared(benchmark, of_benchmark, manifest):
                 at = of_benchmark[["metric", "condition"]] == [headline.metric, headline.condition]
                 for scored_on, rows in of_benchmark[at.all(axis=1)].groupby("eval_dataset"):
                     _, earlier = found.pop(place := (headline.heading, str(scored_on)), (0, rows))
@@ -58,30 +54,25 @@ def headlines(metrics: pd.DataFrame, manifest: Manifest, registry: Catalogues) -
 
 
 def declarations(
-    benchmark: str, manifest: Manifest, registry: Catalogues
+    benchmark: str, manifest: Manifest
 ) -> tuple[Sequence[Headline] | None, Sequence[Headline]]:
-    """Its `headlines` and `also_gated`, from its plug-in or else from the manifest."""
-    plugin = registry.benchmarks.get(benchmark)
-    source = plugin.cls if plugin else manifest.benchmarks.get(benchmark)
-    return (source.headlines, source.also_gated) if source else (None, ())
+    """Its `headlines` and `also_gated`."""
+    record = manifest.benchmarks.get(benchmark)
+    return (record.headlines, record.also_gated) if record else (None, ())
 
 
-def unscored_headlines(
-    metrics: pd.DataFrame, manifest: Manifest, registry: Catalogues
-) -> Iterator[str]:
+def unscored_headlines(metrics: pd.DataFrame, manifest: Manifest) -> Iterator[str]:
     """A warning for each headline that matches no score, such as a mistyped one."""
     for benchmark, rows in metrics.groupby("benchmark"):
         scored = set(zip(rows["metric"], rows["condition"], strict=True))
-        for one in declarations(str(benchmark), manifest, registry)[0] or ():
+        for one in declarations(str(benchmark), manifest)[0] or ():
             if (one.metric, one.condition) not in scored and not one.optional:
                 score = f"{one.metric} {one.condition}".strip()
                 yield f"the leaderboard lacks {one.heading!r}: {benchmark} did not score {score}"
 
 
-def _declared(
-    benchmark: str, scores: pd.DataFrame, manifest: Manifest, registry: Catalogues
-) -> Sequence[Headline]:
-    if (declared := declarations(benchmark, manifest, registry)[0]) is not None:
+def _declared(benchmark: str, scores: pd.DataFrame, manifest: Manifest) -> Sequence[Headline]:
+    if (declared := declarations(benchmark, manifest)[0]) is not None:
         spelled: dict[tuple[str, str], Headline] = {}
         for one in (one for headline in declared for one in headline.within(scores["condition"])):
             spelled.setdefault((one.metric, one.condition), one)

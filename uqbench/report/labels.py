@@ -3,16 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
 
-from uqbench.base.profile import is_built_in
 from uqbench.errors import InputError, unknown
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.results.identity import duplicates
-from uqbench.results.manifest import IS_BASE, REQUIRES, Look, Manifest, MethodRecord
-
-if TYPE_CHECKING:
-    from uqbench.base.method import UncertaintyMethod
+from uqbench.results.manifest import Look, Manifest, MethodRecord
 
 
 @dataclass(frozen=True)
@@ -48,110 +42,100 @@ PLAIN = Style()
 
 
 def method_names(
-    manifest: Manifest, registry: Catalogues, style: Style = PLAIN, on: Collection[str] = ()
+    manifest: Manifest, style: Style = PLAIN, on: Collection[str] = ()
 ) -> dict[str, str]:
     """Each method's label, as commands take it, with its notes on these training sets or all."""
     labels = {label: label for label in manifest.methods}
-    return _with_notes(labels, manifest, registry, style, on)
+    return _with_notes(labels, manifest, style, on)
 
 
 def display_names(
-    manifest: Manifest, registry: Catalogues, style: Style = PLAIN, on: Collection[str] = ()
+    manifest: Manifest, style: Style = PLAIN, on: Collection[str] = ()
 ) -> dict[str, str]:
     """The same with the names that papers use, where a method declares one."""
-    names = {
-        label: look.display_name or label
-        for label, look in method_looks(manifest, registry).items()
-    }
+    names = {label: look.display_name or label for label, look in method_looks(manifest).items()}
     for label, record in manifest.methods.items():
         if record.sweep:
             settings = next(iter(record.settings.values()), {})
             values = (f"{name}={as_cell(settings.get(name))}" for name in record.sweep.settings)
-            names[label] = ", ".join([swept_name(record, registry), *values])
-    return _with_notes(names, manifest, registry, style, on)
+            names[label] = ", ".join([swept_name(record), *values])
+    return _with_notes(names, manifest, style, on)
 
 
-def dataset_names(manifest: Manifest, registry: Catalogues) -> dict[str, str]:
+def dataset_names(manifest: Manifest) -> dict[str, str]:
     names = {}
-    for name in manifest.datasets:
-        declared = vars(registry.datasets[name].cls) if name in registry.datasets else {}
+    for name, record in manifest.datasets.items():
         note = "'s validation rows" if manifest.scores_validation_rows(name) else ""
-        names[name] = declared.get("display_name", name) + note
+        names[name] = record.get("display_name", name) + note
     return names
 
 
 def _with_notes(
     names: dict[str, str],
     manifest: Manifest,
-    registry: Catalogues,
     style: Style,
     on: Collection[str],
 ) -> dict[str, str]:
-    """A note that holds on only some of the training sets names them."""
+    """A name that the user chose replaces every note but the one on a method's base."""
     originals = cache(partial(duplicates, manifest))
     shown = {}
     for label, record in manifest.methods.items():
-        declared = look(record, registry).notes
         datasets = [dataset for dataset in record.settings if dataset in on or not on]
         places: dict[str, list[str]] = {}
         for dataset in datasets:
-            if note := declared.get(dataset):
+            own, same = look(record).notes.get(dataset), originals(dataset).get(label)
+            same = same and f"same as {style.names.get(same, names[same])}"
+            base = _base_note(manifest, record, dataset)
+            for note in filter(None, [base] if label in style.names else [own, base, same]):
                 places.setdefault(note, []).append(dataset)
-            if original := originals(dataset).get(label):
-                original = style.names.get(original, names[original])
-                places.setdefault(f"same as {original}", []).append(dataset)
+        # A note that holds on only some of the training sets names them.
         notes = ", ".join(
             note if where == datasets else f"{note} on {' and '.join(where)}"
             for note, where in places.items()
         )
-        name = f"{names[label]} ({notes})" if notes else names[label]
-        shown[label] = " ".join(style.names.get(label, name).split())
+        name = " ".join(style.names.get(label, names[label]).split())
+        shown[label] = f"{name} ({notes})" if notes else name
     return shown
 
 
-def users_methods(manifest: Manifest, registry: Catalogues) -> list[str]:
+def _base_note(manifest: Manifest, record: MethodRecord, dataset: str) -> str:
+    """What a method builds on, where a reader would take that for another method of the table."""
+    if not (base := record.teachers.get(dataset)):
+        return ""
+    fits = {k: v.fits[dataset] for k, v in manifest.methods.items() if dataset in v.settings}
+    equal = [label for label, fit in fits.items() if fit.essentials() == base.essentials()]
+    if base.method in equal or base.method not in fits:
+        return f"on {base.method}" if base.is_base else ""
+    if equal:
+        return f"on {equal[0]}"
+    beside = fits[base.method].settings
+    changed = [f"{k}={as_cell(v)}" for k, v in base.settings.items() if v != beside.get(k)]
+    details = [*changed[:2], "..."] if len(changed) > 2 else changed
+    return f"on another {base.method}{': ' if details else ''}{', '.join(details)}"
+
+
+def users_methods(manifest: Manifest) -> list[str]:
     """The labels, and the methods that do not come with uqbench."""
-    return [label for label, look in method_looks(manifest, registry).items() if not look.built_in]
+    return [label for label, look in method_looks(manifest).items() if not look.built_in]
 
 
-def look_of(cls: "type[UncertaintyMethod]", record: MethodRecord) -> Look:
-    """What the class itself says. A subclass inherits none of it, so that it looks different."""
-    declared = {name: value for name, value in vars(cls).items() if name in Look.model_fields}
-    if "figure_color" in declared and not isinstance(declared["figure_color"], str):
-        from matplotlib.colors import to_hex
-
-        declared["figure_color"] = to_hex(declared["figure_color"])
-    notes = {dataset: _note(cls, settings) for dataset, settings in record.settings.items()}
-    notes = {dataset: note for dataset, note in notes.items() if note}
-    return Look.model_validate(declared | {"built_in": is_built_in(cls), "notes": notes})
+def look(record: MethodRecord) -> Look:
+    return record.look or Look()
 
 
-def _note(cls: "type[UncertaintyMethod]", settings: Mapping[str, Any]) -> str:
-    teachers = {k.removeprefix(REQUIRES): v for k, v in settings.items() if k.startswith(REQUIRES)}
-    bases = (f"on {name}" for name, teacher in teachers.items() if teacher.get(IS_BASE))
-    return ", ".join(filter(None, [cls.label_note(settings), *bases]))
-
-
-def look(record: MethodRecord, registry: Catalogues) -> Look:
-    """From its class if that is loaded, and otherwise as it was stored."""
-    plugin = registry.methods.get(record.method)
-    is_replaced = record.look and not record.look.built_in and plugin and is_built_in(plugin.cls)
-    return look_of(plugin.cls, record) if plugin and not is_replaced else record.look or Look()
-
-
-def swept_name(record: MethodRecord, registry: Catalogues) -> str:
+def swept_name(record: MethodRecord) -> str:
     owner = record.sweep.of if record.sweep else record.method
-    return (look(record, registry).display_name if owner == record.method else None) or owner
+    return (look(record).display_name if owner == record.method else None) or owner
 
 
 def as_cell(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def method_looks(manifest: Manifest, registry: Catalogues) -> dict[str, Look]:
+def method_looks(manifest: Manifest) -> dict[str, Look]:
     """In the order of the figures. A label has no look of its own, so that it stands apart."""
     looks = {
-        label: look(record, registry) if label == record.method else Look()
+        label: look(record) if label == record.method else Look()
         for label, record in manifest.methods.items()
     }
     return dict(sorted(looks.items(), key=lambda item: (item[1].display_order, item[0])))

@@ -9,9 +9,10 @@ from uqbench.errors import InputError
 from uqbench.plugins.registry import Registry
 from uqbench.report.derive import Report, derive, possible_files
 from uqbench.report.figures import figure_files
-from uqbench.report.labels import PLAIN, Style, look
+from uqbench.report.labels import PLAIN, Style
+from uqbench.results.describe import describe
 from uqbench.results.folder import FigureManifest, Folder
-from uqbench.results.identity import conflicts, describe
+from uqbench.results.identity import conflicts, in_words
 from uqbench.results.manifest import Cell, Manifest
 from uqbench.results.merge import Run, merge, require_mergeable, results, update
 from uqbench.results.tables import required_columns, to_csv
@@ -27,7 +28,6 @@ class Written:
     """All that the folder now shows."""
     paths: list[Path]
     report: Report
-    registry: Registry
 
     @property
     def failures(self) -> list[str]:
@@ -48,7 +48,7 @@ def check_destination(
         if any((out / name).resolve().is_relative_to(path.resolve()) for name in folder.files):
             raise InputError(f"this run would replace its own input {path}; use another --out")
     names = {f"{table}.csv" for table in required_columns(planned)}
-    names |= possible_files(planned, registry)
+    names |= possible_files(planned, registry.benchmark_classes)
     old = folder.manifest
     for benchmark in planned.benchmarks.keys() - (old.benchmarks if old else {}).keys():
         # Only its jobs will tell which further tables a benchmark has.
@@ -58,10 +58,10 @@ def check_destination(
         if found := conflicts(old, kept, planned, cells):
             raise InputError(
                 f"{out} holds {results(len(kept))} that this run would not replace and "
-                f"cannot be mixed with ({describe(found)}); use another --out, rerun those too, "
+                f"cannot be mixed with ({in_words(found)}); use another --out, rerun those too, "
                 "or discard them with --overwrite"
             )
-        names |= possible_files(old, registry)
+        names |= possible_files(old, registry.benchmark_classes)
     folder.require_free(names)
     if old and overwrite:
         if others := old.completed_cells() - cells:
@@ -109,30 +109,20 @@ def redraw(path: Path, out: Path, registry: Registry, style: Style = PLAIN) -> W
             run = folder.intact_run()
         elif folder.manifest:
             raise InputError(f"{out} holds results of its own; use another --out")
-        _record_looks(run.manifest, registry)
-        report = derive(run, registry, style)
+        describe(run.manifest, registry)
+        report = derive(run, registry.benchmark_classes, style)
         if not in_place:
-            return Written(run, folder.write(FigureManifest(), report.files), report, registry)
+            return Written(run, folder.write(FigureManifest(), report.files), report)
         keep = [*folder.table_files, *_undrawable(folder, run, registry)]
-        return Written(run, folder.write(run.manifest, report.files, keep), report, registry)
+        return Written(run, folder.write(run.manifest, report.files, keep), report)
 
 
 def _write(folder: Folder, run: Run, registry: Registry, with_report: bool) -> Written:
     tables = {f"{name}.csv": to_csv(table).encode() for name, table in run.tables.items()}
-    _record_looks(run.manifest, registry)
-    report = derive(run, registry, report=with_report)
+    describe(run.manifest, registry)
+    report = derive(run, registry.benchmark_classes, report=with_report)
     paths = folder.write(run.manifest, tables | report.files, _undrawable(folder, run, registry))
-    return Written(run, paths, report, registry)
-
-
-def _record_looks(manifest: Manifest, registry: Registry) -> None:
-    """So that `table` prints what the report shows, without loading any plug-in."""
-    for method in manifest.methods.values():
-        if method.method in registry.methods:
-            method.look = look(method, registry)
-    for name, record in manifest.benchmarks.items():
-        if record.display_order is None and name in registry.benchmarks:
-            record.declare(registry.benchmarks[name].cls)
+    return Written(run, paths, report)
 
 
 def _undrawable(folder: Folder, run: Run, registry: Registry) -> list[str]:

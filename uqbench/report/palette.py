@@ -6,8 +6,6 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import to_hex
 
-from uqbench.base.profile import is_built_in
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.labels import PLAIN, Style, method_looks
 from uqbench.results.manifest import Manifest
 
@@ -18,9 +16,9 @@ _SPARE = (
 )
 
 
-def method_colors(manifest: Manifest, registry: Catalogues, style: Style = PLAIN) -> dict[str, str]:
+def method_colors(manifest: Manifest, style: Style = PLAIN) -> dict[str, str]:
     """The methods to show, in order. A method's colour does not depend on which those are."""
-    looks = method_looks(manifest, registry)
+    looks = method_looks(manifest)
     plain = [label for label, look in looks.items() if not look.figure_color]
     taken = {look.figure_color for look in looks.values()}
     spare = [color for color in _SPARE if color not in taken]
@@ -34,12 +32,10 @@ def method_colors(manifest: Manifest, registry: Catalogues, style: Style = PLAIN
     }
 
 
-def method_markers(manifest: Manifest, registry: Catalogues) -> dict[str, str | int]:
+def method_markers(manifest: Manifest) -> dict[str, str | int]:
     """A declared marker, or a place in their cycle. A built-in's is the same in every folder."""
-    classes = (plugin.cls for plugin in registry.methods.values() if is_built_in(plugin.cls))
-    built_in = [cls.name for cls in sorted(classes, key=lambda cls: (cls.display_order, cls.name))]
-    looks = method_looks(manifest, registry)
-    fixed = {m: built_in.index(m) for m, look in looks.items() if look.built_in and m in built_in}
+    looks = method_looks(manifest)
+    fixed = {m: look.marker_place for m, look in looks.items() if look.marker_place is not None}
     free = (place for place in count() if place not in fixed.values())
     return {
         label: look.figure_marker or (fixed[label] if label in fixed else next(free))

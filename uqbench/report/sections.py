@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.reporting import Metric
 from uqbench.errors import plural
 from uqbench.report.costs import COSTS
 from uqbench.report.costs import entries as cost_entries
 from uqbench.report.statistics import ROWS_ALONE
 from uqbench.report.table import Entry, Table
-from uqbench.results.manifest import CANDIDATES, TUNING, Manifest
+from uqbench.results.manifest import Manifest
 
 ON_VALIDATION_ROWS = "The validation rows stand in for the test rows here."
 _MARKS = {
@@ -149,8 +150,8 @@ def tuning_tables(manifest: Manifest, names: Mapping[str, str]) -> Iterator[Tabl
     datasets = sorted({on for record in manifest.methods.values() for on in record.settings})
     rows = []
     for label, record in sorted(manifest.methods.items()):
-        settings = (record.settings.get(dataset) for dataset in datasets)
-        budgets = ("" if one is None else _budget(label, one) for one in settings)
+        fits = record.fits
+        budgets = (_budget(fits[dataset]) if dataset in fits else "" for dataset in datasets)
         rows.append([Entry(text) for text in (names.get(label, label), *budgets)])
     note = (
         "Trials are those of uqbench tune, and candidates are tried within the run; both are "
@@ -161,12 +162,13 @@ def tuning_tables(manifest: Manifest, names: Mapping[str, str]) -> Iterator[Tabl
         yield Table("tuning", "Tuning budgets", ["method", *datasets], rows, note)
 
 
-def _budget(label: str, settings: Mapping[str, Any]) -> str:
+def _budget(spec: FitSpec) -> str:
     parts = []
-    for name, tuned in settings.get(TUNING, {}).items():
-        whose = f" for its teacher {name}" if name != label else ""
-        caveat = f" ({tuned['caveat']})" if "caveat" in tuned else ""
-        parts.append(f"{tuned['trials']} {plural('trial', tuned['trials'])}{whose}{caveat}")
-    if (candidates := len(settings.get(CANDIDATES, ()))) > 1:
-        parts.append(f"{candidates} candidates")
+    for fit in spec.chain():
+        if tuning := fit.tuning:
+            whose = "" if fit is spec else f" for its teacher {fit.method}"
+            caveat = f" ({tuning.caveat})" if tuning.caveat else ""
+            parts.append(f"{tuning.trials} {plural('trial', tuning.trials)}{whose}{caveat}")
+    if len(spec.candidates) > 1:
+        parts.append(f"{len(spec.candidates)} candidates")
     return "; ".join(parts) or "no search"

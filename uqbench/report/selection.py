@@ -37,7 +37,7 @@ def selection(
             f"a table shows one training set; choose a dataset of {', '.join(datasets)}, or add "
             f"{as_option('datasets-as', 'rows')} or columns"
         )
-    order = list(style.methods or method_looks(contents.manifest, contents.registry))
+    order = list(style.methods or method_looks(contents.manifest))
     tables = {
         name: _of_dataset(contents, columns, name, order, spread) for name in datasets or [""]
     }
@@ -64,7 +64,7 @@ def _of_dataset(
         len(set(asked)) < len(asked)
     ):
         raise InputError("two columns have the same heading")
-    shown = display_names(manifest, contents.registry, contents.style, [dataset])
+    shown = display_names(manifest, contents.style, [dataset])
     leaders = contents.leaders(list(scores.values()))
     (table,) = leaderboards(leaders, manifest, lambda _: shown, {}, order, spread)
     methods = [method for method in order if method in set(leaders["method"])]
@@ -82,7 +82,7 @@ def _across_datasets(
 ) -> Table:
     """Columns are grouped by data set or, where data sets are rows, by score."""
     style = contents.style
-    names = display_names(contents.manifest, contents.registry, style, list(tables))
+    names = display_names(contents.manifest, style, list(tables))
     cells = {
         (dataset, heading, method): entry
         for dataset, (methods, table) in tables.items()

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from uqbench.base.profile import OWN_DATA
-from uqbench.plugins.catalogue import Catalogues
 from uqbench.report.headlines import headlines
 from uqbench.report.labels import look
 from uqbench.report.statistics import CANNOT_TELL, NOT_SEPARABLE, analyse
@@ -26,7 +25,7 @@ class _Ranking:
         return f"{method} ({self.nll[method]:#.3g})"
 
 
-def verdict(run: Run, registry: Catalogues) -> list[str]:
+def verdict(run: Run) -> list[str]:
     """By the NLL on clean rows, with the leaderboard's comparisons. Empty for built-in data."""
     manifest = run.manifest
     wanted = {"dataset": OWN_DATA, "eval_dataset": OWN_DATA, "metric": "nll", "condition": ""}
@@ -35,7 +34,7 @@ def verdict(run: Run, registry: Catalogues) -> list[str]:
     tables = {name: typed(table) for name, table in run.tables.items()}
     columns = [
         column
-        for column in headlines(tables["metrics"], manifest, registry)
+        for column in headlines(tables["metrics"], manifest)
         if wanted.items() <= column.key.items()
     ]
     leaders, pairs = analyse(columns[:1], manifest, tables)
@@ -51,7 +50,7 @@ def verdict(run: Run, registry: Catalogues) -> list[str]:
             for *pair, said in pairs[["method_a", "method_b", "verdict"]].values
         },
     )
-    kinds = {label: look(manifest.methods[label], registry).reference_kind for label in ranking.nll}
+    kinds = {label: look(manifest.methods[label]).reference_kind for label in ranking.nll}
     sentences = [*_choice(ranking, kinds), *_against_references(ranking, kinds)]
     if leaders["over"].iloc[0] == "splits" and (count := leaders["n"].max()) < 5:
         sentences.append(f"With only {count} splits, even large differences may not be separable.")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pydantic
@@ -12,8 +13,10 @@ import pydantic
 from uqbench.errors import InputError, unknown
 from uqbench.files import check_format, parse_json, validated
 from uqbench.results import migration, transaction
+from uqbench.results.describe import describe_if_old
 from uqbench.results.manifest import FORMAT, FORMAT_VERSION, FileName, Manifest, to_json
 from uqbench.results.merge import Run
+from uqbench.results.old_fits import upgrade_fits
 from uqbench.results.stored_methods import upgrade_manifest
 from uqbench.results.tables import checksum, parse_table, required_columns
 
@@ -55,18 +58,29 @@ class Folder:
             if isinstance(document, dict) and document.get("format") == FigureManifest().format:
                 check_format(document, FigureManifest().format, 1, str(path))
                 self._checksums = validated(FigureManifest, document, path).files
-            elif check_format(document, FORMAT, FORMAT_VERSION, str(path))["format_version"] == 1:
-                self.manifest = migration.from_version_1(document, path, self.read)
-                self._is_migrated = True
             else:
-                self.manifest = validated(Manifest, document, path)
+                self.manifest = self._read_manifest(document, path)
         except InputError as error:
             raise InputError(f"{error} (the folder is left as it is)") from None
         if self.manifest:
-            upgrade_manifest(self.manifest)
             self._checksums = self.manifest.files
         contents = {name: self.read(name) for name in self._checksums}
         self.files = {name: data for name, data in contents.items() if data is not None}
+
+    def _read_manifest(self, document: Any, path: Path) -> Manifest:
+        """Any version's, as the current one."""
+        version = check_format(document, FORMAT, FORMAT_VERSION, str(path))["format_version"]
+        if version < 3:
+            upgrade_fits(document, path)
+        document["format_version"], self._is_migrated = FORMAT_VERSION, version == 1
+        if version == 1:
+            manifest = migration.from_version_1(document, path, self.read)
+        else:
+            manifest = validated(Manifest, document, path)
+        upgrade_manifest(manifest)
+        if version < 3:
+            describe_if_old(manifest)
+        return manifest
 
     def read(self, name: str) -> bytes | None:
         return transaction.read(self.path, name)

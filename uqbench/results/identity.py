@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import asdict
 
-from uqbench.results.manifest import REQUIRES, Cell, Manifest, differences
+from uqbench.results.manifest import Cell, Manifest, differences
 
 
 def conflicts(
@@ -21,7 +21,7 @@ def conflicts(
     return list(dict.fromkeys(d for key in shared for d in differences(was[key], now[key], key[0])))
 
 
-def describe(found: list[str]) -> str:
+def in_words(found: list[str]) -> str:
     more = f"; and {len(found) - 3} more" if len(found) > 3 else ""
     hashed = any(re.search(r"\.revision: .*[0-9a-f]{16}", one) for one in found[:3])
     hint = "; a hash stands for source code that declares no `revision`" if hashed else ""
@@ -34,8 +34,11 @@ def duplicates(manifest: Manifest, dataset: str) -> dict[str, str]:
     originals: dict[str, str] = {}
     found = {}
     for label in sorted(records, key=lambda label: (label != records[label].method, label)):
-        recipe = records[label].method, records[label].settings[dataset]
-        original = originals.setdefault(json.dumps(recipe, sort_keys=True), label)
+        fit = records[label].fits[dataset]
+        # The settings are those of the first split, and tuning gives each split its own.
+        others = [one.tuning.splits[1:] if one.tuning else [] for one in fit.chain()]
+        text = json.dumps([asdict(fit.essentials()), others], sort_keys=True)
+        original = originals.setdefault(text, label)
         if original != label:
             found[label] = original
     return found
@@ -46,18 +49,9 @@ def plugins_used(manifest: Manifest, cells: Iterable[Cell]) -> set[str]:
     for benchmark, dataset, label in {(c.benchmark, c.dataset, c.method) for c in cells}:
         protocol, method = manifest.benchmarks[benchmark].protocol, manifest.methods[label]
         names |= {benchmark, *protocol.data}
-        references = protocol.references.get(dataset, {}).items()
-        for fit in ((method.method, method.settings[dataset]), *references):
-            names |= {name for name, _ in with_teachers(*fit)}
+        for fit in filter(None, [method.fits[dataset], protocol.references.get(dataset)]):
+            names |= {one.method for one in fit.chain()}
     return names
-
-
-def with_teachers(method: str, settings: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A method's name and recorded settings, and then its teachers', the nearest first."""
-    yield method, settings
-    for key, teacher in settings.items():
-        if key.startswith(REQUIRES):
-            yield from with_teachers(key.removeprefix(REQUIRES), teacher["settings"])
 
 
 def _facts(manifest: Manifest, cells: set[Cell]) -> Iterator[tuple[tuple[str, ...], object]]:
@@ -73,6 +67,6 @@ def _facts(manifest: Manifest, cells: set[Cell]) -> Iterator[tuple[tuple[str, ..
         yield from (((f"{name}.reference", on), r) for on, r in protocol.references.items())
     for label, dataset in sorted({(cell.method, cell.dataset) for cell in cells}):
         yield (f"the method behind {label}",), manifest.methods[label].method
-        yield (label, dataset), manifest.methods[label].settings[dataset]
+        yield (label, dataset), manifest.methods[label].fits[dataset]
     for name in sorted(plugins_used(manifest, cells)):
         yield (f"{name}.revision",), manifest.revisions.get(name)

@@ -3,21 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
 from typing import Annotated, Any, NamedTuple
 
 import pydantic
 
+from uqbench.base.fit_spec import Changes, FitSpec, Tuning
 from uqbench.base.names import NAME_PATTERN
 from uqbench.base.reporting import Headline, Metric
 
-FORMAT, FORMAT_VERSION = "uqbench-results", 2
-IS_BASE = "base"
-REQUIRES = "requires "
-"""In a method's recorded settings, the start of the key that holds its teacher's."""
-CANDIDATES = "chosen among"
-"""There too, the key for the changes that the run chooses among."""
-TUNING = "tuned by"
-"""There too, the key for what `uqbench tune` tried and chose, for it and for its teachers."""
+FORMAT, FORMAT_VERSION = "uqbench-results", 3
 Name = Annotated[str, pydantic.StringConstraints(pattern=NAME_PATTERN)]
 # A manifest may come from anyone, so it can name only the kinds of file that uqbench writes.
 _FILE = r"^(figures/|tables/)?[A-Za-z0-9][A-Za-z0-9_.+-]*\.(csv|html|md|pdf|png|tex)$"
@@ -88,8 +83,8 @@ class Protocol(pydantic.BaseModel):
     networks: dict[Name, str]
     network_revisions: dict[Name, int | str] = {}
     """By data set; 1 where there is none."""
-    references: dict[Name, dict[str, Any]] = {}
-    """The settings of the method that the others are measured against, by data set."""
+    references: dict[Name, FitSpec] = {}
+    """The fit that the others are measured against, by data set."""
 
 
 class BenchmarkRecord(pydantic.BaseModel):
@@ -98,20 +93,18 @@ class BenchmarkRecord(pydantic.BaseModel):
     headlines: list[Headline] | None = None
     also_gated: list[Headline] = []
     display_order: float | None = None
-    """These three are as the benchmark declared them, for when its plug-in is not loaded."""
-
-    def declare(self, benchmark: Any) -> None:
-        self.headlines = None if benchmark.headlines is None else list(benchmark.headlines)
-        self.also_gated, self.display_order = list(benchmark.also_gated), benchmark.display_order
+    """These three are as the benchmark declared them."""
 
 
 class Look(pydantic.BaseModel):
-    """What a method's class says about showing it, for when its plug-in is not loaded."""
+    """What a method's class says about showing it."""
 
     built_in: bool = False
     display_name: str | None = None
     figure_color: str | None = None
     figure_marker: str | None = None
+    marker_place: pydantic.NonNegativeInt | None = None
+    """A built-in method's place in the cycle of markers, which is the same in every folder."""
     display_order: float = 100
     reference_kind: str = ""
     notes: dict[str, str] = {}
@@ -128,35 +121,42 @@ class Sweep(pydantic.BaseModel):
 
 
 class MethodRecord(pydantic.BaseModel):
+    """A label's `FitSpec` on each data set, with each of its parts by data set."""
+
     method: str
-    settings: dict[str, dict[str, Any]]
-    """By data set."""
+    settings: dict[str, Changes]
+    candidates: dict[str, list[Changes]] = {}
+    teachers: dict[str, FitSpec] = {}
+    tuning: dict[str, Tuning] = {}
     look: Look | None = None
     sweep: Sweep | None = None
 
     @pydantic.model_validator(mode="after")
     def _is_well_formed(self) -> "MethodRecord":
         for settings in self.settings.values():
-            _check_recorded(settings)
             if self.sweep and not settings.keys() >= set(self.sweep.settings):
                 raise ValueError("a swept setting has no value")
         return self
 
+    @property
+    def fits(self) -> dict[str, FitSpec]:
+        return {
+            dataset: FitSpec(
+                self.method,
+                settings,
+                self.candidates.get(dataset, []),
+                self.teachers.get(dataset),
+                tuning=self.tuning.get(dataset),
+            )
+            for dataset, settings in self.settings.items()
+        }
 
-class _Search(pydantic.BaseModel):
-    trials: int
-
-
-_SEARCHES = pydantic.TypeAdapter(tuple[list[dict[str, Any]], dict[str, _Search]])
-
-
-def _check_recorded(settings: object) -> None:
-    """What a method's settings hold beside the settings themselves."""
-    if not isinstance(settings, dict):
-        raise ValueError("a teacher has no settings")
-    _SEARCHES.validate_python((settings.get(CANDIDATES, []), settings.get(TUNING, {})))
-    for teacher in (value for key, value in settings.items() if key.startswith(REQUIRES)):
-        _check_recorded(teacher.get("settings") if isinstance(teacher, dict) else None)
+    def set_fits(self, fits: Mapping[str, FitSpec]) -> None:
+        ordered = [(dataset, fits[dataset]) for dataset in sorted(fits)]
+        self.settings = {dataset: fit.settings for dataset, fit in ordered}
+        self.candidates = {dataset: fit.candidates for dataset, fit in ordered if fit.candidates}
+        self.teachers = {dataset: fit.teacher for dataset, fit in ordered if fit.teacher}
+        self.tuning = {dataset: fit.tuning for dataset, fit in ordered if fit.tuning}
 
 
 class _Rows(pydantic.BaseModel):
@@ -172,6 +172,7 @@ class _DatasetRecord(pydantic.BaseModel):
     notes: list[str] = []
     warnings: list[str] = []
     location: str = ""
+    display_name: str = ""
 
 
 def _check_dataset(record: dict[str, Any]) -> dict[str, Any]:
@@ -217,12 +218,6 @@ class Manifest(pydantic.BaseModel):
                 raise ValueError(f"nothing describes the result {one.cell}")
         return self
 
-    @property
-    def describes_its_plugins(self) -> bool:
-        """Whether it holds their looks and headlines, which those of version 0.2.0 lack."""
-        looks = (self.methods[one.method].look for one in self.completed)
-        return all(looks) and all(b.display_order is not None for b in self.benchmarks.values())
-
     def cells(self) -> set[Cell]:
         """Those that were attempted."""
         return self.completed_cells() | {one.cell for one in (*self.skips, *self.failures)}
@@ -267,12 +262,31 @@ def to_json(document: pydantic.BaseModel, line_by_line: Iterable[str] = ()) -> b
 
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """Each place where two JSON values differ, as `path: old -> new`."""
+    """Each place where two fits or JSON values differ, as `path: old -> new`."""
     if isinstance(old, pydantic.BaseModel):
         old, new = old.model_dump(), new.model_dump()
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
+    if isinstance(old, FitSpec) and isinstance(new, FitSpec):
+        yield from _fit_differences(old, new, path)
+    elif isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in sorted({*old, *new}):
             inner = f"{path}.{key}" if path else key
             yield from differences(old.get(key, "absent"), new.get(key, "absent"), inner)
     elif old != new:
         yield f"{path}: {old} -> {new}"
+
+
+def _fit_differences(old: FitSpec, new: FitSpec, path: str) -> Iterator[str]:
+    """Settings go by the names that users give them, and a teacher's by its own method's name."""
+    whose = f"{path}'s " if path else ""
+    if old.method != new.method:
+        yield f"{path or 'method'}: {old.method} -> {new.method}"
+        return
+    yield from differences(old.settings, new.settings, path)
+    yield from differences(old.candidates, new.candidates, f"{whose}candidates")
+    was, now = (asdict(fit.tuning) if fit.tuning else "none" for fit in (old, new))
+    yield from differences(was, now, f"{whose}tuning")
+    was, now = (fit.teacher.method if fit.teacher else "none" for fit in (old, new))
+    if was != now:
+        yield f"{whose}teacher: {was} -> {now}"
+    elif old.teacher and new.teacher:
+        yield from _fit_differences(old.teacher, new.teacher, f"{whose}teacher {was}")

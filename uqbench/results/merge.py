@@ -9,7 +9,7 @@ from typing import TypeVar
 import pandas as pd
 
 from uqbench.errors import InputError, plural
-from uqbench.results.identity import conflicts, describe, plugins_used
+from uqbench.results.identity import conflicts, in_words, plugins_used
 from uqbench.results.manifest import BenchmarkRecord, Cell, Manifest, Outcome
 from uqbench.results.tables import is_shared, rows_of, stack
 
@@ -37,7 +37,7 @@ def require_mergeable(runs: Mapping[str, Run]) -> None:
         if found := conflicts(old, old.completed_cells(), new, new.completed_cells()):
             advice = "make them agree, or give a changed method a label of its own"
             advice = advice if old.budget == new.budget else "their budgets differ"
-            raise InputError(f"{a} and {b} cannot share a table ({describe(found)}); {advice}")
+            raise InputError(f"{a} and {b} cannot share a table ({in_words(found)}); {advice}")
 
 
 def merge(runs: Mapping[str, Run]) -> Run:
@@ -67,7 +67,7 @@ def update(earlier: Run, run: Run, overwrite: bool) -> Run:
         while conflicts(old, kept := before - accepted, new, accepted):
             for cell in sorted(accepted):
                 if found := conflicts(old, kept, new, {cell}):
-                    reason = f"not written, since it differs from kept results ({describe(found)})"
+                    reason = f"not written, since it differs from kept results ({in_words(found)})"
                     withheld.append(Outcome(**cell._asdict(), reason=reason))
                     accepted.remove(cell)
 
@@ -86,7 +86,7 @@ def update(earlier: Run, run: Run, overwrite: bool) -> Run:
     if discarded := before - kept - accepted:
         logger.warning("discarded %s", results(len(discarded)))
     if found := conflicts(old, before & accepted, new, accepted):
-        logger.warning("replaced earlier results that differ (%s)", describe(found))
+        logger.warning("replaced earlier results that differ (%s)", in_words(found))
     return updated
 
 
@@ -104,7 +104,7 @@ def only(run: Run, cells: set[Cell]) -> Run:
     manifest.benchmarks = _among(manifest.benchmarks, {cell.benchmark for cell in done})
     manifest.methods = _among(manifest.methods, {cell.method for cell in done})
     for label, record in manifest.methods.items():
-        record.settings = _among(record.settings, {on for who, on in fitted if who == label})
+        record.set_fits(_among(record.fits, {on for who, on in fitted if who == label}))
 
     tables = {name: rows_of(run.tables[name], done) for name in ("metrics", "costs")}
     for name, benchmark in manifest.benchmarks.items():
@@ -130,10 +130,8 @@ def _join(first: Run, second: Run) -> Run:
     for label in joined.methods.keys() & added.methods.keys():
         record = joined.methods[label]
         newer = added.methods[label]
-        record.settings, record.sweep = (
-            _union(record.settings, newer.settings),
-            newer.sweep or record.sweep,
-        )
+        record.set_fits(_union(record.fits, newer.fits))
+        record.sweep = newer.sweep or record.sweep
         if newer.look:
             notes = (record.look.notes if record.look else {}) | newer.look.notes
             record.look = newer.look.model_copy(update={"notes": notes})

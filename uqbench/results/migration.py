@@ -18,7 +18,6 @@ from uqbench.errors import InputError
 from uqbench.files import validated, write_atomically
 from uqbench.results.identity import plugins_used
 from uqbench.results.manifest import (
-    REQUIRES,
     BenchmarkRecord,
     Environment,
     Manifest,
@@ -60,7 +59,6 @@ class _Version1(pydantic.BaseModel):
 
 def from_version_1(document: dict[str, Any], path: Path, read: Reader) -> Manifest:
     """Every plug-in reads as revision 1, and every result as made in the one environment."""
-    document = without_source_hashes(document)
     old = validated(_Version1, document, path)
     key = environment_key(old.environment)
     sources = {name: record.source for name, record in (old.benchmarks | old.methods).items()}
@@ -70,7 +68,6 @@ def from_version_1(document: dict[str, Any], path: Path, read: Reader) -> Manife
 
     known = dict.fromkeys(_LOG_SCALED, Metric("neither", (0, None), "log")) | METRICS
     changes = {
-        "format_version": 2,
         "budget": _BUDGETS.get(old.profile, old.profile),
         "environments": {key: old.environment},
         "metrics": {
@@ -89,20 +86,6 @@ def from_version_1(document: dict[str, Any], path: Path, read: Reader) -> Manife
         own.setdefault("settings", {})["select"] = "regression" in manifest.benchmarks
     manifest.files = _checksums(manifest, read)
     return manifest
-
-
-def without_source_hashes(value: Any) -> Any:
-    """Version 1 kept a teacher's source hash among its student's settings."""
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: without_source_hashes(
-            {"settings": inner.get("settings", {})}
-            if key.startswith(REQUIRES) and isinstance(inner, dict)
-            else inner
-        )
-        for key, inner in value.items()
-    }
 
 
 def _checksums(manifest: Manifest, read: Reader) -> dict[str, str]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from importlib import import_module, resources
 from typing import Any
 
-from uqbench.results.identity import with_teachers
 from uqbench.results.manifest import Manifest, MethodRecord
 
 _FILE = resources.files(import_module(".methods", "uqbench")) / "history.toml"
@@ -38,11 +37,11 @@ def _successor(method: str, settings: Mapping[str, Any], changes: Mapping[str, A
 
 def upgrade_record(record: MethodRecord) -> None:
     """Results keep their label, so they are never pooled with those of the method's own name."""
-    for settings in record.settings.values():
+    for dataset, settings in record.settings.items():
         record.method = _successor(record.method, settings, _HISTORY["retired"])
-        for method, own in with_teachers(record.method, settings):
-            own.update(_HISTORY["added"].get(method, {}) | own)
-            _drop_removed(method, own)
+        for fit in record.fits[dataset].chain():
+            fit.settings.update(_HISTORY["added"].get(fit.method, {}) | fit.settings)
+            _drop_removed(fit.method, fit.settings)
 
 
 def upgrade_manifest(manifest: Manifest) -> None:

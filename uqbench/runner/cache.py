@@ -18,7 +18,7 @@ from typing import Any
 from uqbench.files import write_atomically, writing
 
 FORMAT_VERSION = 1
-_FILE = r"\.?[0-9a-f]{32}\.(features|fit|prediction|scores|checkpoint)(\.[0-9a-f]{8}\.part)?"
+_FILE = r"\.?[0-9a-f]{32}\.(features|fit|prediction|scores|checkpoint|lock)(\.[0-9a-f]{8}\.part)?"
 _FRAME = r"\.?[0-9a-f]{16}\.(csv|parquet)(\.[0-9a-f]{8}\.part)?"
 logger = logging.getLogger("uqbench")
 
@@ -32,10 +32,6 @@ class CacheEntry:
     """The environment and source hash of its job and of its model's fit, by kind of job."""
     fits: dict[str, str] = field(default_factory=dict)
     """By key, the digests of the fitted models that it was made from, or is."""
-    opened: dict[str, str] = field(default_factory=dict)
-    """By path, the digests of the files that plug-ins read for it or for its inputs."""
-    readers: list[str] = field(default_factory=list)
-    """Where those plug-ins lay, since a copy elsewhere may read other files."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +87,10 @@ class Cache:
         with writing(path := self.folder / f"{key}.{kind}"):
             path.unlink(missing_ok=True)
 
+    def starting(self, prefix: str) -> list[tuple[str, str]]:
+        """The kind and key of each entry whose key starts with `prefix`."""
+        return [(path.suffix[1:], path.stem) for path in self.folder.glob(f"{prefix}*")]
+
     def listings(self) -> list[Listing]:
         """Every entry, and whatever a killed writer left behind an hour or more ago."""
         paths = [path for path in self.folder.glob("*") if re.fullmatch(_FILE, path.name)]
@@ -102,7 +102,7 @@ class Cache:
                 idle = (time.time() - status.st_mtime) / 86_400
                 if path.parent == self.frames:
                     found.append(Listing(path, "frame", path.name, status.st_size, idle))
-                elif kind != "part" or idle > 1 / 24:
+                elif kind not in ("part", "lock") or idle > 1 / 24:
                     title = _header(path).get("title", "damaged")
                     found.append(Listing(path, kind, title, status.st_size, idle))
         return sorted(found, key=lambda listing: (listing.kind, listing.title))

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from uqbench.base.task import Rows, Task
 from uqbench.errors import InputError
+from uqbench.model.resolve import for_checkpoint
 
 _FOLDS = 5
 
@@ -25,6 +26,9 @@ class HeldOut:
     """Those of the whole test set."""
     kept: Tensor
     """The test rows that are still scored."""
+
+    def task_of_checkpoint(self, scored: Task) -> Task:
+        return for_checkpoint(replace(scored, validation=self.rows))
 
     def apply_to(self, other: Task) -> Task:
         """A further set on the same inputs, such as one with other labels, loses them too."""

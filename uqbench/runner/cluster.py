@@ -87,6 +87,8 @@ class Cluster:
 
     def close(self) -> None:
         """Jobs that are cancelled stop within a second or two."""
+        if self._client.status == "closed":
+            return
         with suppress(ClusterError), self._connected():
             self._client.cancel([*self._futures.values(), *self._tensors.values()])
             self._client.set_metadata(self._name, {})

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -23,24 +24,41 @@ from uqbench.runner.plan import Plan
 from uqbench.runner.work import Failed
 
 
-def collect(plan: Plan, results: Mapping[str, CacheEntry | Failed]) -> Run:
-    manifest = plan.manifest.model_copy(deep=True)
+@dataclass(frozen=True)
+class Scored:
+    """One finished result."""
+
+    document: bytes
+    """What `score_job.document` made."""
+    origins: Mapping[str, Mapping[str, Any]]
+    """The environment and source of its "fit" and of its "scores"."""
+    costs: Mapping[str, float] | None = None
+
+
+def collect_plan(plan: Plan, results: Mapping[str, CacheEntry | Failed]) -> Run:
+    manifest, scored = plan.manifest.model_copy(deep=True), {}
+    for cell, job in plan.cells.items():
+        if isinstance(result := results[job.key], Failed):
+            manifest.failures.append(Outcome(**cell._asdict(), reason=result.reason))
+        else:
+            scored[cell] = Scored(result.data, result.origins, result.costs)
+    shared = {name: parse_csv(to_csv(table)) for name, table in plan.tables.items()}
+    return Run(manifest, collect(manifest, scored) | shared)
+
+
+def collect(manifest: Manifest, scored: Mapping[Cell, Scored]) -> dict[str, pd.DataFrame]:
+    """The tables of these results, which it also enters in the manifest."""
     columns = {"metrics": METRIC_COLUMNS, "costs": COST_COLUMNS}
     columns |= dict.fromkeys(manifest.benchmarks, ROW_KEY)
     parts = {name: [pd.DataFrame(columns=names, dtype=str)] for name, names in columns.items()}
-    for cell, node in plan.cells.items():
-        result = results[node.key]
-        if isinstance(result, Failed):
-            manifest.failures.append(Outcome(**cell._asdict(), reason=result.reason))
-            continue
+    for cell, result in scored.items():
         fit, score = (_origin(manifest, result.origins[kind]) for kind in ("fit", "scores"))
         manifest.completed.append(Completed(**cell._asdict(), fit=fit, score=score))
-        document = json.loads(result.data)
-        costs = {name: f"{value:.2f}".removesuffix(".00") for name, value in result.costs.items()}
-        costs |= {name: "" for name in COUNT_COLUMNS if not result.costs.get(name, 0) > 0}
-        parts["costs"].append(labelled(pd.DataFrame([costs]), cell)[COST_COLUMNS + COUNT_COLUMNS])
+        document = json.loads(result.document)
+        if result.costs:
+            parts["costs"].append(_costs(result.costs, cell))
         if document["scores"]:
-            parts["metrics"].append(labelled(pd.DataFrame(document["scores"]), cell))
+            parts["metrics"].append(_labelled(pd.DataFrame(document["scores"]), cell))
         manifest.warnings += [Outcome(**cell._asdict(), reason=w) for w in document["warnings"]]
         texts = {f"{cell.benchmark}-{name}": text for name, text in document["tables"].items()}
         record = manifest.benchmarks[cell.benchmark]
@@ -49,13 +67,17 @@ def collect(plan: Plan, results: Mapping[str, CacheEntry | Failed]) -> Run:
         for name, text in (texts | {cell.benchmark: document["rows"]}).items():
             rows = parse_csv(text) if text.strip() else pd.DataFrame()
             further = [column for column in rows.columns if column not in ROW_KEY]
-            parts.setdefault(name, []).append(labelled(rows, cell)[[*ROW_KEY, *further, *split]])
-    tables = {name: stack(frames) for name, frames in parts.items()}
-    tables |= {name: parse_csv(to_csv(table)) for name, table in plan.tables.items()}
+            parts.setdefault(name, []).append(_labelled(rows, cell)[[*ROW_KEY, *further, *split]])
     manifest.completed.sort(key=lambda one: one.cell)
     for outcomes in (manifest.skips, manifest.failures, manifest.warnings):
         outcomes.sort(key=lambda one: one.cell)
-    return Run(manifest, tables)
+    return {name: stack(frames) for name, frames in parts.items()}
+
+
+def _costs(costs: Mapping[str, float], cell: Cell) -> pd.DataFrame:
+    texts = {name: f"{value:.2f}".removesuffix(".00") for name, value in costs.items()}
+    texts |= {name: "" for name in COUNT_COLUMNS if not costs.get(name, 0) > 0}
+    return _labelled(pd.DataFrame([texts]), cell)[COST_COLUMNS + COUNT_COLUMNS]
 
 
 def _origin(manifest: Manifest, stored: Mapping[str, Any]) -> Origin:
@@ -65,7 +87,7 @@ def _origin(manifest: Manifest, stored: Mapping[str, Any]) -> Origin:
     return Origin(environment=key, source=stored["source"])
 
 
-def labelled(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
+def _labelled(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
     table = table.assign(**{name: str(value) for name, value in cell._asdict().items()})
     if "eval_dataset" not in table:
         return table.assign(eval_dataset=cell.dataset)

@@ -71,26 +71,27 @@ class Datasets:
             log_notes(name, first.notes, first.warnings)
         return self._loaded[name]
 
-    def stand_ins(self, split: Split) -> list[Split]:
+    def stand_ins(self, name: str, number: int) -> list[Split]:
         """Each is named by its rows, so that the splits that share it also share its fits."""
         found = []
-        for task in self._instances[split.name].stand_ins(self._folder, split.number):
-            check_task(task, f"a stand-in of the data set {split.name}")
+        for task in self._instances[name].stand_ins(self._folder, number):
+            check_task(task, f"a stand-in of the data set {name}")
             digest = task_digest(task)
-            found.append(Split(f"{split.name} stand-in {digest[:6]}", 0, task, digest))
+            found.append(Split(f"{name} stand-in {digest[:6]}", 0, task, digest))
         return found
 
-    def hold_out(self, name: str) -> None:
-        """From now on, each split has rows that a trained network has not seen."""
-        if (splits := self.splits(name))[0].held_out:
-            return
+    def hold_out(self, name: str) -> list[Task]:
+        """Take rows out of each split's test rows, and return the tasks of a trained network."""
+        splits, tasks = self.splits(name), []
         for place, split in enumerate(splits):
             task, held_out = hold_out(split.task, name)
             splits[place] = Split(name, split.number, task, task_digest(task), held_out)
+            tasks.append(held_out.task_of_checkpoint(task))
         record, first = self.records[name], splits[0].task
         record |= {"sha256": [split.digest for split in splits], "notes": list(first.notes)}
         record["rows"]["test"], record["held_out"] = len(first.test), True
         log_notes(name, first.notes[-1:], ())
+        return tasks
 
     def revision(self, name: str) -> int | str:
         """Rows that have a digest need none, so the loader's source counts only for a recipe."""

@@ -4,17 +4,16 @@
 There, a student's time leaves out its teacher's, unless no published run has that teacher alone.
 """
 
-import hashlib
-import json
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from uqbench.results.identity import with_teachers
+from uqbench.plugins.code import digest_of
 from uqbench.results.manifest import Cell, Manifest
+from uqbench.runner.job import Job
 from uqbench.runner.plan import Plan
 
 COSTS = Path(__file__).with_name("published_costs.csv")
@@ -35,11 +34,9 @@ def fit_keys(manifest: Manifest, cell: Cell) -> list[str]:
 
     Keys are equal for fits of one method, with the same settings, data set and network.
     """
-    record = manifest.methods[cell.method]
     network = manifest.benchmarks[cell.benchmark].protocol.networks[cell.dataset]
-    fits = with_teachers(record.method, record.settings[cell.dataset])
-    facts = (json.dumps([*fit, cell.dataset, network], sort_keys=True) for fit in fits)
-    return [hashlib.sha256(one.encode()).hexdigest()[:12] for one in facts]
+    spec = manifest.methods[cell.method].fits[cell.dataset].essentials()
+    return [digest_of([asdict(fit), cell.dataset, network])[:12] for fit in spec.chain()]
 
 
 def estimate(plan: Plan, pending: Collection[str]) -> TimeEstimate:
@@ -75,13 +72,14 @@ def _chains(plan: Plan) -> Iterator[tuple[Cell, dict[str, float | None]]]:
     published = pd.read_csv(COSTS, dtype={"fit": str})
     training = published.groupby("fit")["training_seconds"].mean().to_dict()
     scoring = published.groupby(["fit", "benchmark"])["prediction_seconds"].mean().to_dict()
-    for cell, node in plan.cells.items():
-        if "model" not in node.needs:  # a benchmark that fits for itself
-            yield cell, dict.fromkeys(one.key for one in node.with_all_needs())
+    for cell, job in plan.cells.items():
+        if not isinstance(model := job.needs.get("model"), Job):  # a benchmark that fits for itself
+            yield cell, dict.fromkeys(one.key for one in job.with_all_needs())
             continue
-        fit, keys = node.needs["model"], fit_keys(plan.manifest, cell)
-        costs = {node.key: scoring.get((keys[0], cell.benchmark)), fit.key: training.get(keys[0])}
-        for key in keys[1:]:
-            fit = fit.needs["teacher"]
-            costs[fit.key] = training.get(key, 0)
+        keys = fit_keys(plan.manifest, cell)
+        costs = {job.key: scoring.get((keys[0], cell.benchmark)), model.key: training.get(keys[0])}
+        _, *teachers = (one for one in model.with_all_needs() if one.kind == "fit")
+        costs |= {
+            one.key: training.get(key, 0) for one, key in zip(teachers, keys[1:], strict=True)
+        }
         yield cell, costs

@@ -1,27 +1,25 @@
 """Refits one method of a results folder, as a model to take away."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from uqbench.backends.architectures import look_up
-from uqbench.base.method import Budget, Problem
+from uqbench.base.fit_spec import FitSpec
+from uqbench.base.method import Budget
 from uqbench.base.profile import OWN_DATA
 from uqbench.base.settings import NoConfig, config_class, override
 from uqbench.base.task import task_digest
 from uqbench.data.own import EncodedTask, OwnData
 from uqbench.errors import InputError, unknown
 from uqbench.model.fitted import FittedMethod
-from uqbench.model.recipe import Recipe, make_problem
+from uqbench.model.resolve import Classes, make_problem, takes_checkpoint
 from uqbench.model.seeding import derive_seed
 from uqbench.model.sharing import require_consent
 from uqbench.model.standalone import fit_standalone
 from uqbench.plugins.networks import NetworkPlugin, find_network
 from uqbench.plugins.registry import Registry
-from uqbench.results.identity import with_teachers
-from uqbench.results.manifest import CANDIDATES, REQUIRES, TUNING, Manifest
+from uqbench.results.manifest import Manifest
 from uqbench.runner.checkpoint import hold_out
 
 logger = logging.getLogger("uqbench")
@@ -51,10 +49,13 @@ class Refit:
     def model(
         self, data: Path | None, folder: Path, network: str | None, device: str, include_data: bool
     ) -> FittedMethod:
-        name, seed, plugin = self._record.method, self._cell.seed, self._network(network)
-        recorded = self._record.settings[self.dataset]
-        chain = [self._registry.methods.get(one) for one, _ in with_teachers(name, recorded)]
-        trained = any(one and one.cls.takes_checkpoint for one in chain)
+        spec, seed, plugin = (
+            self._record.fits[self.dataset],
+            self._cell.seed,
+            self._network(network),
+        )
+        classes = self._unchanged_classes(spec)
+        trained = takes_checkpoint(spec, classes)
         encoded = self._data(data, folder, trained)
         budget: Budget = "quick" if self._manifest.budget == "quick" else "full"
         problem = make_problem(encoded.task, replace(plugin.choice, trained=trained), budget)
@@ -62,14 +63,13 @@ class Refit:
             self.dataset, 1
         ):
             raise InputError(f"the network {plugin.choice.name} has changed since the run")
-        recipe = self._recipe(name, recorded, problem)
-        require_consent(name, recipe.cls.keeps_data, include_data)
+        require_consent(spec.method, classes[spec.method].keeps_data, include_data)
         logger.info("fitting %s with seed %d", self._cell.method, seed)
 
         def seed_of(method: str) -> int:
             return derive_seed(seed, self.dataset, 0, method, "fit")
 
-        model = fit_standalone(recipe, encoded, problem, seed_of, device)
+        model = fit_standalone(spec, classes, encoded, problem, seed_of, device)
         logger.info(
             "it learned from %s rows; %s others set its conformal thresholds",
             f"{model.method.problem.rows:,}",
@@ -81,7 +81,7 @@ class Refit:
         used = self._protocol.networks[self.dataset]
         if not asked and not look_up(used):
             raise InputError(f"the run used the network {used}; give its file with --network")
-        if (plugin := find_network(asked or used)).choice.name != used:
+        if (plugin := find_network(asked or used, self._registry.session)).choice.name != used:
             raise InputError(f"the run used the network {used}, not {plugin.choice.name}")
         return plugin
 
@@ -115,23 +115,16 @@ class Refit:
                 "repeat the run on them, and export from its results"
             )
         if trained and held_out:
-            task = replace(task, validation=held_out.rows)
+            task = held_out.task_of_checkpoint(task)
         return replace(encoded, task=task)
 
-    def _recipe(self, name: str, recorded: Mapping[str, Any], problem: Problem) -> Recipe:
-        if name not in self._registry.methods:
-            raise InputError(f"the method {name} is not loaded; add --plugin FILE")
-        plugin, settings = self._registry.methods[name], dict(recorded)
-        if plugin.revision != self._manifest.revisions.get(name):
-            raise InputError(
-                f"{name} has changed since the run, so this would not be the model that was "
-                "scored; repeat the run, and export from its results"
-            )
-        settings.pop(TUNING, None)
-        candidates, teacher = settings.pop(CANDIDATES, ()), None
-        for key in [key for key in settings if key.startswith(REQUIRES)]:
-            teacher = self._recipe(
-                key.removeprefix(REQUIRES), settings.pop(key)["settings"], problem
-            )
-        config = override(plugin.cls.defaults(problem), settings, name)
-        return Recipe(plugin.cls, config, candidates, teacher)
+    def _unchanged_classes(self, spec: FitSpec) -> Classes:
+        for name in (one.method for one in spec.chain()):
+            if name not in self._registry.methods:
+                raise InputError(f"the method {name} is not loaded; add --plugin FILE")
+            if self._registry.methods[name].revision != self._manifest.revisions.get(name):
+                raise InputError(
+                    f"{name} has changed since the run, so this would not be the model that was "
+                    "scored; repeat the run, and export from its results"
+                )
+        return self._registry.method_classes

@@ -1,254 +1,186 @@
-"""Makes the nodes of a run: each job with its inputs and its key in the cache.
+"""Makes the jobs of a run, each with the jobs that it needs."""
 
-A key holds all that could change the job's numbers: its identity, its source, the instruction set
-and the libraries' versions.
-"""
-
-import hashlib
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
 from torch import Tensor
 
-from uqbench.backends.factory import digest
 from uqbench.base.benchmark import Benchmark
+from uqbench.base.fit_spec import FitSpec
+from uqbench.base.profile import Profile
+from uqbench.base.sequential import SequentialBenchmark
 from uqbench.base.settings import as_json
-from uqbench.base.task import Rows, Task, task_digest
-from uqbench.model.fit import with_inputs
-from uqbench.model.recipe import Recipe
+from uqbench.base.task import Rows, Task
 from uqbench.model.seeding import derive_seed
-from uqbench.plugins.hashes import source_hash
-from uqbench.plugins.libraries import release_versions
-from uqbench.plugins.registry import Plugin, Registry
-from uqbench.plugins.sources import Source, closure, is_core
-from uqbench.results.manifest import CANDIDATES, IS_BASE, REQUIRES
-from uqbench.runner.datasets import Split
-from uqbench.runner.jobs import FEATURES, FeatureJob, FitJob, PredictJob
-from uqbench.runner.machine import arithmetic
-from uqbench.runner.networks import Instance
-from uqbench.runner.round_job import RoundJob
-from uqbench.runner.score_job import ScoreJob
-from uqbench.runner.trial_job import TrialJob
+from uqbench.plugins.registry import Registry
+from uqbench.results.manifest import Cell
+from uqbench.runner import jobs
+from uqbench.runner.job import Call, Job, JobKind, Keys, Needs, Output
+from uqbench.runner.score_job import score
+from uqbench.runner.tasks import SplitWithNetwork
 
-JobKind = Literal["features", "fit", "prediction", "scores"]
-Job = FeatureJob | FitJob | PredictJob | RoundJob | ScoreJob | TrialJob
-
-
-@dataclass(frozen=True)
-class Code:
-    sources: Mapping[str, Source]
-    """The plug-ins' modules, which travel with a job."""
-    hash: str
-    """Of these and of the part of the core that the job uses."""
-    libraries: Mapping[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    kind: JobKind
-    key: str
-    title: str
-    job: Job
-    code: Code
-    needs: "Mapping[str, Node]"
-    """The nodes whose outputs are its inputs, by the names that the job knows them by."""
-
-    def with_all_needs(self) -> "list[Node]":
-        return [self, *(node for need in self.needs.values() for node in need.with_all_needs())]
-
-
-@dataclass(frozen=True)
-class CleanInput:
-    title: str
-    x: Tensor
-    digest: str
-
-    @classmethod
-    def of(cls, title: str, x: Tensor) -> "CleanInput":
-        return cls(title, x.clone(), task_digest(Task(test=Rows(x))))
+_KINDS: dict[Callable[..., Output], JobKind] = {
+    jobs.encode: "features",
+    jobs.fit_method: "fit",
+    jobs.run_round: "fit",
+    jobs.predict: "prediction",
+    score: "scores",
+}
 
 
 class Graph:
-    def __init__(self, registry: Registry, device: str) -> None:
-        self._registry, self.device = registry, device
-        self._arithmetic = arithmetic(device)
-        self._codes: dict[tuple[str, str], Code] = {}
-        self._training_digests: dict[str, str] = {}
-        self._fit_features: dict[str, dict[str, Node]] = {}
+    def __init__(self, registry: Registry, profile: Profile, device: str) -> None:
+        self._registry, self._profile, self._device = registry, profile, device
+        self._keys, self._training = Keys(device), cache(self._training_task)
 
-    def fit(self, recipe: Recipe, instance: Instance, seed: int | str, label: str = "") -> Node:
-        """`label` is only for titles, so labels with equal settings share the node."""
-        name, plugin, split = (
-            recipe.cls.name,
-            self._registry.methods[recipe.cls.name],
-            instance.split,
-        )
-        job = FitJob(
-            method=plugin.reference,
-            teacher=self.reference(recipe.teacher),
-            settings=as_json(recipe.config),
-            candidates=recipe.candidates,
-            task=replace(split.task, test=Rows(), truth=None, showcase=0),
-            network=instance.network.choice,
-            budget=instance.problem.budget,
-            seed=derive_seed(seed, split.name, split.number, name, "fit"),
-            device=self.device,
-        )
-        if split.digest not in self._training_digests:
-            self._training_digests[split.digest] = task_digest(job.task)
-            self._fit_features[split.digest] = dict(self._features_to_fit(instance))
-        if self._fit_features[split.digest]:
-            job = replace(job, task=with_inputs(job.task, lambda _, rows: _shape_alone(rows.x)))
-        needs = {"teacher": self.fit(recipe.teacher, instance, seed)} if recipe.teacher else {}
-        needs |= self._fit_features[split.digest]
-        code = self._method_code(name, instance)
-        facts: tuple[object, ...] = (
-            plugin.revision,
-            recorded(recipe),
-            job.network.name,
-            instance.revision,
-            job.budget,
-        )
-        if instance.problem.network.is_trained:  # its BatchNorm statistics count too
-            facts += (digest(instance.problem.network.frozen),)
-        title = f"fit {label or name} on {_place(split, seed)}"
-        return self._node(
-            "fit", title, job, code, needs, facts, self._training_digests[split.digest]
+    def fit(self, spec: FitSpec, split: SplitWithNetwork, seed: int | str, label: str = "") -> Job:
+        """`label` is only for the title, so labels with equal settings share the job."""
+        task, features = self._training(split)
+        needs: dict[str, Any] = {"features": features}
+        if spec.teacher:
+            needs = {"teacher": self.fit(spec.teacher, split, seed), **needs}
+        return self._job(
+            f"fit {label or spec.method} on {_place(split, seed)}",
+            jobs.fit_method,
+            {"spec": spec.essentials(), "task": task, "budget": split.problem.budget},
+            needs,
+            [one.method for one in spec.chain()],
+            split,
+            derive_seed(seed, split.name, split.number, spec.method, "fit"),
         )
 
     def prediction(
         self,
-        fit: Node,
-        name: str,
-        instance: Instance,
+        fit: Job,
+        split: SplitWithNetwork,
         seed: int,
         benchmark: Benchmark,
-        x: CleanInput,
-    ) -> Node:
-        """Benchmarks with the same `draws_seed` and number of draws share the node."""
-        word, draws = benchmark.draws_seed, benchmark.config.draws
-        method, split = self._registry.methods[name].reference, instance.split
-        job_seed = derive_seed(seed, split.name, split.number, name, word)
-        job = PredictJob(method, instance.network.choice, x.x, draws, job_seed, self.device)
-        title = f"predict {x.title} for {benchmark.name} with {fit.title.removeprefix('fit ')}"
-        needs = {"model": fit, **self._features(instance, "x", x)}
-        return self._node("prediction", title, job, fit.code, needs, draws, x.digest)
-
-    def round(
-        self, job: RoundJob, names: list[str], instance: Instance, title: str, previous: Node | None
-    ) -> Node:
-        """`names` are those of the benchmark, the method and its teachers."""
-        registry, own = self._registry, self._method_code(names[1], instance)
-        plugins: list[Plugin[Any]] = [registry.benchmarks[names[0]]]
-        plugins += [registry.methods[name] for name in names[1:]]
-        sources = [plugin.sources for plugin in plugins]
-        whole = self._code(
-            (" ".join(names), job.network.name), *sources, instance.network.sources, job=RoundJob
-        )
-        facts = whole.hash, [plugin.revision for plugin in plugins], job.settings, job.shared_seed
-        given = json.dumps(asdict(job.learner), sort_keys=True, default=repr)
-        place = job.network.name, instance.revision, instance.split.digest
-        needs = {"previous": previous} if previous else {}
-        # The manifest records the method's own source, as it does for any other fit.
-        code = replace(whole, hash=own.hash)
-        return self._node("fit", title, job, code, needs, facts, given, place)
-
-    def trial(self, fit: Node, name: str, instance: Instance, seed: int, fits_noise: bool) -> Node:
-        """Every trial of a method gets the same random numbers, so that less is left to luck."""
-        split, method = instance.split, self._registry.methods[name].reference
-        rows, job_seed = split.task.validation.to("cpu"), derive_seed(seed, name, "trial")
-        job = TrialJob(method, instance.network.choice, rows, fits_noise, job_seed, self.device)
-        needs = {"model": fit, **self._features(instance, "x", CleanInput.of("validation", rows.x))}
-        title = f"judge {name} on {_place(split, seed)}"
-        return self._node(
-            "scores", title, job, self._code(("", ""), job=TrialJob), needs, fits_noise
+        name: str,
+        x: Tensor,
+    ) -> Job:
+        """Benchmarks with the same `draws_seed` and number of draws share the job."""
+        method = fit.call.arguments["spec"].method
+        task, features = self.encoded(split, Task(test=Rows(x)), {"test": name or "test"})
+        return self._job(
+            f"predict {name or 'test'} for {benchmark.name} with {fit.title.removeprefix('fit ')}",
+            jobs.predict,
+            {"method": method, "task": task, "draws": benchmark.config.draws},
+            {"model": fit, "features": features},
+            [method],
+            split,
+            derive_seed(seed, split.name, split.number, method, benchmark.draws_seed),
         )
 
-    def _features_to_fit(self, instance: Instance) -> Iterator[tuple[str, Node]]:
-        """The validation rows become floats, as benchmarks have them, to share their features."""
-        if instance.problem.network.has_encoder:
-            task = instance.split.task
-            for name, rows in (("train", task.train), ("validation", task.validation.to("cpu"))):
-                if len(rows):
-                    yield from self._features(instance, name, CleanInput.of(name, rows.x)).items()
-
-    def _features(self, instance: Instance, name: str, x: CleanInput) -> dict[str, Node]:
-        """Those of a backbone serve every method, seed and benchmark. Other networks have none."""
-        if not instance.problem.network.has_encoder:
-            return {}
-        network = instance.network
-        job = FeatureJob(network.choice, x.x, self.device)
-        code = self._code(("", network.choice.name), network.sources, job=FeatureJob)
-        title = f"features of {len(x.x):,} {x.title} images from {network.choice.name}"
-        facts = network.choice.name, instance.revision, x.digest
-        return {FEATURES + name: self._node("features", title, job, code, {}, *facts)}
+    def chains(
+        self,
+        benchmark: SequentialBenchmark,
+        asked: FitSpec,
+        teachers: Mapping[str, FitSpec],
+        split: SplitWithNetwork,
+        cell: Cell,
+    ) -> dict[str, Job]:
+        """The last round of each. Chains get the same random numbers, so they compare fairly."""
+        plugins = [asked.method, *(teacher.method for teacher in teachers.values()), benchmark.name]
+        shared_seed = derive_seed(cell.seed, cell.dataset, cell.split, benchmark.name)
+        task, ends = replace(split.task, validation=Rows(), select=False), dict[str, Job]()
+        shared = {"asked": asked, "teachers": teachers, "task": task, "shared_seed": shared_seed}
+        for chain, configs in benchmark.rounds(task, self._registry[asked.method].cls).items():
+            for number, config in enumerate(configs, 1):
+                ends[chain] = self._job(
+                    f"round {number} ({chain}) of {cell}",
+                    jobs.run_round,
+                    {"benchmark": benchmark.name, "settings": as_json(config), **shared},
+                    {"previous": ends[chain]} if chain in ends else {},
+                    plugins,
+                    split,
+                    derive_seed(shared_seed, asked.method, number),
+                )
+        return ends
 
     def scores(
-        self, name: str, title: str, job: ScoreJob, needs: Mapping[str, Node], data: list[str]
-    ) -> Node:
-        plugin = self._registry.benchmarks[name]
-        code = self._code((name, ""), plugin.sources, job=ScoreJob)
-        facts = plugin.revision, job.settings, job.resample, data, [*job.task.class_rows.items()]
-        return self._node("scores", title, job, code, needs, *facts)
-
-    def reference(self, recipe: Recipe | None) -> str | None:
-        return self._registry.methods[recipe.cls.name].reference if recipe else None
-
-    def _method_code(self, name: str, instance: Instance) -> Code:
-        network, plugin = instance.network, self._registry.methods[name]
-        return self._code((name, network.choice.name), plugin.sources, network.sources, job=FitJob)
-
-    def _code(self, name: tuple[str, str], *parts: Mapping[str, Source], job: type[Job]) -> Code:
-        """`name` is that of the plug-in and of the network whose sources are the `parts`."""
-        if name not in self._codes:
-            sources = {module: source for part in parts for module, source in part.items()}
-            travelling = {module: s for module, s in sources.items() if not is_core(module)}
-            self._codes[name] = Code(
-                travelling,
-                source_hash(
-                    {**sources, **closure(job.__module__)}, drawing=job not in (ScoreJob, RoundJob)
-                ),
-                release_versions(module for s in travelling.values() for module in s.imports),
-            )
-        return self._codes[name]
-
-    def _node(
         self,
-        kind: JobKind,
         title: str,
-        job: Job,
-        code: Code,
-        needs: Mapping[str, Node],
-        *facts: object,
-    ) -> Node:
-        inputs = {name: need.key for name, need in needs.items()}
-        parts = kind, facts, job.seed, inputs, code.hash, code.libraries, self._arithmetic
-        variables = sorted(one.variables for one in code.sources.values() if one.variables)
-        text = json.dumps((*parts, variables), sort_keys=True)
-        key = hashlib.sha256(text.encode()).hexdigest()[:32]
-        return Node(kind, key, title, job, code, needs)
-
-
-def recorded(recipe: Recipe) -> dict[str, Any]:
-    """The settings for the manifest, with the rest under names that no setting can have."""
-    settings = as_json(recipe.config)
-    if recipe.candidates:
-        settings[CANDIDATES] = json.loads(json.dumps(recipe.candidates))
-    if recipe.teacher:
-        role = {IS_BASE: True} if recipe.teacher.is_base else {}
-        settings[REQUIRES + recipe.teacher.cls.name] = {
-            "settings": recorded(recipe.teacher),
-            **role,
+        benchmark: Benchmark,
+        method: str,
+        split: SplitWithNetwork,
+        seed: int,
+        needs: Needs,
+        *,
+        task: Task,
+        others: Mapping[str, Task],
+        reference: str | None = None,
+        resample: bool = False,
+    ) -> Job:
+        """`reference` names the method behind the need of that name."""
+        arguments = {
+            **{"benchmark": benchmark.name, "settings": as_json(benchmark.config)},
+            **{"method": method, "reference_method": reference},
+            **{"task": task, "others": others, "resample": resample},
         }
-    return settings
+        plugins = filter(None, [benchmark.name, method, reference])
+        return self._job(title, score, arguments, needs, plugins, split, seed)
+
+    def encoded(
+        self, split: SplitWithNetwork, task: Task, parts: Mapping[str, str]
+    ) -> tuple[Task, dict[str, Job]]:
+        """A backbone's step: jobs whose features stand in for the images of these parts.
+
+        The features serve every method, seed and benchmark. Only the images' shape stays in the
+        task, so that they need not travel with each job.
+
+        Args:
+            parts: What titles call each part, by the name of its field in `Task`.
+        """
+        features = {}
+        for part, name in parts.items() if split.problem.network.has_encoder else ():
+            if len(rows := getattr(task, part)):
+                title = f"features of {len(rows):,} {name} images from {split.network.choice.name}"
+                features[part] = self._job(title, jobs.encode, {"x": rows.x}, {}, [], split, 0)
+                task = replace(task, **{part: Rows(rows.x.new_zeros(()).expand_as(rows.x), rows.y)})  # type: ignore[arg-type]
+        return task, features
+
+    def _training_task(self, split: SplitWithNetwork) -> tuple[Task, dict[str, Job]]:
+        """The task without its test rows or anything that follows from them."""
+        task = replace(
+            split.task,
+            test=Rows(),
+            truth=None,
+            test_groups=None,
+            test_times=None,
+            recipe=None,
+            showcase=0,
+            class_rows={},
+            notes=(),
+            warnings=(),
+        )
+        if split.problem.network.has_encoder:  # as benchmarks have them, to share their features
+            task = replace(task, validation=task.validation.to("cpu"))
+        return self.encoded(split, task, {"train": "train", "validation": "validation"})
+
+    def _job(
+        self,
+        title: str,
+        function: Callable[..., Output],
+        arguments: Mapping[str, Any],
+        needs: Needs,
+        plugins: Iterable[str],
+        split: SplitWithNetwork,
+        seed: int,
+    ) -> Job:
+        call = Call(
+            function=function,
+            arguments=arguments,
+            plugins={name: self._registry[name].code for name in plugins},
+            network=split.network.choice,
+            network_code=split.network_code,
+            profile=self._profile,
+            seed=seed,
+            device=self._device,
+        )
+        return Job(_KINDS[function], title, self._keys.of(call, needs), call, needs)
 
 
-def _shape_alone(x: Tensor) -> Tensor:
-    """A stand-in for images that a job gets as features, so that they need not travel with it."""
-    return x.new_zeros(()).expand(x.shape)
-
-
-def _place(split: Split, seed: int | str) -> str:
+def _place(split: SplitWithNetwork, seed: int | str) -> str:
     return f"{split.name}{f', split {split.number}' if split.number else ''}, seed {seed}"

@@ -1,123 +1,120 @@
-"""The jobs that fit a method, and that store features and clean predictions. Each is plain data."""
+"""The functions of the jobs that encode images, fit a method, predict, and run a round."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pkgutil import resolve_name
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.flops import count_flops
+from uqbench.base.fit_spec import Changes, FitSpec
 from uqbench.base.method import Budget
 from uqbench.base.prediction import Probabilities, Regression, classify, regress
-from uqbench.base.settings import override
-from uqbench.base.task import Task
+from uqbench.base.sequential import Round, RoundResult
+from uqbench.base.task import Rows, Task
+from uqbench.model.checkpoints import snapshot, under
 from uqbench.model.cost import counting_steps
-from uqbench.model.fit import fit, with_inputs
+from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel, from_bytes, to_bytes
-from uqbench.model.recipe import Recipe, Settings, make_problem
-from uqbench.model.seeding import isolated
+from uqbench.model.resolve import make_problem, resolve
+from uqbench.model.seeding import derive_seed, isolated
 from uqbench.model.sharing import require_same_when_loaded
+from uqbench.runner.job import Context, Output
 
-FEATURES = "features of "
-"""Starts the names of the inputs that hold a backbone's features."""
+NOTHING: Mapping[str, bytes] = MappingProxyType({})
 _SCORE = "score."
 _COUNTED_ROWS = 4
-Output = tuple[bytes, dict[str, float]]
-"""What a job made, and any costs that only it can know."""
 
 
-@dataclass(frozen=True)
-class FeatureJob:
-    network: NetworkChoice
-    x: Tensor
-    device: str
-    seed: int = 0
-
-    def run(self, inputs: Mapping[str, bytes]) -> Output:
-        network = self.network.build(self.x.shape[1:], outputs=1, classifies=False)
-        with isolated(self.seed, self.device):
-            features = network.encode(self.x.to(self.device))
-        return safetensors.torch.save({"x": features.cpu().contiguous()}), {}
+def encode(context: Context, x: Tensor) -> Output:
+    """A backbone's features of the images `x`."""
+    network = context.network.build(x.shape[1:], outputs=1, classifies=False)
+    with isolated(context.seed, context.device):
+        features = network.encode(x.to(context.device))
+    return safetensors.torch.save({"x": features.cpu().contiguous()}), {}
 
 
-def features_or(x: Tensor, inputs: Mapping[str, bytes], name: str) -> Tensor:
-    """The stored features that stand for `x`, if a job has them among its inputs."""
-    stored = inputs.get(FEATURES + name)
-    return safetensors.torch.load(stored)["x"] if stored else x
+def with_features(task: Task, features: Mapping[str, bytes]) -> Task:
+    """The task with what `encode` stored in place of the inputs of the parts that are named."""
+    stored = {part: safetensors.torch.load(data)["x"] for part, data in features.items()}
+    parts = {part: Rows(x, getattr(task, part).y) for part, x in stored.items()}
+    return replace(task, **parts)  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
-class FitJob:
-    method: str
-    """`module:Class`, as is `teacher`."""
-    teacher: str | None
-    settings: Settings
-    candidates: Sequence[Settings]
-    task: Task
-    """Without its test rows."""
-    network: NetworkChoice
-    budget: Budget
-    seed: int
-    device: str
+def fit_method(
+    context: Context,
+    spec: FitSpec,
+    task: Task,
+    budget: Budget,
+    teacher: bytes | None = None,
+    features: Mapping[str, bytes] = NOTHING,
+) -> Output:
+    """The saved model. `task` has no test rows."""
+    classes, saved, start = context.classes, None, time.monotonic()
+    if spec.teacher and teacher:
+        saved = SavedModel(classes[spec.teacher.method], teacher, context.network.factory)
 
-    def run(self, inputs: Mapping[str, bytes]) -> Output:
-        start = time.monotonic()
-        with counting_steps() as cost:
-            fitted = self._fit(inputs)
-        size = sum(tensor.numel() for tensor in fitted.method.state_dict().values())
-        require_same_when_loaded(fitted, data := to_bytes(fitted))
-        costs = {"seconds": time.monotonic() - start, "stored_parameters": size}
+    def fit_anew() -> FittedMethod:
+        problem = make_problem(task, context.network, budget)
+        encoded = with_features(task, features)
+        return fit(spec, classes, encoded, problem, lambda _: context.seed, context.device, saved)
+
+    model, costs, counting_seconds = _with_costs(fit_anew)
+    require_same_when_loaded(model, data := to_bytes(model))
+    return data, costs | {"seconds": time.monotonic() - start - counting_seconds}
+
+
+def _with_costs(
+    fit_anew: Callable[[], FittedMethod],
+) -> tuple[FittedMethod, dict[str, float], float]:
+    """A fit, its costs, and the seconds that counting its FLOPs took."""
+    with counting_steps() as cost:
+        model = fit_anew()
+    start = time.monotonic()
+    costs = {
+        "stored_parameters": sum(tensor.numel() for tensor in model.method.state_dict().values()),
+        "training_steps": cost.steps,
         # A reference works outside torch, so its replay would take as long and count nothing.
-        flops = 0 if fitted.method.reference_kind else cost.flops(lambda: self._fit(inputs))
-        return data, costs | {"training_steps": cost.steps, "training_flops": flops}
-
-    def _fit(self, inputs: Mapping[str, bytes]) -> FittedMethod:
-        cls, problem = resolve_name(self.method), make_problem(self.task, self.network, self.budget)
-        config = override(cls.defaults(problem), self.settings, cls.name)
-        teacher = None
-        if self.teacher:
-            teacher = SavedModel(
-                resolve_name(self.teacher), inputs["teacher"], self.network.factory
-            )
-        task = with_inputs(self.task, lambda name, rows: features_or(rows.x, inputs, name))
-        recipe = Recipe(cls, config, self.candidates)
-        return fit(recipe, task, problem, lambda _: self.seed, self.device, teacher)
+        "training_flops": 0 if model.method.reference_kind else cost.flops(fit_anew),
+    }
+    return model, costs, time.monotonic() - start
 
 
-@dataclass(frozen=True)
-class PredictJob:
-    method: str
-    network: NetworkChoice
-    x: Tensor
-    draws: int
-    seed: int
-    device: str
+def load_model(context: Context, method: str, data: bytes) -> FittedMethod:
+    return from_bytes(data, context.classes[method], context.device, context.network.factory)
 
-    def run(self, inputs: Mapping[str, bytes]) -> Output:
-        cls, x = resolve_name(self.method), features_or(self.x, inputs, "x")
-        with isolated(self.seed, self.device):
-            model = from_bytes(inputs["model"], cls, self.device, self.network.factory)
-            mix = classify if model.method.problem.kind == "classification" else regress
-            predictor = model.sample(self.draws)
-            fields = vars(mix(predictor, x.to(self.device, copy=True))).copy()
-            few = x[:_COUNTED_ROWS].to(self.device, copy=True)
-            with torch.no_grad():
-                flops = count_flops(lambda: predictor(few))
-        costs = {"prediction_flops": round(flops / len(few) * len(x), 0)}
-        if fields.pop("distribution", None):  # it is code, so its benchmarks must predict anew
-            return b"", costs
-        fields |= {_SCORE + name: values for name, values in fields.pop("scores").items()}
-        tensors = {name: torch.as_tensor(v) for name, v in fields.items() if v is not None}
-        return safetensors.torch.save(tensors), costs
+
+def predict(
+    context: Context,
+    method: str,
+    task: Task,
+    draws: int,
+    model: bytes,
+    features: Mapping[str, bytes] = NOTHING,
+) -> Output:
+    """The mixture of a model's draws on the task's test inputs, for `load_prediction`."""
+    x, device = with_features(task, features).test.x, context.device
+    with isolated(context.seed, device):
+        fitted = load_model(context, method, model)
+        mix = classify if fitted.method.problem.kind == "classification" else regress
+        predictor = fitted.sample(draws)
+        fields = vars(mix(predictor, x.to(device, copy=True))).copy()
+        few = x[:_COUNTED_ROWS].to(device, copy=True)
+        with torch.no_grad():
+            flops = count_flops(lambda: predictor(few))
+    costs = {"prediction_flops": round(flops / len(few) * len(x), 0)}
+    if fields.pop("distribution", None):  # it is code, so its benchmarks must predict anew
+        return b"", costs
+    fields |= {_SCORE + name: values for name, values in fields.pop("scores").items()}
+    tensors = {name: torch.as_tensor(v) for name, v in fields.items() if v is not None}
+    return safetensors.torch.save(tensors), costs
 
 
 def load_prediction(data: bytes) -> Probabilities | Regression:
-    """What a `PredictJob` stored."""
     tensors = safetensors.torch.load(data)
     own = sorted(name for name in tensors if name.startswith(_SCORE))
     scores = {name.removeprefix(_SCORE): tensors.pop(name) for name in own}
@@ -125,3 +122,57 @@ def load_prediction(data: bytes) -> Probabilities | Regression:
         return Regression(tensors["means"], tensors.get("noise_std"), scores)
     draws = int(tensors.pop("draws"))
     return Probabilities(**tensors, draws=draws, scores=scores, classes=None)
+
+
+def run_round(
+    context: Context,
+    benchmark: str,
+    settings: Changes,
+    asked: FitSpec,
+    teachers: Mapping[str, FitSpec],
+    task: Task,
+    shared_seed: int,
+    previous: bytes | None = None,
+) -> Output:
+    """The results of a `SequentialBenchmark`'s chain so far, for `load_rounds`.
+
+    Args:
+        asked: Unresolved, since a method's defaults follow the rows that the round gives it.
+        teachers: Unresolved too, by the name under which each is required.
+    """
+    classes, start = context.classes, time.monotonic()
+    costs: dict[str, float] = dict.fromkeys(("stored_parameters", "seconds"), 0)
+
+    def fit_on(rows: Rows) -> FittedMethod:
+        chosen = replace(task, train=rows, test=Rows())
+
+        def fit_anew() -> FittedMethod:
+            problem = make_problem(chosen, context.network, "quick")
+            spec = resolve(asked, classes, chosen, problem, teachers.__getitem__)
+            return fit(spec, classes, chosen, problem, seed_of, context.device)
+
+        model, spent, counting_seconds = _with_costs(fit_anew)
+        costs["stored_parameters"] = spent.pop("stored_parameters")
+        costs.update({name: costs.get(name, 0) + value for name, value in spent.items()})
+        costs["seconds"] -= counting_seconds
+        return model
+
+    def seed_of(method: str) -> int:
+        return derive_seed(context.seed, method)
+
+    results, sequential = (
+        load_rounds(previous) if previous else [],
+        context.benchmark(benchmark, settings),
+    )
+    given = Round(task, results[-1] if results else {}, shared_seed, fit_on)
+    with isolated(context.seed, context.device):
+        results.append(sequential.run_round(given))
+    costs["seconds"] += time.monotonic() - start
+    tensors = {f"{n}/{key}": v for n, result in enumerate(results) for key, v in result.items()}
+    return safetensors.torch.save(snapshot(tensors)), costs
+
+
+def load_rounds(data: bytes) -> list[RoundResult]:
+    tensors = safetensors.torch.load(data)
+    count = max((int(key.partition("/")[0]) + 1 for key in tensors), default=0)
+    return [under(f"{number}/", tensors) for number in range(count)]

@@ -8,7 +8,7 @@ from uqbench.base.names import check_name
 from uqbench.base.profile import OWN_DATA, OWN_OOD, Profile, preset
 from uqbench.base.settings import config_class, override, parse
 from uqbench.errors import InputError, require_known, unknown
-from uqbench.plugins.registry import Registry
+from uqbench.plugins.registry import Registry, run_by
 from uqbench.runner.datasets import Datasets
 from uqbench.runner.request import Request
 
@@ -24,7 +24,7 @@ class Lineup:
         """The methods to run."""
         self._check_settings()
         request, methods = self.request, self.registry.methods
-        labels = request.methods or [*methods.run_by(request.profile), *request.labels]
+        labels = request.methods or [*run_by(request.profile, methods), *request.labels]
         require_known("method", labels, [*methods, *request.labels])
         return labels
 
@@ -52,7 +52,7 @@ class Lineup:
     def _default_benchmarks(self) -> list[str]:
         benchmarks, detection = self.registry.benchmarks, self.request.ood and self._asked_by("ood")
         if not self.request.data:
-            return [*benchmarks.run_by(self.request.profile), *(detection or ())]
+            return [*run_by(self.request.profile, benchmarks), *(detection or ())]
         kinds = None, self.datasets.splits(OWN_DATA)[0].task.kind
         asked = [*self._asked_by("data"), *(detection or ())]
         return [name for name in asked if benchmarks[name].cls.kind in kinds]

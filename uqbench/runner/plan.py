@@ -2,29 +2,23 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import pairwise
-from typing import Any
 
 import pandas as pd
+from torch import Tensor
 
 from uqbench.base.benchmark import Benchmark
+from uqbench.base.fit_spec import FitSpec
 from uqbench.base.names import check_name
-from uqbench.base.profile import OWN_DATA, OWN_OOD, preset
 from uqbench.base.sequential import SequentialBenchmark
 from uqbench.base.settings import as_json
 from uqbench.base.task import Rows, Task
-from uqbench.data.config import BACKBONE_SIDE, LARGEST_SIDE
-from uqbench.errors import InputError, Unsupported, as_option, explain
-from uqbench.model.fit import variant
-from uqbench.model.recipe import Recipe, Settings, resolve
-from uqbench.model.seeding import derive_seed, isolated
+from uqbench.errors import InputError, Unsupported, explain
+from uqbench.model.seeding import derive_seed
 from uqbench.plugins.registry import Registry
-from uqbench.report.labels import look_of
+from uqbench.results.describe import describe
 from uqbench.results.manifest import (
-    TUNING,
     BenchmarkRecord,
     Cell,
     Manifest,
@@ -34,16 +28,16 @@ from uqbench.results.manifest import (
     Sweep,
 )
 from uqbench.results.tables import RESERVED_NAMES
-from uqbench.runner import rounds
-from uqbench.runner.datasets import Datasets, Split
-from uqbench.runner.graph import CleanInput, Graph, Node, recorded
+from uqbench.runner.datasets import Split
+from uqbench.runner.graph import Graph
+from uqbench.runner.job import Job
 from uqbench.runner.lineup import Lineup
-from uqbench.runner.networks import Instance, Networks
 from uqbench.runner.request import Request
-from uqbench.runner.round_job import Learner
-from uqbench.runner.score_job import PREDICTION, ScoreJob, declared_metrics
-from uqbench.runner.tuned import TunedSettings
+from uqbench.runner.score_job import declared_metrics
+from uqbench.runner.specs import Specs
+from uqbench.runner.tasks import SplitWithNetwork, Tasks, with_own_data
 
+_MOST_ROUNDS = 200
 logger = logging.getLogger("uqbench")
 
 
@@ -51,9 +45,10 @@ logger = logging.getLogger("uqbench")
 class Plan:
     manifest: Manifest
     """With its skips, and the methods that failed even to build."""
-    cells: dict[Cell, Node] = field(default_factory=dict)
+    cells: dict[Cell, Job] = field(default_factory=dict)
+    """The job that scores each result."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """Those that no method changes."""
+    """The tables that no method changes."""
 
 
 @dataclass(frozen=True)
@@ -61,39 +56,30 @@ class _BenchmarkSplit:
     """One benchmark on one split: what all the methods have in common there."""
 
     benchmark: Benchmark
-    instance: Instance
-    others: Mapping[str, Split]
-    reference: Recipe | None
-    clean_inputs: Mapping[str, CleanInput]
+    split: SplitWithNetwork
+    task: Task
+    others: Mapping[str, Task]
+    """Like `task`, without training rows."""
+    reference: FitSpec | None
+    clean_inputs: Mapping[str, Tensor]
 
 
 class Planner:
     def __init__(self, request: Request, registry: Registry, device: str) -> None:
-        self.request, self.registry, self.device = request, registry, device
-        self.profile = registry.profile(request.profile)
-        if request.data:
-            self.profile = replace(self.profile, dataset=OWN_DATA, ood_dataset=OWN_OOD, settings={})
-        self.networks = Networks(request.network, self.profile.budget)
-        asked = [*(request.methods or request.labels), request.base or ""]
-        plugins = (registry.methods.get(request.labels.get(name, name)) for name in asked)
-        self._has_checkpoint = any(plugin and plugin.cls.takes_checkpoint for plugin in plugins)
-        reading: dict[str, object] = {}
-        if self._has_checkpoint:
-            reading = {"raw": True, "side": LARGEST_SIDE}
-        elif self.networks.is_backbone:  # it can use the detail that small networks cannot
-            reading = {"side": BACKBONE_SIDE}
-        own = {name: reading | request.settings.get(name, {}) for name in (OWN_DATA, OWN_OOD)}
-        self.datasets = Datasets(registry, request.settings | own, request.resources.data)
-        self.tuned = TunedSettings(request, self.datasets, self.profile, registry)
-        self.lineup = Lineup(request, registry, self.profile, self.datasets)
-        self.graph = Graph(registry, device)
+        self.request, self.registry = request, registry
+        profile = registry.profile(request.profile)
+        profile = with_own_data(profile) if request.data else profile
+        self.tasks = Tasks(request, registry, profile)
+        self.lineup = Lineup(request, registry, profile, self.tasks.datasets)
+        self.specs = Specs(request, registry, profile, self.tasks)
+        self.graph = Graph(registry, profile, device)
         self.manifest = Manifest(
             profile=request.profile,
-            budget=self.profile.budget,
+            budget=profile.budget,
             seeds=request.seeds,
             commands=[request.command()],
         )
-        self._plan, self._uses_base = Plan(self.manifest), False
+        self._plan = Plan(self.manifest)
 
     def plan(self) -> Plan:
         request, manifest, labels = self.request, self.manifest, self.lineup.labels()
@@ -101,47 +87,40 @@ class Planner:
             offered = {*labels, *self.lineup.references(benchmark)}
             wanted = {label for label in offered if request.includes(benchmark.name, label)}
             self._add_benchmark(benchmark, sorted(wanted))
+        datasets = self.tasks.datasets
+        manifest.datasets = dict(sorted(datasets.records.items()))
+        plugins = {*manifest.benchmarks, *map(request.method_of, self.specs.asked_for)}
+        revisions = {name: self.registry[name].revision for name in plugins}
+        revisions |= {name: datasets.revision(name) for name in manifest.datasets}
+        manifest.revisions = dict(sorted(revisions.items()))
+        describe(manifest, self.registry)
         if not request.is_part:
-            self.networks.require_used()
-            self._require_base_used()
-        manifest.datasets = dict(sorted(self.datasets.records.items()))
-        manifest.revisions |= {name: self.datasets.revision(name) for name in manifest.datasets}
-        manifest.revisions = dict(sorted(manifest.revisions.items()))
-        used = {*labels, *manifest.revisions, *(request.labels.get(name) for name in labels)}
-        used |= {
-            request.base,
-            *(point.owner for point in map(request.sweep_point, labels) if point),
-        }
-        if not request.is_part and (unused := sorted(request.settings.keys() - used)):
-            logger.warning("these have settings, but are not in this run: %s", ", ".join(unused))
-        if not request.is_part and (unused := sorted(request.tuned.keys() - manifest.datasets)):
-            listed = ", ".join(unused)
-            logger.warning("the settings tuned on %s have no effect: it is not in this run", listed)
+            self.tasks.require_network_used()
+            self._warn_of_unused_options(labels)
         return self._plan
 
-    def _require_base_used(self) -> None:
-        has_trained = any("held_out" in record for record in self.datasets.records.values())
-        if self._has_checkpoint and not has_trained:
-            raise InputError(
-                f"a trained network needs {as_option('network', 'FILE.py:function')}, with a "
-                "function that returns it with its weights loaded"
-            )
-        if self.request.base and not self._uses_base:
-            logger.warning("no method of this run builds on the base %s", self.request.base)
+    def _warn_of_unused_options(self, labels: list[str]) -> None:
+        request, manifest = self.request, self.manifest
+        if request.base and not self.specs.uses_base:
+            logger.warning("no method of this run builds on the base %s", request.base)
+        used = {name for label in labels for name in request.lineage(label)}
+        if unused := sorted(request.settings.keys() - {*used, *manifest.revisions, request.base}):
+            logger.warning("these have settings, but are not in this run: %s", ", ".join(unused))
+        if unused := sorted(request.tuned.keys() - manifest.datasets):
+            listed = ", ".join(unused)
+            logger.warning("the settings tuned on %s have no effect: it is not in this run", listed)
 
     def _add_benchmark(self, benchmark: Benchmark, labels: list[str]) -> None:
-        name, config = benchmark.name, benchmark.config
+        name, config, tasks = benchmark.name, benchmark.config, self.tasks
         if name in RESERVED_NAMES:
             raise InputError(f"a benchmark cannot be named {name!r}: the run writes {name}.csv")
-        sets = {dataset: self.splits(dataset) for dataset in config.datasets}
-        data = {n: self.datasets.identity(n) for n in (*config.datasets, *config.eval_datasets)}
+        sets = {dataset: tasks.splits(dataset) for dataset in config.datasets}
+        data = {n: tasks.datasets.identity(n) for n in (*config.datasets, *config.eval_datasets)}
         protocol = Protocol(settings=as_json(config), data=data, networks={})
         record = self.manifest.benchmarks[name] = BenchmarkRecord(protocol=protocol, tables=[])
-        record.declare(benchmark)
-        self.manifest.revisions[name] = self.registry.benchmarks[name].revision
         self.manifest.metrics |= declared_metrics(benchmark)
         for dataset, splits in sets.items():
-            _check_suits(benchmark, splits[0], self._others(benchmark, splits[0]))
+            _check_suits(benchmark, splits[0], tasks.others(splits[0], config.eval_datasets))
             for suffix, table in benchmark.prepare(splits[0].task).items():
                 check_name(file := f"{name}-{suffix}", "the table name")
                 table = table.assign(dataset=dataset)[["dataset", *table.columns]]
@@ -149,112 +128,53 @@ class Planner:
                 record.tables = sorted({*record.tables, file})
             for split in splits:
                 shared = cache(partial(self._benchmark_split, benchmark, split))
-                instance = self._trained(split) or self.networks.instance(split)
-                protocol.networks[dataset] = instance.network.choice.name
-                if not split.number and instance.revision != 1:
-                    protocol.network_revisions[dataset] = instance.revision
-                if reference := shared(instance.problem.network.is_trained).reference:
-                    protocol.references[dataset] = {reference.cls.name: recorded(reference)}
+                main = tasks.trained(split) or tasks.untrained(split)
+                protocol.networks[dataset] = main.network.choice.name
+                if not split.number and main.network_revision != 1:
+                    protocol.network_revisions[dataset] = main.network_revision
+                if reference := shared(main).reference:
+                    protocol.references[dataset] = reference.essentials()
                 for label in labels:
                     self._add_method(benchmark, split, label, shared)
 
-    def splits(self, dataset: str) -> list[Split]:
-        """Where a trained network is scored, it takes some of their test rows."""
-        if self._trained(self.datasets.splits(dataset)[0]):
-            self.datasets.hold_out(dataset)
-        return self.datasets.splits(dataset)
-
-    def instance(self, label: str, split: Split) -> Instance:
-        """With the network as a checkpoint, if the method is or builds on one."""
-        if trained := self._trained(split):
-            method = self.registry.methods[self.request.labels.get(label, label)].cls
-            with suppress(Unsupported):  # it then says why on the ordinary network
-                if method.takes_checkpoint or self.recipe(label, {}, trained).takes_checkpoint:
-                    return trained
-        return self.networks.instance(split)
-
-    def _trained(self, split: Split) -> Instance | None:
-        return self.networks.trained(split) if self._has_checkpoint else None
-
-    def _others(self, benchmark: Benchmark, split: Split) -> dict[str, Split]:
-        """The further sets to score on: their split of the same number, or else their first."""
-        others = {}
-        for name in benchmark.config.eval_datasets:
-            parts = self.datasets.splits(name)
-            other = parts[split.number if split.number < len(parts) else 0]
-            task = split.held_out.apply_to(other.task) if split.held_out else other.task
-            others[name] = replace(other, task=task)
-        return others
-
     def _benchmark_split(
-        self, benchmark: Benchmark, split: Split, trained: bool
+        self, benchmark: Benchmark, split: Split, place: SplitWithNetwork
     ) -> _BenchmarkSplit:
-        instance = (self._trained(split) if trained else None) or self.networks.instance(split)
-        others, reference = self._others(benchmark, split), None
+        reference = None
         if required := benchmark.requires():
             try:
-                if trained:
+                if place is self.tasks.trained(split):
                     raise Unsupported("it cannot start from a trained network")
-                reference = self.recipe(*required, instance)
+                reference = self.specs.resolved(required[0], place, dict(required[1]))
             except Unsupported as error:
                 raise InputError(
                     f"{benchmark.name} needs {required[0]}, which declines {split.name}: {error}"
                 ) from None
-        scored = {name: _untrained(other).to("cpu") for name, other in others.items()}
-        inputs = benchmark.clean_inputs(_untrained(instance.split).to("cpu"), scored)
-        clean = {name: CleanInput.of(name or "test", x) for name, x in inputs.items()}
-        return _BenchmarkSplit(benchmark, instance, others, reference, clean)
-
-    def recipe(self, label: str, changes: Settings, instance: Instance) -> Recipe:
-        """What to fit for a method or label. Later ones win: preset, tuned, given, `changes`."""
-        request, split, methods = self.request, instance.split, self.registry.methods
-
-        def settings_of(name: str) -> tuple[Any, Settings]:
-            plugin = methods[method := request.labels.get(name, name)]
-            self.manifest.revisions[method] = plugin.revision
-            base = preset(self.profile, plugin.cls, split.name)
-            return plugin.cls, {**base, **self.tuned.of(name, split), **request.given(name)}
-
-        def teacher(name: str) -> tuple[Any, Settings]:
-            return settings_of(self._teacher_label(name))
-
-        cls, given = settings_of(label)
-        return resolve(cls, {**given, **changes}, instance.problem, teacher, selecting=split.task)
-
-    def _teacher_label(self, required: str) -> str:
-        plugin = self.registry.methods.get(required)
-        if self.request.base and plugin and vars(plugin.cls).get("is_default_base"):
-            self._uses_base = True
-            return self.request.base
-        return required
-
-    def _learner(self, label: str, recipe: Recipe, instance: Instance) -> Learner:
-        """Presets and tuned settings are left out, since they were chosen with all the labels."""
-        methods, teachers = self.registry.methods, {}
-        for student, teacher in pairwise(recipe.with_teachers()):
-            with isolated(0):
-                required, _ = variant(student, {}, instance.problem).requires() or ("", {})
-            given = self.request.given(self._teacher_label(required))
-            teachers[required] = methods[teacher.cls.name].reference, given
-        return Learner(methods[recipe.cls.name].reference, self.request.given(label), teachers)
+        task, others = (
+            _untrained(place.task),
+            self.tasks.others(split, benchmark.config.eval_datasets),
+        )
+        others = {name: _untrained(other) for name, other in others.items()}
+        as_floats = {name: other.to("cpu") for name, other in others.items()}
+        inputs = benchmark.clean_inputs(task.to("cpu"), as_floats)
+        clean = {name: x.clone() for name, x in inputs.items()}
+        return _BenchmarkSplit(benchmark, place, task, others, reference, clean)
 
     def _add_method(
         self,
         benchmark: Benchmark,
         split: Split,
         label: str,
-        shared: Callable[[bool], _BenchmarkSplit],
+        shared: Callable[[SplitWithNetwork], _BenchmarkSplit],
     ) -> None:
-        manifest, name = self.manifest, self.request.labels.get(label, label)
-        cells = [
-            Cell(benchmark.name, split.name, split.number, label, s) for s in self.request.seeds
-        ]
+        manifest, seeds = self.manifest, self.request.seeds
+        cells = [Cell(benchmark.name, split.name, split.number, label, seed) for seed in seeds]
         try:
-            instance = self.instance(label, split)
-            recipe = self.recipe(label, {}, instance)
-            benchmark.check_method(recipe.cls)
+            place = self.specs.place(label, split)
+            spec = self.specs.resolved(label, place)
+            benchmark.check_method(self.specs.classes[spec.method])
             if isinstance(benchmark, SequentialBenchmark):
-                rounds.require_possible(benchmark, recipe, split.task)
+                self._require_rounds(benchmark, spec, split, place)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -263,61 +183,59 @@ class Planner:
             outcomes = manifest.skips if declined else manifest.failures
             outcomes += [Outcome(**cell._asdict(), reason=reason) for cell in cells]
             return
-        record = manifest.methods.setdefault(label, MethodRecord(method=name, settings={}))
+        record = manifest.methods.setdefault(label, MethodRecord(method=spec.method, settings={}))
         if point := self.request.sweep_point(label):
             record.sweep = Sweep(of=point.owner, settings=list(point.settings))
-        tuning = self.tuned.records(label, recipe, instance)
-        settings = recorded(recipe) | ({TUNING: tuning} if tuning else {})
-        record.settings.setdefault(split.name, settings)
-        record.look = look_of(recipe.cls, record)
-        place = shared(instance.problem.network.is_trained)
-        self._plan.cells |= {cell: self._node(place, recipe, cell) for cell in cells}
+        record.set_fits({split.name: spec} | record.fits)  # the first split's stands for all
+        self._plan.cells |= {cell: self._score_job(shared(place), spec, cell) for cell in cells}
 
-    def _node(self, shared: _BenchmarkSplit, recipe: Recipe, cell: Cell) -> Node:
-        graph, benchmark, instance = self.graph, shared.benchmark, shared.instance
-        split, name = instance.split, recipe.cls.name
+    def _require_rounds(
+        self, benchmark: SequentialBenchmark, spec: FitSpec, split: Split, place: SplitWithNetwork
+    ) -> None:
+        if place is self.tasks.trained(split):
+            raise Unsupported("a trained network cannot be fitted again on chosen rows")
+        chains = benchmark.rounds(split.task, self.specs.classes[spec.method])
+        if not (longest := max(map(len, chains.values()), default=0)):
+            raise Unsupported(f"{benchmark.name} has no rounds for it")
+        if longest > _MOST_ROUNDS:
+            raise InputError(
+                f"{benchmark.name} has {longest:,} rounds; the limit is {_MOST_ROUNDS}"
+            )
+
+    def _score_job(self, shared: _BenchmarkSplit, spec: FitSpec, cell: Cell) -> Job:
+        graph, benchmark, split = self.graph, shared.benchmark, shared.split
+        needs: dict[str, Job | Mapping[str, Job]] = {}
         if isinstance(benchmark, SequentialBenchmark):
-            needs = rounds.chains(
-                graph,
-                self.registry,
-                self.profile,
-                benchmark,
-                recipe,
-                self._learner(cell.method, recipe, instance),
-                instance,
-                cell,
-            )
+            asked, teachers = self.specs.for_rounds(cell.method, split)
+            needs["chains"] = graph.chains(benchmark, asked, teachers, split, cell)
         else:
-            needs = {"model": graph.fit(recipe, instance, cell.seed, cell.method)}
+            needs["model"] = fit = graph.fit(spec, split, cell.seed, cell.method)
+            needs["predictions"] = {
+                name: graph.prediction(fit, split, cell.seed, benchmark, name, x)
+                for name, x in shared.clean_inputs.items()
+            }
         if shared.reference:
-            needs["reference"] = graph.fit(shared.reference, instance, "reference")
-        for key, x in shared.clean_inputs.items():
-            needs[PREDICTION + key] = graph.prediction(
-                needs["model"], name, instance, cell.seed, benchmark, x
-            )
-        job = ScoreJob(
-            benchmark=self.registry.benchmarks[benchmark.name].reference,
-            method=self.registry.methods[name].reference,
-            reference=graph.reference(shared.reference),
-            network=instance.network.choice,
-            profile=self.profile,
-            settings=as_json(benchmark.config),
-            task=_untrained(split),
-            others={key: _untrained(other) for key, other in shared.others.items()},
-            resample=len(self.datasets.splits(split.name)) == 1,
-            seed=derive_seed(cell.seed, split.name, split.number, name, benchmark.name),
-            device=self.device,
+            needs["reference"] = graph.fit(shared.reference, split, "reference")
+        return graph.scores(
+            str(cell),
+            benchmark,
+            spec.method,
+            split,
+            derive_seed(cell.seed, split.name, split.number, spec.method, benchmark.name),
+            needs,
+            task=shared.task,
+            others=shared.others,
+            reference=shared.reference.method if shared.reference else None,
+            resample=len(self.tasks.splits(split.name)) == 1,
         )
-        data = [one.digest for one in (split, *shared.others.values())]
-        return graph.scores(benchmark.name, str(cell), job, needs, data)
 
 
-def _untrained(split: Split) -> Task:
+def _untrained(task: Task) -> Task:
     """Benchmarks never see training rows."""
-    return replace(split.task, train=Rows())
+    return replace(task, train=Rows())
 
 
-def _check_suits(benchmark: Benchmark, split: Split, others: Mapping[str, Split]) -> None:
+def _check_suits(benchmark: Benchmark, split: Split, others: Mapping[str, Task]) -> None:
     task = split.task
     if benchmark.kind not in (None, task.kind):
         raise InputError(
@@ -326,7 +244,7 @@ def _check_suits(benchmark: Benchmark, split: Split, others: Mapping[str, Split]
     if not len(task.train) or not len(task.test):
         raise InputError(f"{benchmark.name} needs training and test rows; {split.name} lacks them")
     for name, other in others.items():
-        if other.task.test.x.shape[1:] != task.test.x.shape[1:] or name == split.name:
+        if other.test.x.shape[1:] != task.test.x.shape[1:] or name == split.name:
             raise InputError(
                 f"{benchmark.name} cannot score on {name}: it must be another data set than "
                 f"{split.name}, with test inputs of the same shape"

@@ -87,6 +87,7 @@ class Request(pydantic.BaseModel):
     ood: Path | None = None
     _resources: Resources = pydantic.PrivateAttr(default_factory=Resources.of)
     _swept: dict[str, sweeps.Point] = {}
+    _parents: dict[str, str] = {}
     _options: list[str] = []
     _command: list[str] = ["run"]
     _pairs: frozenset[tuple[str, str]] | None = None
@@ -139,9 +140,19 @@ class Request(pydantic.BaseModel):
         """One that asks for the same."""
         return shlex.join(["uqbench", *self._command, *self._options])
 
+    def method_of(self, label: str) -> str:
+        return self.labels.get(label, label)
+
+    def lineage(self, label: str) -> list[str]:
+        """The label, the labels that it starts from, the nearest first, and then its method."""
+        names = [label]
+        while (parent := self._parents.get(names[-1], label)) not in names:
+            names.append(parent)
+        return names
+
     def given(self, label: str) -> dict[str, Any]:
         """The user's own settings of a method or label."""
-        return self.settings.get(self.labels.get(label, label), {}) | self.settings.get(label, {})
+        return self.settings.get(self.method_of(label), {}) | self.settings.get(label, {})
 
     def part(self, seeds: list[int], pairs: frozenset[tuple[str, str]]) -> "Request":
         """The same for other seeds, and only for these pairs of a benchmark and a method."""
@@ -166,9 +177,6 @@ class Request(pydantic.BaseModel):
         self._swept = {point.label: point for point in sweeps.points(self.sweep)}
         for label, owner, settings in self._swept.values():
             self.labels[label], self.settings[label] = owner, dict(settings)
-            for tuned in self.tuned.values():
-                if owner in tuned:
-                    tuned[label] = tuned[owner]
         if owners := {point.owner for point in self._swept.values()}:
             self.methods = [*(m for m in self.methods or () if m not in owners), *self._swept]
 
@@ -180,7 +188,7 @@ class Request(pydantic.BaseModel):
                 raise InputError(f"the setting {path!r} must be NAME.SETTING, as mc-dropout.rate")
             self.settings.setdefault(owner, {})[name] = value
         self._add_sweep()
-        order = list(self.labels)
+        order, self._parents = list(self.labels), dict(self.labels)
         for label, parent in self.labels.items():
             if parent != label and parent in self.labels:
                 if order.index(parent) > order.index(label):

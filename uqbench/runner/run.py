@@ -15,7 +15,7 @@ from uqbench.report.output import Written, add_run, check_destination
 from uqbench.results.manifest import Manifest
 from uqbench.results.merge import Run
 from uqbench.runner.cache import Cache
-from uqbench.runner.collect import collect
+from uqbench.runner.collect import collect_plan
 from uqbench.runner.estimate import critical_paths
 from uqbench.runner.local import InProcess, Processes
 from uqbench.runner.machine import available_devices, choose_device, visible_gpus
@@ -23,6 +23,7 @@ from uqbench.runner.plan import Plan, Planner
 from uqbench.runner.progress import Bars
 from uqbench.runner.request import Request
 from uqbench.runner.resources import Resources
+from uqbench.runner.run_cache import RunCache
 from uqbench.runner.schedule import Schedule
 from uqbench.runner.work import Executor
 
@@ -33,9 +34,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class PlannedRun:
     plan: Plan
-    schedule: Schedule
     registry: Registry
+    cache: RunCache
     executor: Executor
+
+    def schedule(self) -> Schedule:
+        jobs, session = self.plan.cells.values(), self.registry.session
+        return Schedule(jobs, self.cache, session, critical_paths(self.plan))
 
 
 @dataclass(frozen=True)
@@ -52,20 +57,22 @@ def run(request: Request, approve: Callable[[Manifest], None] | None = None) -> 
 
     `approve` sees the plan before any training, and may refuse it.
     """
-    out = request.resources.out
+    resources, written = request.resources, None
     with ExitStack() as stack:
         planned = prepare(request, stack)
         if approve:
             approve(planned.plan.manifest)
-        schedule = planned.schedule
-        require_writable(schedule.cache.folder, "cache")
-        if out:
-            require_writable(out, "output")
+        stack.enter_context(planned.cache.in_use(announce=not request.is_part))
+        if resources.out:
+            require_writable(resources.out, "output")
+        schedule = planned.schedule()
         counts = len(schedule.pending), len(schedule.cached)
-        schedule.run(planned.executor, stack.enter_context(closing(Bars(len(schedule.pending)))))
-    results = collect(planned.plan, schedule.results)
-    how = request.resources.overwrite, request.resources.report
-    written = add_run(out, results, planned.registry, *how) if out else None
+        with closing(Bars(len(schedule.pending))) as bars, closing(planned.executor):
+            schedule.run(planned.executor, bars)
+        results = collect_plan(planned.plan, schedule.results)
+        if resources.out:
+            how = resources.overwrite, resources.report
+            written = add_run(resources.out, results, planned.registry, *how)
     return Finished(results, written, *counts)
 
 
@@ -79,9 +86,8 @@ def prepare(request: Request, stack: ExitStack) -> PlannedRun:
         check_destination(
             out, plan.manifest, set(plan.cells), registry, resources.overwrite, inputs
         )
-    cache = Cache(resources.cache)
-    schedule = Schedule(plan.cells.values(), cache, resources.fresh, critical_paths(plan))
-    return PlannedRun(plan, schedule, registry, executor)
+    cache = RunCache(Cache(resources.cache), plan.cells.values(), resources.fresh)
+    return PlannedRun(plan, registry, cache, executor)
 
 
 def start_executor(resources: Resources, stack: ExitStack) -> tuple[Executor, str]:
@@ -97,7 +103,8 @@ def start_executor(resources: Resources, stack: ExitStack) -> tuple[Executor, st
     device = choose_device(resources.device, available_devices())
     gpus = visible_gpus() if device == "cuda" else []
     jobs = resources.jobs or (_default_jobs() if device == "cpu" else max(len(gpus), 1))
-    here = jobs == 1 and not timeout and not resources.apart
+    # A CUDA assert would leave this process unable to use the GPU again.
+    here = jobs == 1 and not timeout and not resources.apart and device != "cuda"
     executor = InProcess() if here else Processes(jobs, timeout, gpus)
     return stack.enter_context(closing(executor)), device
 

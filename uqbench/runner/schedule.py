@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from uqbench.errors import InputError
-from uqbench.plugins.opened import unchanged
-from uqbench.runner.cache import Cache, CacheEntry
-from uqbench.runner.graph import Node
-from uqbench.runner.jobs import FEATURES, FitJob
+from uqbench.runner.cache import CacheEntry
+from uqbench.runner.job import Job
 from uqbench.runner.progress import Bars
+from uqbench.runner.run_cache import RunCache
 from uqbench.runner.work import (
     Checkpoint,
     Done,
@@ -27,13 +26,16 @@ from uqbench.runner.work import (
 )
 
 ATTEMPTS = 3
+_NOT_ITS_COST = ("reference", "features")
+"""Needs that serve every method alike."""
 logger = logging.getLogger("uqbench")
 
 
 @dataclass(frozen=True)
 class _Running:
-    node: Node
+    job: Job
     inputs: Mapping[str, CacheEntry]
+    """By key, without their data."""
     seconds: float
     """Spent before its checkpoint."""
 
@@ -41,167 +43,156 @@ class _Running:
 class Schedule:
     def __init__(
         self,
-        wanted: Collection[Node],
-        cache: Cache,
-        fresh: bool = False,
+        wanted: Collection[Job],
+        cache: RunCache,
+        session: str,
         seconds: Mapping[str, float] = MappingProxyType({}),
     ) -> None:
-        """`seconds` are estimates by key, which order the jobs that have equally many rows."""
-        self.cache, self.fresh = cache, fresh
+        """Find the jobs that the cache lacks.
+
+        Args:
+            session: That of the registry whose plug-ins the jobs run.
+            seconds: Estimates by key, which order the jobs that have equally many rows.
+        """
+        self.cache, self._session = cache, session
         self.results: dict[str, CacheEntry | Failed] = {}
         """By key: every score, and the other jobs that failed."""
-        self.cached: dict[str, Node] = {}
-        self.pending: dict[str, Node] = {}
+        self.cached: dict[str, Job] = {}
+        self.pending: dict[str, Job] = {}
         self._running: dict[str, _Running] = {}
-        self._made: set[str] = set()
         self._losses: Counter[str] = Counter()
-        for node in wanted:
-            self._want(node)
+        for job in wanted:
+            self._want(job)
         # Long jobs first, so that the short ones fill the gaps at the end.
-        nodes = sorted(self.pending.values(), key=lambda n: (-_size(n), -seconds.get(n.key, 0)))
-        self.pending = {node.key: node for node in nodes}
+        jobs = sorted(self.pending.values(), key=lambda j: (-_size(j), -seconds.get(j.key, 0)))
+        self.pending = {job.key: job for job in jobs}
         try:
             self._interval = float(os.environ.get("UQBENCH_CHECKPOINT_SECONDS", "30"))
         except ValueError:
             raise InputError("UQBENCH_CHECKPOINT_SECONDS must be a number") from None
 
-    def _want(self, node: Node) -> None:
-        if node.key in self.pending or node.key in self.cached:
+    def _want(self, job: Job) -> None:
+        if job.key in self.pending or job.key in self.cached:
             return
-        if not self.fresh and (entry := self.stored(node)):
-            self.cached[node.key] = node
-            if node.kind == "scores":
-                self.results[node.key] = entry
+        if entry := self.cache.get(job):
+            self.cached[job.key] = job
+            if job.kind == "scores":
+                self.results[job.key] = entry
             return
-        for need in node.needs.values():
+        for _, need in job.each_need():
             self._want(need)
-        self.pending[node.key] = node
-
-    def stored(self, node: Node, kind: str | None = None) -> CacheEntry | None:
-        """Its entry, unless a file that was read for it has changed. Ours may be a worker's."""
-        entry = self.cache.get(kind or node.kind, node.key)
-        if not entry or not entry.opened or node.key in self._made:
-            return entry
-        return entry if entry.readers == _readers(node) and unchanged(entry.opened) else None
+        self.pending[job.key] = job
 
     def run(self, executor: Executor, bars: Bars) -> None:
         self._bars = bars
         if executor.timeout:  # so that each attempt leaves something to continue from
             self._interval = min(self._interval, executor.timeout / 3)
-        if self.fresh:
-            for node in self.pending.values():
-                self.cache.discard(node.kind, node.key)
-                self.cache.discard("checkpoint", node.key)
+        self.cache.begin(self.pending.values())
         while self.pending or self._running:
             slots = executor.slots
-            for node in list(self.pending.values()):
+            for job in list(self.pending.values()):
                 if len(self._running) >= slots:
                     break
-                if work := self._start(node):
-                    executor.submit(node.key, work)
+                if work := self._start(job):
+                    executor.submit(job.key, work)
             if self._running:
                 executor.wait(self._handle)
 
-    def _start(self, node: Node) -> Work | None:
-        """The node's work, or None if it must wait or turns out to need no running."""
-        needs = node.needs.values()
+    def _start(self, job: Job) -> Work | None:
+        """The job's work, or None if it must wait or turns out to need no running."""
+        needs = [need for _, need in job.each_need()]
         if any(need.key in self.pending or need.key in self._running for need in needs):
             return None
         for need in needs:
             if isinstance(failure := self.results.get(need.key), Failed):
-                self.results[self.pending.pop(node.key).key] = failure
-                self._bars.finish(node.key, None)
+                self.results[self.pending.pop(job.key).key] = failure
+                self._bars.finish(job.key, None)
                 return None
-        if entry := self.stored(node):  # another run has done it meanwhile
-            self._keep(self.pending.pop(node.key), entry, "was cached meanwhile")
+        if entry := self.cache.get(job):  # another run has done it meanwhile
+            self._keep(self.pending.pop(job.key), entry, "was cached meanwhile")
             return None
-        inputs = {}
-        for name, need in node.needs.items():
-            if not (entry := self.stored(need)):  # pruned meanwhile
+        entries = {}
+        for need in needs:
+            if not (entry := self.cache.get(need)):  # pruned meanwhile
                 self.pending[need.key] = need
                 return None
-            inputs[name] = entry
-        checkpoint = self.stored(node, "checkpoint")
-        if checkpoint:
-            logger.info("%s: resuming from a checkpoint", node.title)
+            entries[need.key] = entry
+        if checkpoint := self.cache.get(job, "checkpoint"):
+            logger.info("%s: resuming from a checkpoint", job.title)
         spent = checkpoint.costs["seconds"] if checkpoint else 0
-        without_data = {name: replace(entry, data=b"") for name, entry in inputs.items()}
-        self._running[node.key] = _Running(self.pending.pop(node.key), without_data, spent)
+        without_data = {key: replace(entry, data=b"") for key, entry in entries.items()}
+        self._running[job.key] = _Running(self.pending.pop(job.key), without_data, spent)
         return Work(
-            job=node.job,
-            sources={k: v for one in node.with_all_needs() for k, v in one.code.sources.items()},
+            kind=job.kind,
+            call=job.call,
+            inputs={name: _outputs(need, entries) for name, need in job.needs.items()},
+            session=self._session,
             software=software(),
-            inputs={name: entry.data for name, entry in inputs.items()},
             checkpoint=checkpoint.data if checkpoint else None,
             checkpoint_seconds=self._interval,
         )
 
     def _handle(self, key: str, event: Event) -> None:
         running = self._running[key]
-        node = running.node
+        job = running.job
         match event:
             case Progress(step, steps):
-                self._bars.advance(key, node.title, step, steps)
-            case Checkpoint(data, seconds, opened):
-                spent, opened = {"seconds": running.seconds + seconds}, _inherited(running) | opened
-                entry = CacheEntry(node.title, spent, data, opened=opened, readers=_readers(node))
-                self.cache.put("checkpoint", key, entry)
+                self._bars.advance(key, job.title, step, steps)
+            case Checkpoint(data, seconds):
+                spent = {"seconds": running.seconds + seconds}
+                self.cache.put(job, CacheEntry(job.title, spent, data), "checkpoint")
             case Done(costs=costs):
-                self.cache.put(node.kind, key, entry := _entry(running, event))
-                self.cache.discard("checkpoint", key)
-                self._made.add(key)
-                self._keep(self._running.pop(key).node, entry, f"{costs['seconds']:.1f} s")
+                self.cache.put(job, entry := _entry(running, event, self.cache.key(job)))
+                self.cache.discard(job, "checkpoint")
+                self._keep(self._running.pop(key).job, entry, f"{costs['seconds']:.1f} s")
             case Lost(reason) if self._losses[key] + 1 < ATTEMPTS:
                 self._losses[key] += 1
-                logger.warning("%s: %s; trying again", node.title, reason)
-                self.pending = {key: self._running.pop(key).node, **self.pending}
+                logger.warning("%s: %s; trying again", job.title, reason)
+                self.pending = {key: self._running.pop(key).job, **self.pending}
             case Lost(reason):
                 self._handle(key, Failed(f"{reason}, {ATTEMPTS} times", resumable=True))
             case Failed(reason, details, resumable):
                 if not resumable:
-                    self.cache.discard("checkpoint", key)
-                self.results[self._running.pop(key).node.key] = event
-                logger.error("%s failed: %s", node.title, details.rstrip() or reason)
+                    self.cache.discard(job, "checkpoint")
+                self.results[self._running.pop(key).job.key] = event
+                logger.error("%s failed: %s", job.title, details.rstrip() or reason)
                 self._bars.finish(key, None)
 
-    def _keep(self, node: Node, entry: CacheEntry, note: str) -> None:
-        if node.kind == "scores":
-            self.results[node.key] = entry
-        self._bars.finish(node.key, f"{node.title}: {note}")
+    def _keep(self, job: Job, entry: CacheEntry, note: str) -> None:
+        if job.kind == "scores":
+            self.results[job.key] = entry
+        self._bars.finish(job.key, f"{job.title}: {note}")
 
 
-def _size(node: Node) -> int:
-    return len(node.job.task.train) if isinstance(node.job, FitJob) else 0
+def _size(job: Job) -> int:
+    """The training rows of a fit that is no round."""
+    return len(job.call.arguments["task"].train) if "spec" in job.call.arguments else 0
 
 
-def _readers(node: Node) -> list[str]:
-    sources = (item for one in node.with_all_needs() for item in one.code.sources.items())
-    return sorted({source.path for name, source in sources if not name.startswith("uqbench.")})
+def _outputs(
+    need: Job | Mapping[str, Job], entries: Mapping[str, CacheEntry]
+) -> bytes | dict[str, bytes]:
+    if isinstance(need, Job):
+        return entries[need.key].data
+    return {name: entries[job.key].data for name, job in need.items()}
 
 
-def _inherited(running: _Running) -> dict[str, str]:
-    return {k: v for entry in running.inputs.values() for k, v in entry.opened.items()}
-
-
-def _entry(running: _Running, done: Done) -> CacheEntry:
+def _entry(running: _Running, done: Done, stored_key: str) -> CacheEntry:
     """A finished job with what it inherits: a teacher's costs count as its student's."""
-    node, inputs = running.node, running.inputs
-    parts = [
-        entry for name, entry in inputs.items() if name != "reference" and FEATURES not in name
-    ]
+    job, inputs = running.job, running.inputs
+    parts = [inputs[need.key] for name, need in job.each_need() if name not in _NOT_ITS_COST]
     costs = (parts[0].costs if parts else {}) | done.costs
-    clock = "training_seconds" if node.kind == "fit" else "prediction_seconds"
+    clock = "training_seconds" if job.kind == "fit" else "prediction_seconds"
     costs[clock] = (
         costs.pop("seconds") + running.seconds + sum(p.costs.get(clock, 0) for p in parts)
     )
-    counts = ("training_steps", "training_flops") if node.kind == "fit" else ("prediction_flops",)
+    counts = ("training_steps", "training_flops") if job.kind == "fit" else ("prediction_flops",)
     for name in counts:
         costs[name] = sum(own.get(name, 0) for own in (done.costs, *(p.costs for p in parts)))
     costs["peak_memory_mb"] = max(c["peak_memory_mb"] for c in (costs, *(p.costs for p in parts)))
-    origin = {"environment": done.environment.model_dump(), "source": node.code.hash}
-    origins = (parts[0].origins if parts else {}) | {node.kind: origin}
+    origin = {"environment": done.environment.model_dump(), "source": job.source}
+    origins = (parts[0].origins if parts else {}) | {job.kind: origin}
     fits = {key: digest for entry in inputs.values() for key, digest in entry.fits.items()}
-    if node.kind == "fit":
-        fits[node.key] = hashlib.sha256(done.data).hexdigest()[:16]
-    opened = _inherited(running) | done.opened
-    return CacheEntry(node.title, costs, done.data, origins, fits, opened, _readers(node))
+    if job.kind == "fit":
+        fits[stored_key] = hashlib.sha256(done.data).hexdigest()[:16]
+    return CacheEntry(job.title, costs, done.data, origins, fits)

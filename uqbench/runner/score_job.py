@@ -1,92 +1,81 @@
-"""The job that runs one benchmark on one fitted method."""
+"""The function of the job that runs one benchmark on one fitted method."""
 
 import json
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pkgutil import resolve_name
 
 import pandas as pd
 
-from uqbench.backends.choice import NetworkChoice
 from uqbench.base.benchmark import Benchmark, Evaluation, Score
+from uqbench.base.fit_spec import Changes
 from uqbench.base.names import check_name
-from uqbench.base.profile import Profile
 from uqbench.base.reporting import Metric
-from uqbench.base.sequential import SequentialBenchmark
-from uqbench.base.settings import override
 from uqbench.base.task import Task
 from uqbench.metrics import METRICS
-from uqbench.model.model_file import from_bytes
 from uqbench.model.seeding import isolated
 from uqbench.results.tables import RESAMPLES, to_csv
 from uqbench.runner.bootstrap import bootstrap
-from uqbench.runner.jobs import Output, load_prediction
-from uqbench.runner.round_job import load_rounds
-
-PREDICTION = "prediction of "
-"""Starts the names of the inputs that hold clean predictions."""
-CHAIN = "rounds of "
-"""Starts those that hold a chain of rounds."""
+from uqbench.runner.job import Context, Output
+from uqbench.runner.jobs import NOTHING, load_model, load_prediction, load_rounds, with_features
 
 
-@dataclass(frozen=True)
-class ScoreJob:
-    benchmark: str
-    """`module:Class`, as are `method` and `reference`."""
-    method: str
-    reference: str | None
-    network: NetworkChoice
-    profile: Profile
-    settings: Mapping[str, object]
-    task: Task
-    others: Mapping[str, Task]
-    resample: bool
-    """Whether to bootstrap the scores. Several splits vary the test rows by themselves."""
-    seed: int
-    device: str
+def score(
+    context: Context,
+    benchmark: str,
+    settings: Changes,
+    method: str,
+    reference_method: str | None,
+    task: Task,
+    others: Mapping[str, Task],
+    resample: bool,
+    model: bytes | None = None,
+    reference: bytes | None = None,
+    predictions: Mapping[str, bytes] = NOTHING,
+    chains: Mapping[str, bytes] = NOTHING,
+    features: Mapping[str, bytes] = NOTHING,
+) -> Output:
+    """A benchmark's `document` for a saved `model`, or for the `chains` of its own rounds.
 
-    def run(self, inputs: Mapping[str, bytes]) -> Output:
-        """The rows and scores as JSON, with numbers already written as in the CSV files."""
-        start = time.monotonic()
-        cls = resolve_name(self.benchmark)
-        benchmark = cls(override(cls.defaults(self.profile), self.settings, cls.name))
-        with isolated(self.seed, self.device):
-            if isinstance(benchmark, SequentialBenchmark):
-                chains = {name.removeprefix(CHAIN): load_rounds(v) for name, v in inputs.items()}
-                evaluation, warnings = benchmark.summarize(chains, self.task), list[str]()
-            else:
-                evaluation, warnings = self._evaluate(benchmark, inputs)
-        costs = {"seconds": time.monotonic() - start}  # the bootstrap is no cost of the method's
-        for name in evaluation.tables:
-            check_name(name, "the table name")
-        tables, scores = dict(evaluation.tables), score_rows(benchmark, evaluation)
-        if self.resample and (resamples := resample_rows(evaluation)):
-            if RESAMPLES in tables:
-                raise ValueError(f"the runner writes the table {RESAMPLES!r}; rename yours")
-            tables[RESAMPLES] = pd.DataFrame(resamples)
-        document = {
-            "rows": _text(evaluation.rows),
-            "tables": {name: _text(table) for name, table in tables.items()},
-            "scores": scores,
-            "warnings": warnings,
-        }
-        return json.dumps(document).encode(), costs
+    Args:
+        resample: Whether to bootstrap the scores. Several splits vary the test rows by themselves.
+    """
+    start, device = time.monotonic(), context.device
+    scorer, warnings = context.benchmark(benchmark, settings), list[str]()
+    with isolated(context.seed, device):
+        if model is None:
+            evaluation = scorer.summarize({k: load_rounds(v) for k, v in chains.items()}, task)
+        else:
+            if all(predictions.values()):
+                scorer._stored_predictions = {k: load_prediction(v) for k, v in predictions.items()}
+            if reference_method and reference:
+                scorer.reference = load_model(context, reference_method, reference)
+            fitted = load_model(context, method, model)
+            others = {name: other.to(device) for name, other in others.items()}
+            evaluation = scorer.evaluate(fitted, with_features(task, features).to(device), others)
+            warnings = fitted.journal.warnings
+    costs = {"seconds": time.monotonic() - start}  # the bootstrap is no cost of the method's
+    return document(scorer, evaluation, resample, warnings), costs
 
-    def _evaluate(
-        self, benchmark: Benchmark, inputs: Mapping[str, bytes]
-    ) -> tuple[Evaluation, list[str]]:
-        stored = {n.removeprefix(PREDICTION): v for n, v in inputs.items() if PREDICTION in n}
-        if all(stored.values()):
-            benchmark._stored_predictions = {n: load_prediction(v) for n, v in stored.items()}
-        where = self.device, self.network.factory
-        if self.reference:
-            cls = resolve_name(self.reference)
-            benchmark.reference = from_bytes(inputs["reference"], cls, *where)
-        model = from_bytes(inputs["model"], resolve_name(self.method), *where)
-        others = {name: task.to(self.device) for name, task in self.others.items()}
-        return benchmark.evaluate(model, self.task.to(self.device), others), model.journal.warnings
+
+def document(
+    benchmark: Benchmark, evaluation: Evaluation, resample: bool, warnings: list[str]
+) -> bytes:
+    """The rows and scores as JSON, with numbers already written as in the CSV files."""
+    for name in evaluation.tables:
+        check_name(name, "the table name")
+    tables, scores = dict(evaluation.tables), _score_rows(benchmark, evaluation)
+    if resample and (resamples := _resample_rows(evaluation)):
+        if RESAMPLES in tables:
+            raise ValueError(f"the runner writes the table {RESAMPLES!r}; rename yours")
+        tables[RESAMPLES] = pd.DataFrame(resamples)
+    parts = {
+        "rows": _text(evaluation.rows),
+        "tables": {name: _text(table) for name, table in tables.items()},
+        "scores": scores,
+        "warnings": warnings,
+    }
+    return json.dumps(parts).encode()
 
 
 def declared_metrics(benchmark: Benchmark) -> dict[str, Metric]:
@@ -112,7 +101,7 @@ def _place(score: Score) -> dict[str, str]:
     }
 
 
-def score_rows(benchmark: Benchmark, evaluation: Evaluation) -> list[dict[str, str]]:
+def _score_rows(benchmark: Benchmark, evaluation: Evaluation) -> list[dict[str, str]]:
     scores = {}
     for score in evaluation.scores:
         place = _place(score)
@@ -127,5 +116,5 @@ def score_rows(benchmark: Benchmark, evaluation: Evaluation) -> list[dict[str, s
     return list(scores.values())
 
 
-def resample_rows(evaluation: Evaluation) -> list[dict[str, object]]:
+def _resample_rows(evaluation: Evaluation) -> list[dict[str, object]]:
     return [{**_place(s), **bootstrap(s.resampling)} for s in evaluation.scores if s.resampling]

@@ -1,38 +1,35 @@
 """What a worker receives, what it sends back, and how it runs a job. All of it is plain data."""
 
-import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
-from uqbench.base.method import predicting_function
+from uqbench.base.benchmark import Benchmark
+from uqbench.base.method import UncertaintyMethod, predicting_function
 from uqbench.errors import BadPrediction, StorageError, explain
 from uqbench.memory import keep_freed_memory, peak_memory
 from uqbench.model.checkpoints import Monitor, monitored
 from uqbench.model.seeding import isolated
-from uqbench.plugins.hashes import core_hash
-from uqbench.plugins.importer import install
-from uqbench.plugins.opened import Digests, read_by
-from uqbench.plugins.sources import Source
+from uqbench.plugins.code import Code, core_digest
+from uqbench.plugins.importer import serving
 from uqbench.results.manifest import Environment
-from uqbench.runner.graph import Job
-from uqbench.runner.jobs import FeatureJob, FitJob
+from uqbench.runner.job import Call, Context, JobKind
 from uqbench.runner.machine import describe_environment
-from uqbench.runner.round_job import RoundJob
-from uqbench.runner.score_job import ScoreJob
 
 
 @dataclass(frozen=True)
 class Work:
-    job: Job
-    sources: Mapping[str, Source]
+    kind: JobKind
+    call: Call
+    inputs: Mapping[str, bytes | Mapping[str, bytes]]
+    """The outputs of the jobs that it needs."""
+    session: str
     software: str
-    inputs: Mapping[str, bytes]
     checkpoint: bytes | None
     checkpoint_seconds: float
 
@@ -52,7 +49,6 @@ class Progress:
 class Checkpoint:
     data: bytes
     seconds: float
-    opened: Digests
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,6 @@ class Done:
     data: bytes
     costs: dict[str, float]
     environment: Environment
-    opened: Digests
 
 
 @dataclass(frozen=True)
@@ -101,7 +96,7 @@ class Executor(Protocol):
 
 def software() -> str:
     """What a worker must have in common with the client."""
-    return f"uqbench source {core_hash()} with torch {torch.__version__}"
+    return f"uqbench source {core_digest()[:16]} with torch {torch.__version__}"
 
 
 def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done | Failed:
@@ -118,41 +113,39 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
             emit(Progress(step, steps))
 
     def save(data: bytes) -> None:
-        emit(Checkpoint(data, time.monotonic() - start, read_by(work.sources)))
+        emit(Checkpoint(data, time.monotonic() - start))
 
+    call, classes = work.call, dict[str, Any]()
+    codes = call.network_code, *call.plugins.values()
+    sources = {name: source for code in codes for name, source in code.sources.items()}
     try:
-        install(work.sources)
         monitor = Monitor(progress, save, work.checkpoint_seconds)
-        with peak_memory() as peak, monitored(monitor, work.checkpoint):
-            _import_plug_ins(work.job)
-            with isolated(0):  # so that nothing that it tells torch reaches the next job
-                data, costs = work.job.run(work.inputs)
+        with serving(sources, work.session), peak_memory() as peak:
+            _load(call.network_code)
+            classes |= {name: _load(code) for name, code in call.plugins.items()}
+            context = Context(classes, call.network, call.profile, call.seed, call.device)
+            # Isolated, so that nothing that it tells torch reaches the next job.
+            with monitored(monitor, work.checkpoint), isolated(0):
+                data, costs = call.function(context, **call.arguments, **work.inputs)
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        reason = explain(error, _suspect(work.job, error))
-        return Failed(reason, traceback.format_exc())
+        return Failed(explain(error, _suspect(work.kind, classes, error)), traceback.format_exc())
     costs = {"seconds": time.monotonic() - start, "peak_memory_mb": peak()} | costs
-    return Done(data, costs, describe_environment(work.job.device), read_by(work.sources))
+    return Done(data, costs, describe_environment(call.device))
 
 
-def _import_plug_ins(job: Job) -> None:
-    """Now and one by one, since each might change torch's settings as it is imported."""
-    roles = ("method", "teacher", "benchmark", "reference")
-    for name in (job.network.factory, *(getattr(job, role, None) for role in roles)):
-        if isinstance(name, str):
-            with isolated(0):
-                resolve_name(name)
+def _load(code: Code) -> Any:
+    """Each on its own, since a plug-in might change torch's settings as it is imported."""
+    with isolated(0):
+        return code.reference and resolve_name(code.reference)
 
 
-def _suspect(job: Job, error: BaseException) -> object:
+def _suspect(kind: JobKind, classes: Mapping[str, Any], error: BaseException) -> object:
     """The plug-in's function to name if the error arose after its code had returned."""
-    if isinstance(job, FeatureJob) or job.method.partition(":")[0] not in sys.modules:
-        return None
-    if isinstance(job, ScoreJob) and not isinstance(error, BadPrediction):
-        return (
-            sys.modules.get(job.benchmark.partition(":")[0])
-            and resolve_name(job.benchmark).evaluate
-        )
-    cls = resolve_name(job.method)
-    return cls.fit if isinstance(job, FitJob | RoundJob) else predicting_function(cls)
+    for cls in classes.values():
+        if issubclass(cls, Benchmark) and not isinstance(error, BadPrediction):
+            return cls.evaluate
+        if issubclass(cls, UncertaintyMethod):
+            return cls.fit if kind == "fit" else predicting_function(cls)
+    return None

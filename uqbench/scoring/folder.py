@@ -9,32 +9,26 @@ from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from uqbench.base.benchmark import Benchmark, PredictionBenchmark
+from uqbench.base.benchmark import Benchmark
 from uqbench.base.profile import OWN_DATA
 from uqbench.base.settings import as_json
-from uqbench.base.task import Task
 from uqbench.data.predictions.records import Classified, PredictionSet
 from uqbench.files import require_writable
 from uqbench.plugins.registry import Registry
 from uqbench.report.output import Written, add_run, check_destination
-from uqbench.results import tables
 from uqbench.results.folder import Folder
 from uqbench.results.manifest import (
     BenchmarkRecord,
     Cell,
-    Completed,
     Manifest,
     MethodRecord,
-    Origin,
     Protocol,
 )
 from uqbench.results.merge import Run
-from uqbench.results.provenance import environment_key
-from uqbench.runner.collect import labelled
+from uqbench.runner.collect import Scored, collect
 from uqbench.runner.machine import describe_environment
-from uqbench.runner.score_job import declared_metrics, resample_rows, score_rows
+from uqbench.runner.score_job import declared_metrics, document
 from uqbench.scoring import scorer
 
 _ELSEWHERE = "made elsewhere"
@@ -51,20 +45,16 @@ def write_folder(
     labels = _beside(held.methods if held else {}, method_labels(paths), paths, out)
     methods = dict(zip(labels, files, strict=True))
     manifest = _manifest(benchmark, registry, methods, command, out)
-    check_destination(out, manifest, manifest.completed_cells(), registry, overwrite, inputs)
+    cells = {Cell(benchmark.name, OWN_DATA, 0, label, 0): own for label, own in methods.items()}
+    check_destination(out, manifest, set(cells), registry, overwrite, inputs)
     require_writable(out, "output")
-    columns = tables.required_columns(manifest)
-    parts = {name: [pd.DataFrame(columns=names, dtype=str)] for name, names in columns.items()}
-    for cell in sorted(manifest.completed_cells()):
-        for name, table in _tables(benchmark, task, methods[cell.method]):
-            parts.setdefault(name, [pd.DataFrame(columns=tables.ROW_KEY, dtype=str)])
-            rows = labelled(tables.parse_csv(tables.to_csv(table)), cell)
-            parts[name].append(
-                rows if name == "metrics" else rows.drop(columns=["benchmark", "split"])
-            )
-    manifest.benchmarks[benchmark.name].tables = sorted(parts.keys() - columns.keys())
-    run = Run(manifest, {name: tables.stack(frames) for name, frames in parts.items()})
-    return add_run(out, run, registry, overwrite)
+    origin = {"environment": describe_environment("cpu").model_dump(), "source": _ELSEWHERE}
+    scored = {}
+    for cell, own in cells.items():
+        evaluation = scorer.evaluate(benchmark, task, scorer.mixture(own))
+        rows = document(benchmark, evaluation, resample=True, warnings=[])
+        scored[cell] = Scored(rows, {"fit": origin, "scores": origin})
+    return add_run(out, Run(manifest, collect(manifest, scored)), registry, overwrite)
 
 
 def method_labels(paths: Sequence[Path]) -> list[str]:
@@ -113,17 +103,6 @@ def _safe(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", letters).lstrip("_.+-").rstrip("-")[:80] or "file"
 
 
-def _tables(
-    benchmark: PredictionBenchmark, task: Task, own: PredictionSet
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """One file's part of each table."""
-    evaluation = scorer.evaluate(benchmark, task, scorer.mixture(own))
-    yield "metrics", pd.DataFrame(score_rows(benchmark, evaluation))
-    yield benchmark.name, evaluation.rows
-    further = {**evaluation.tables, tables.RESAMPLES: pd.DataFrame(resample_rows(evaluation))}
-    yield from ((f"{benchmark.name}-{name}", table) for name, table in further.items())
-
-
 def _manifest(
     benchmark: Benchmark,
     registry: Registry,
@@ -141,17 +120,10 @@ def _manifest(
         data={OWN_DATA: f"sha256:{digest[:16]}"},
         networks={OWN_DATA: _ELSEWHERE},
     )
-    environment = describe_environment("cpu")
     manifest = Manifest(profile="score", budget=_ELSEWHERE, seeds=[0], commands=[command])
-    manifest.environments[key := environment_key(environment)] = environment
     manifest.revisions[name] = registry.benchmarks[name].revision
     manifest.metrics = declared_metrics(benchmark)
-    manifest.benchmarks[name] = BenchmarkRecord(
-        protocol=protocol,
-        tables=[],
-        headlines=None if benchmark.headlines is None else list(benchmark.headlines),
-        also_gated=list(benchmark.also_gated),
-    )
+    manifest.benchmarks[name] = BenchmarkRecord(protocol=protocol, tables=[])
     manifest.datasets[OWN_DATA] = {
         "sha256": [digest],
         "rows": {"train": 0, "validation": 0, "test": len(labels)},
@@ -160,7 +132,6 @@ def _manifest(
             "uqbench knows neither their costs nor their tuning, and counts each file as one seed."
         ],
     }
-    origin = Origin(environment=key, source=_ELSEWHERE)
     for label, own in sorted(methods.items()):
         with Path(own.origin).open("rb") as stream:
             file = {
@@ -169,6 +140,4 @@ def _manifest(
                 "sha256": hashlib.file_digest(stream, "sha256").hexdigest(),
             }
         manifest.methods[label] = MethodRecord(method=_ELSEWHERE, settings={OWN_DATA: file})
-        cell = Cell(name, OWN_DATA, 0, label, 0)
-        manifest.completed.append(Completed(**cell._asdict(), fit=origin, score=origin))
     return manifest

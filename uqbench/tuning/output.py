@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
+from uqbench.base.fit_spec import Changes
 from uqbench.errors import InputError
 from uqbench.files import read_text, require_replaceable, write_atomically
 from uqbench.report.table import Entry, Table
 from uqbench.runner.portable import portable
 from uqbench.runner.request import Request
 from uqbench.tuning.search import Search, Trial
-from uqbench.tuning.trials import Changes
 
 
 def require_config_or_free(path: Path, overwrite: bool) -> None:

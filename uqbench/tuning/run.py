@@ -14,7 +14,7 @@ from uqbench.runner.options import Options
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 from uqbench.runner.run import start_executor
-from uqbench.runner.schedule import Schedule
+from uqbench.runner.run_cache import RunCache
 from uqbench.tuning import output
 from uqbench.tuning.search import Search, Tuner
 
@@ -42,11 +42,12 @@ def search(request: Request, trials: int) -> list[Search]:
     out, overwrite = request.resources.out, request.resources.overwrite
     with ExitStack() as stack:
         executor, device = start_executor(request.resources, stack)
-        tuner, cache = _tuner(request, trials, device), Cache(request.resources.cache)
-        require_writable(cache.folder, "cache")
+        tuner = _tuner(request, trials, device)
         if out:
             require_writable(out.parent, "config's")
-        tuner.run(executor, cache, request.resources.fresh)
+        cache = RunCache(Cache(request.resources.cache), tuner.jobs(), request.resources.fresh)
+        with cache.in_use():
+            tuner.run(executor, cache)
     if out and not all(one.failed for one in tuner.searches):
         output.write_config(out, request, overwrite)
     return tuner.searches
@@ -56,9 +57,9 @@ def describe_plan(request: Request, trials: int) -> Iterator[str]:
     resources = request.resources
     with ExitStack() as stack:
         tuner = _tuner(request, trials, start_executor(resources, stack)[1])
+    cache = RunCache(Cache(resources.cache), tuner.jobs(), resources.fresh)
     for one in tuner.searches:
-        pending = Schedule(list(one.nodes()), Cache(resources.cache), resources.fresh).pending
-        fits = sum(node.kind == "fit" for node in pending.values())
+        fits = sum(job.kind == "fit" for job in tuner.schedule([one], cache).pending.values())
         count = len(one.trials[0])
         yield f"{one.label} on {one.dataset}: {count} {plural('trial', count)}, {fits} fits to run"
 

@@ -6,26 +6,31 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
 
-from uqbench.base.task import Rows, task_digest
+from uqbench.base.fit_spec import Changes, FitSpec
+from uqbench.base.task import Rows, Task
 from uqbench.errors import InputError, Unsupported, explain
-from uqbench.model.fit import variant
-from uqbench.model.recipe import Recipe
-from uqbench.model.seeding import isolated
-from uqbench.runner.cache import Cache, CacheEntry
+from uqbench.model.fitted import build
+from uqbench.model.seeding import derive_seed, isolated
+from uqbench.plugins.registry import Plugin
+from uqbench.runner.cache import CacheEntry
 from uqbench.runner.datasets import Split
-from uqbench.runner.graph import Node
-from uqbench.runner.networks import Instance
+from uqbench.runner.job import Job
 from uqbench.runner.plan import Planner
 from uqbench.runner.progress import Bars
 from uqbench.runner.request import Tuned
+from uqbench.runner.run_cache import RunCache
 from uqbench.runner.schedule import Schedule
+from uqbench.runner.tasks import SplitWithNetwork
 from uqbench.runner.work import Executor, Failed
-from uqbench.tuning.trials import Changes, trials
+from uqbench.tuning.trials import trials
+from uqbench.tuning.validation import ValidationConfig, ValidationLoss
 
+_DRAWS = 50
 logger = logging.getLogger("uqbench")
 Loss = tuple[float, float]
 """The validation NLL, and the selective risk that breaks its ties."""
@@ -34,14 +39,15 @@ Loss = tuple[float, float]
 @dataclass
 class Trial:
     changes: Changes
-    nodes: list[list[Node]]
+    jobs: list[list[Job]]
     """For each candidate that the run would choose among, one for each seed and stand-in."""
     loss: Loss = (math.inf, math.inf)
 
     def judge(self, results: Mapping[str, CacheEntry | Failed]) -> None:
-        for nodes in self.nodes:
-            entries = [results[node.key] for node in nodes]
-            losses = [json.loads(one.data) for one in entries if isinstance(one, CacheEntry)]
+        for jobs in self.jobs:
+            entries = [results[job.key] for job in jobs]
+            documents = [json.loads(one.data) for one in entries if isinstance(one, CacheEntry)]
+            losses = [[float(score["value"]) for score in one["scores"]] for one in documents]
             if len(losses) == len(entries):
                 nll, risk = np.mean(losses, axis=0).tolist()
                 self.loss = min(self.loss, (nll, risk))
@@ -52,7 +58,7 @@ class Search:
     """One method on one data set."""
 
     label: str
-    splits: list[Instance]
+    splits: list[SplitWithNetwork]
     teachers: int
     """How many methods it builds on."""
     trials: list[list[Trial]] = field(default_factory=list)
@@ -60,7 +66,7 @@ class Search:
 
     @property
     def dataset(self) -> str:
-        return self.splits[0].split.name
+        return self.splits[0].name
 
     @property
     def best(self) -> list[Trial]:
@@ -79,32 +85,34 @@ class Search:
     def failed(self) -> bool:
         return any(math.isinf(trial.loss[0]) for trial in self.best)
 
-    def nodes(self) -> Iterator[Node]:
-        return (node for trial in chain(*self.trials) for node in chain(*trial.nodes))
+    def jobs(self) -> list[Job]:
+        return [job for trial in chain(*self.trials) for job in chain(*trial.jobs)]
 
 
 class Tuner:
     def __init__(self, planner: Planner, count: int) -> None:
         """Everything short of computing, so that any mistake is refused before training."""
         self._planner, self._count, self.searches = planner, count, list[Search]()
+        self._judged_on = cache(self._validation_task)
+        planner.registry.benchmarks[ValidationLoss.name] = Plugin(ValidationLoss, {})
         labels = sorted(set(planner.lineup.labels()))
         for splits in self._sets():
             for label in labels:
-                planner.tuned.forget(label, splits[0].name)
+                planner.specs.ignore_tuning(label, splits[0].name)
             for label in labels:
                 self._add(label, splits)
-        planner.networks.require_used()
+        planner.tasks.require_network_used()
         if not self.searches:
             raise InputError("every method declines these data, so there is nothing to tune")
 
-    def run(self, executor: Executor, cache: Cache, fresh: bool) -> None:
+    def run(self, executor: Executor, cache: RunCache) -> None:
         """Teachers go first, so that their students are tuned on what the run will give them."""
         for depth in sorted({search.teachers for search in self.searches}):
             searches = [search for search in self.searches if search.teachers == depth]
             if depth > 0:
                 for search in searches:
                     self._plan(search)
-            schedule = Schedule([n for search in searches for n in search.nodes()], cache, fresh)
+            schedule = self.schedule(searches, cache)
             with closing(Bars(len(schedule.pending))) as bars:
                 schedule.run(executor, bars)
             for search in searches:
@@ -113,11 +121,18 @@ class Tuner:
                 if not search.failed:
                     self._keep(search)
 
+    def jobs(self) -> list[Job]:
+        return [job for search in self.searches for job in search.jobs()]
+
+    def schedule(self, searches: list[Search], cache: RunCache) -> Schedule:
+        jobs = [job for search in searches for job in search.jobs()]
+        return Schedule(jobs, cache, self._planner.registry.session)
+
     def _keep(self, search: Search) -> None:
         self._planner.request.tuned.setdefault(search.dataset, {})[search.label] = Tuned(
             trials=len(search.trials[0]),
             network=search.splits[0].network.choice.name,
-            rows=self._planner.datasets.seen_digest(search.dataset),
+            rows=self._planner.tasks.datasets.seen_digest(search.dataset),
             splits=[trial.changes for trial in search.best],
         )
 
@@ -127,8 +142,9 @@ class Tuner:
             {name for one in planner.lineup.benchmarks() for name in one.config.datasets}
         )
         for name in names:
-            splits = planner.splits(name)
-            tasks = (one.task for s in splits for one in planner.datasets.stand_ins(s) or [s])
+            splits = planner.tasks.splits(name)
+            stand_ins = partial(planner.tasks.datasets.stand_ins, name)
+            tasks = (one.task for s in splits for one in stand_ins(s.number) or [s])
             if all(len(task.validation) and len(task.train) for task in tasks):
                 sets.append(splits)
         if not sets:
@@ -139,9 +155,9 @@ class Tuner:
 
     def _add(self, label: str, splits: list[Split]) -> None:
         try:
-            instances = [self._planner.instance(label, split) for split in splits]
-            recipe = self._planner.recipe(label, {}, instances[0])
-            search = Search(label, instances, teachers=len(recipe.with_teachers()) - 1)
+            places = [self._planner.specs.place(label, split) for split in splits]
+            _, *teachers = self._planner.specs.resolved(label, places[0]).chain()
+            search = Search(label, places, len(teachers))
             self._plan(search)
         except Unsupported as reason:
             logger.warning("%s declines %s: %s", label, splits[0].name, reason)
@@ -156,39 +172,49 @@ class Tuner:
                 logger.warning("%s has nothing to tune on %s: %s", label, search.dataset, advice)
 
     def _plan(self, search: Search) -> None:
-        search.trials = [list(self._trials(search.label, instance)) for instance in search.splits]
+        search.trials = [list(self._trials(search.label, split)) for split in search.splits]
 
-    def _trials(self, label: str, instance: Instance) -> Iterator[Trial]:
-        planner, task = self._planner, instance.split.task
+    def _trials(self, label: str, split: SplitWithNetwork) -> Iterator[Trial]:
+        specs, tasks = self._planner.specs, self._planner.tasks
         # A trial never refits with the validation rows, and never receives the test rows.
-        held_out = replace(task, select=False, test=Rows())
-        unseen = replace(
-            instance, split=replace(instance.split, task=held_out, digest=task_digest(held_out))
+        unseen = replace(split, task=replace(split.task, select=False, test=Rows()))
+        stand_ins = tasks.datasets.stand_ins(split.name, split.number)
+        places = [tasks.with_network(one, split.network) for one in stand_ins] or [unseen]
+        config = ValidationConfig(
+            datasets=(split.name,), draws=_DRAWS, fits_noise=split.task.select
         )
-        stand_ins = planner.datasets.stand_ins(instance.split)
-        places = [planner.networks.beside(instance, split) for split in stand_ins] or [unseen]
+        untuned = specs.resolved(label, split)
         with isolated(0):
-            method = variant(planner.recipe(label, {}, instance), {}, instance.problem)
-        for number, changes in enumerate(trials(method, self._count, planner.request.given(label))):
-            candidates = planner.recipe(label, changes, instance).candidates or [{}]
-            recipes = [planner.recipe(label, {**changes, **one}, unseen) for one in candidates]
-            nodes = [
-                [n for place in places for n in self._nodes(recipe, place, task.select, number)]
-                for recipe in recipes
+            method = build(specs.classes[untuned.method], split.problem, untuned.settings)
+        given = self._planner.request.given(label)
+        for number, changes in enumerate(trials(method, self._count, given), 1):
+            candidates = specs.resolved(label, split, changes).candidates or [{}]
+            fits = [specs.resolved(label, unseen, changes | one) for one in candidates]
+            jobs = [
+                [job for place in places for job in self._jobs(spec, place, config, number)]
+                for spec in fits
             ]
-            yield Trial(changes, nodes)
+            yield Trial(changes, jobs)
 
-    def _nodes(
-        self, recipe: Recipe, instance: Instance, fits_noise: bool, number: int
-    ) -> list[Node]:
-        def numbered(node: Node) -> Node:
-            return replace(node, title=f"{node.title}, trial {number + 1}")
+    def _jobs(
+        self, spec: FitSpec, split: SplitWithNetwork, config: ValidationConfig, number: int
+    ) -> Iterator[Job]:
+        """Every trial of a method gets the same random numbers, so that less is left to luck."""
+        graph, (task, features) = self._planner.graph, self._judged_on(split)
+        for seed in self._planner.request.seeds:
+            fit = graph.fit(spec, split, seed)
+            fit = replace(fit, title=f"{fit.title}, trial {number}")
+            yield graph.scores(
+                f"judge {fit.title.removeprefix('fit ')}",
+                ValidationLoss(config),
+                spec.method,
+                split,
+                derive_seed(seed, spec.method, "trial"),
+                {"model": fit, "features": features},
+                task=task,
+                others={},
+            )
 
-        graph, name = self._planner.graph, recipe.cls.name
-        fits = {
-            seed: numbered(graph.fit(recipe, instance, seed))
-            for seed in self._planner.request.seeds
-        }
-        return [
-            numbered(graph.trial(fit, name, instance, s, fits_noise)) for s, fit in fits.items()
-        ]
+    def _validation_task(self, split: SplitWithNetwork) -> tuple[Task, dict[str, Job]]:
+        task = Task(test=split.task.validation.to("cpu"), classes=split.task.classes)
+        return self._planner.graph.encoded(split, task, {"test": "validation"})

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from scipy.stats import qmc
 
+from uqbench.base.fit_spec import Changes
 from uqbench.base.method import UncertaintyMethod
 from uqbench.base.settings import Range, as_json
 from uqbench.errors import InputError
 
-Changes = dict[str, Any]
 _PATIENCE = 20  # points to draw for each trial, before a small space counts as used up
 
 

@@ -1,0 +1,204 @@
+"""Pickles a user's class or function with all the code and values of theirs that it reaches.
+
+Installed libraries go by name. Everything else goes by value, as it stands now.
+"""
+
+import abc
+import dis
+import enum
+import functools
+import hashlib
+import importlib
+import inspect
+import io
+import pickle
+import sys
+import types
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+import cloudpickle
+from torch import Tensor
+
+from uqbench.plugins.libraries import is_known
+
+_MEMOIZED = type(functools.cache(len))
+_MADE_WITH_THE_CLASS = ("__module__", "__slots__", "__orig_bases__")
+
+
+def pickled(value: object) -> bytes:
+    with ExitStack() as registrations:
+        _Pickler(stream := io.BytesIO(), registrations).dump(value)
+    return stream.getvalue()
+
+
+def code_digest(value: object) -> tuple[str, set[str]]:
+    """A digest that is the same in every session, and the installed modules that `value` uses."""
+    return _Digester().of(value)
+
+
+def _is_users(module: str | None) -> bool:
+    """Whether it is the main program, or a Python file outside the installed libraries."""
+    if module == "__main__" or module not in sys.modules:
+        return True
+    file = Path(getattr(sys.modules[module], "__file__", None) or "")
+    is_installed = {"site-packages", "dist-packages"} & {*file.parts}
+    return file.suffix == ".py" and not is_installed and not is_known(module.partition(".")[0])
+
+
+def _by_value(value: Any) -> bool:
+    """For a class or a function."""
+    return _is_users(value.__module__) or "<" in value.__qualname__
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, stream: io.BytesIO, registrations: ExitStack) -> None:
+        super().__init__(stream)
+        self._registrations = registrations
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _MEMOIZED) and _by_value(value):  # without what it remembers
+            return _memoized, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, cached_property):  # before Python 3.12 it holds a lock
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        if isinstance(value, ModuleType) and value.__name__ != "__main__":
+            if _is_users(value.__name__):  # its attributes may refer back to it, so they come later
+                return ModuleType, (value.__name__,), _attributes(value), None, None, _fill
+            return importlib.import_module, (value.__name__,)
+        if isinstance(value, type | FunctionType):
+            if not _by_value(value):
+                return super().reducer_override(value)
+            self._register(value.__module__)
+            if isinstance(value, type) and not issubclass(value, enum.Enum):
+                return _reduced_class(value)
+        return super().reducer_override(value)
+
+    def _register(self, name: str) -> None:
+        module, registered = sys.modules.get(name), cloudpickle.list_registry_pickle_by_value()
+        if module and name not in registered and _is_users(name):
+            cloudpickle.register_pickle_by_value(module)
+            self._registrations.callback(cloudpickle.unregister_pickle_by_value, module)
+
+
+def _reduced_class(cls: type) -> tuple[object, ...]:
+    """cloudpickle's own form would, if loaded in this process, overwrite the user's class."""
+    first = {name: vars(cls)[name] for name in _MADE_WITH_THE_CLASS if name in vars(cls)}
+    rest = {
+        name: value
+        for name, value in vars(cls).items()
+        if name not in first and not name.startswith(("_abc_", "__annotat", "__abstract"))
+        if not inspect.ismemberdescriptor(value) and not inspect.isgetsetdescriptor(value)
+    }
+    rest["__annotations__"] = inspect.get_annotations(cls)
+    with suppress(NameError):  # a worker cannot evaluate annotations in the notebook's namespace
+        rest["__annotations__"] = inspect.get_annotations(cls, eval_str=True)
+    return _empty_class, (type(cls), cls.__name__, cls.__bases__, first), rest, None, None, _fill
+
+
+def _empty_class(kind: type, name: str, bases: tuple[type, ...], first: dict[str, Any]) -> type:
+    return types.new_class(name, bases, {"metaclass": kind}, lambda body: body.update(first))
+
+
+def _fill(owner: Any, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        setattr(owner, name, value)
+    abc.update_abstractmethods(owner)
+
+
+def _memoized(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(parameters["maxsize"], parameters["typed"])(function)
+
+
+def _attributes(module: ModuleType) -> dict[str, Any]:
+    kept = ("__file__", "__getattr__")
+    return {k: v for k, v in vars(module).items() if k in kept or not k.startswith("__")}
+
+
+class _Digester(pickle.Pickler):
+    """Pickles what a class does: its code and the values that it names, without file names."""
+
+    def __init__(self) -> None:
+        self._stream = io.BytesIO()
+        super().__init__(self._stream)
+        self.fast = True  # so that equal strings count alike, whether or not they are one object
+        self._found, self._modules = list[Any](), set[str]()
+
+    def of(self, root: object) -> tuple[str, set[str]]:
+        self.dump(root)
+        for value in self._found:  # which grows meanwhile
+            self.dump(_parts(value))
+        return hashlib.sha256(self._stream.getvalue()).hexdigest()[:16], self._modules
+
+    def persistent_id(self, value: object) -> object:
+        if isinstance(value, ModuleType):
+            if value.__name__ != "__main__" and _is_users(value.__name__):
+                return self._place(value)
+            self._modules.add(value.__name__)
+            return value.__name__
+        if isinstance(value, _MEMOIZED) and _by_value(value):
+            return self._place(value.__wrapped__)
+        if isinstance(value, Tensor):  # its pickle holds its address
+            return pickle.dumps(value.numpy(force=True))
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        if isinstance(value, MappingProxyType):
+            return dict(value)
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_consts, value.co_names, value.co_exceptiontable
+        if not isinstance(value, type | FunctionType):
+            return None
+        if not _is_users(value.__module__):
+            self._modules.add(value.__module__)
+        return (
+            self._place(value) if _by_value(value) else f"{value.__module__}:{value.__qualname__}"
+        )
+
+    def _place(self, value: object) -> int:
+        if not any(value is known for known in self._found):
+            self._found.append(value)
+        return next(place for place, known in enumerate(self._found) if value is known)
+
+
+def _parts(value: Any) -> object:
+    if isinstance(value, ModuleType):
+        return sorted(_attributes(value).items())
+    return _class_parts(value) if isinstance(value, type) else _function_parts(value)
+
+
+def _class_parts(cls: type) -> list[object]:
+    parts: list[object] = [cls.__name__, cls.__bases__]
+    for name, value in sorted(vars(cls).items()):
+        if name.startswith("__annotate"):  # from Python 3.14; it holds the whole namespace
+            continue
+        if isinstance(value, classmethod | staticmethod):
+            value = value.__func__
+        elif isinstance(value, property | cached_property):
+            value = value.fget if isinstance(value, property) else value.func
+        if isinstance(value, FunctionType):
+            # Those that `dataclass` writes follow from the annotations and the defaults.
+            is_written = value.__code__.co_filename == "<string>" and name.startswith("__")
+            if not (is_written and "__dataclass_fields__" in vars(cls)) and name != "__repr__":
+                parts.append((name, value))
+        elif not name.startswith(("__", "_abc_")):
+            parts.append((name, value))
+    return [*parts, getattr(cls, "__annotations__", {})]
+
+
+def _function_parts(function: FunctionType) -> list[object]:
+    names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    used = [(name, function.__globals__[name]) for name in names]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used]
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)

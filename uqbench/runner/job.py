@@ -1,0 +1,133 @@
+"""A job is a function, its arguments, and the jobs whose outputs it needs.
+
+Its key in the cache is a digest of all three, of the code that it runs, and of the machine's
+arithmetic. Nothing is chosen by hand for the key, so an argument cannot be left out of it.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from uqbench.backends.choice import NetworkChoice
+from uqbench.base.profile import Profile
+from uqbench.base.settings import override
+from uqbench.plugins.code import Code, core_digest, digest_of
+from uqbench.runner.machine import arithmetic
+
+JobKind = Literal["features", "fit", "prediction", "scores"]
+Output = tuple[bytes, dict[str, float]]
+"""What a job made, and any costs that only it can know."""
+Needs = Mapping[str, "Job | Mapping[str, Job]"]
+"""Further arguments of a job's function. The function gets each job's output in its place."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The first argument of every job's function."""
+
+    classes: Mapping[str, Any]
+    """The job's methods and benchmark, by name."""
+    network: NetworkChoice
+    profile: Profile
+    seed: int
+    device: str
+
+    def benchmark(self, name: str, settings: Mapping[str, object]) -> Any:
+        """`settings` are complete, so the profile decides no more than their dataclass."""
+        cls = self.classes[name]
+        return cls(override(cls.defaults(self.profile), settings, name))
+
+
+@dataclass(frozen=True)
+class Call:
+    """The part of a job that a worker receives."""
+
+    function: Callable[..., Output]
+    arguments: Mapping[str, Any]
+    plugins: Mapping[str, Code]
+    """By name. The first is the plug-in that the job is about."""
+    network: NetworkChoice
+    network_code: Code
+    profile: Profile
+    seed: int
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    kind: JobKind
+    title: str
+    key: str
+    call: Call
+    needs: Needs
+
+    def each_need(self) -> Iterator[tuple[str, "Job"]]:
+        """The jobs that it needs, each with the name of the argument that it goes into."""
+        for name, need in self.needs.items():
+            for job in [need] if isinstance(need, Job) else need.values():
+                yield name, job
+
+    def with_all_needs(self) -> Iterator["Job"]:
+        yield self
+        for _, need in self.each_need():
+            yield from need.with_all_needs()
+
+    @cached_property
+    def undeclared(self) -> frozenset[str]:
+        """The plug-ins without `depends_on` behind its output. With any, no later run reuses it."""
+        own = (name for name, code in self.call.plugins.items() if not code.reusable)
+        return frozenset(own).union(*(need.undeclared for _, need in self.each_need()))
+
+    @property
+    def source(self) -> str:
+        """For the manifest: a digest of the core and of the plug-in that the job is about."""
+        first = next(iter(self.call.plugins.values()), self.call.network_code)
+        return digest_of([core_digest(), first.digest])[:16]
+
+
+class Keys:
+    """Computes the keys of one run's jobs, and the digest of each tensor only once."""
+
+    def __init__(self, device: str) -> None:
+        self._shared = core_digest(), arithmetic(device)
+        self._tensors: dict[int, tuple[Tensor, str]] = {}
+        """By `id`. Holding the tensor keeps its `id` from being used again."""
+
+    def of(self, call: Call, needs: Needs) -> str:
+        code = [*(code.digest for code in call.plugins.values()), call.network_code.digest]
+        parts = call.function.__name__, call.arguments, needs, [*call.plugins], code, call.seed
+        return digest_of([self._plain(parts), self._shared])
+
+    def _plain(self, value: Any) -> object:
+        """The value as JSON. A mapping keeps its order, which may be that of a task's classes."""
+        if isinstance(value, Job):
+            return value.key
+        if isinstance(value, Tensor):
+            return self._tensor(value)
+        if is_dataclass(value):
+            return [self._plain(getattr(value, field.name)) for field in fields(value)]
+        if isinstance(value, Mapping):
+            return [[name, self._plain(item)] for name, item in value.items()]
+        if isinstance(value, list | tuple):
+            return [self._plain(item) for item in value]
+        return value if isinstance(value, str | int | float | None) else repr(value)
+
+    def _tensor(self, tensor: Tensor) -> str:
+        if id(tensor) not in self._tensors:
+            digest = hashlib.sha256(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+            # A tensor that repeats one value stands for a shape, and may be very large.
+            values = (
+                tensor
+                if any(tensor.stride()) or not tensor.numel()
+                else tensor.as_strided([1], [1])
+            )
+            digest.update(
+                values.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data
+            )
+            self._tensors[id(tensor)] = tensor, digest.hexdigest()
+        return self._tensors[id(tensor)][1]
