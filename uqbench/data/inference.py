@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -52,10 +53,10 @@ def infer_column(
 def sample_of(table: Table, name: str, config: DataConfig) -> list[str]:
     """The cells of some of the rows that have no gap in this column."""
     distinct, codes = table.cells(name)
-    codes = codes[Column(name).is_filled(distinct, config)[codes]]
     if len(codes) > _SAMPLE:
-        codes = np.random.default_rng(0).choice(codes, _SAMPLE, replace=False)
-    return [distinct[code] for code in codes]
+        codes = np.random.default_rng(0).permutation(codes)
+    gaps, cells = Column(name).gaps(config), map(distinct.__getitem__, codes)
+    return list(islice((cell for cell in cells if cell.casefold() not in gaps), _SAMPLE))
 
 
 def count_words(sample: Sequence[str]) -> int:

@@ -30,6 +30,7 @@ _CELL = re.compile(
     rf"(?P<digits>{_grammar('.', ',')}|{_grammar(',', '.')}|{_MISGROUPED})"
     rf"(?:(?P<minus>-)|\)? ?(?P<unit>%|{_CURRENCY}|(?<![fFyY]){_UNIT})?\)?)"
 )
+_DOUBTFUL = re.compile(r"[^\d.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^\d.,]*")
 _CLOCK = re.compile(r"[0-9]{1,3}:[0-5][0-9](:[0-5][0-9](?:\.[0-9]+)?)?")
 
 
@@ -83,11 +84,20 @@ def are_plain(cells: Sequence[str], decimal: str = ".,") -> bool:
 def decimal_shown(cells: Iterable[str]) -> Decimal | None:
     """The decimal mark of the first cell that can have only one."""
     for cell in cells:
-        if ("." in cell or "," in cell) and (number := split(cell)):
+        has_mark = "." in cell or "," in cell
+        if has_mark and not _DOUBTFUL.fullmatch(cell) and (number := split(cell)):
             marks = [mark for mark in _GRAMMARS if number.value(mark) is not None]
             if len(marks) == 1:
                 return marks[0]
     return None
+
+
+def first_doubtful(cells: Iterable[str], mark: str) -> str | None:
+    """The first number in which `mark` could be the decimal mark or separate thousands."""
+    written = ((cell, split(cell)) for cell in cells if mark in cell)
+    return next(
+        (c for c, n in written if n and mark in n.digits and n.value(".") != n.value(",")), None
+    )
 
 
 def values_of(marks: Iterable[str]) -> list[float]:

@@ -85,10 +85,10 @@ class Column:
             return np.where(np.isin(values, marks), np.nan, values)
         return values
 
-    def is_filled(self, cells: Sequence[str], config: DataConfig) -> NDArray[np.bool_]:
-        gaps = MISSING - {*self.not_missing} - as_marks(config.not_missing)
-        gaps |= as_marks(config.missing)
-        return np.array([cell.casefold() not in gaps for cell in cells], bool)
+    def gaps(self, config: DataConfig) -> frozenset[str]:
+        """The marks of a missing cell in this column, in lower case."""
+        usual = MISSING - {*self.not_missing} - as_marks(config.not_missing)
+        return usual | as_marks(config.missing)
 
     def decimal_in(self, cells: Sequence[str], table: Table, config: DataConfig) -> Decimal:
         """The decimal mark of these cells. A new file need not be saved as the training file was.
@@ -98,17 +98,16 @@ class Column:
         """
         if shown := config.decimal or numbers.decimal_shown(cells):
             return shown
-        written = ((c, numbers.split(c)) for c in cells if "." in c or "," in c)
-        doubtful = {c: n for c, n in written if n and n.value(".") != n.value(",")}
-        if not doubtful:
+        doubtful = {mark: cell for mark in ".," if (cell := numbers.first_doubtful(cells, mark))}
+        if not (marks := set(doubtful)):
             return "."
-        marks = {mark for number in doubtful.values() for mark in ".," if mark in number.digits}
         trained = self.decimal if self.has_thousands or marks == {self.decimal} else None
         if len(opinions := {mark for mark in (trained, table.decimal) if mark}) == 1:
             return opinions.pop()
         if not opinions and marks == {"."} and table.expects_points:
             return "."
-        cell, number = next(iter(doubtful.items()))
+        number = numbers.split(cell := max(doubtful.values()))
+        assert number
         raise BadCell(
             cell,
             f"could be {number.value('.'):g} or {number.value(','):g}; for the first, add "
@@ -120,7 +119,8 @@ class Column:
     ) -> NDArray[Any]:
         """Each row's value, where `parse` is given the distinct cells that are not gaps."""
         distinct, codes = table.cells(self.name)
-        is_filled = self.is_filled(distinct, config)
+        gaps = self.gaps(config)
+        is_filled = np.array([cell.casefold() not in gaps for cell in distinct])
         values: NDArray[Any] = np.full(len(distinct), np.nan, dtype)
         values[is_filled] = parse(np.array(distinct, object)[is_filled].tolist())
         return values[codes]
@@ -241,7 +241,20 @@ class Schema:
         )
         advice = f"{MEND}, or if it marks a missing value, add {setting('missing', 'TEXT')}"
         found = {one.name: replace(one, name=table.column(one.name)) for one in self.columns}
+        if (values := _plain_numbers(table, [*found.values()], config)) is not None:
+            return pd.DataFrame(values, table.frame.index, list(found))
         return pd.DataFrame({name: one.read(table, config, advice) for name, one in found.items()})
+
+
+def _plain_numbers(table: Table, columns: list[Column], config: DataConfig) -> Floats | None:
+    """Typed numbers that reading would leave as they are. A wide array then takes one step."""
+    if config.missing or any(column.kind != "number" or column.unit for column in columns):
+        return None
+    frame = table.frame[[column.name for column in columns]]
+    if any(dtype.kind not in "biuf" for dtype in frame.dtypes):
+        return None
+    values = np.asarray(frame, np.float64)
+    return None if (np.abs(values) > LARGEST).any() else values
 
 
 def as_marks(marks: Iterable[str]) -> set[str]:

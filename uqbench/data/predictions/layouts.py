@@ -21,7 +21,7 @@ from uqbench.data.predictions.records import CLASS_VALUES, Array, ScoreOptions, 
 from uqbench.data.table import Table
 from uqbench.errors import InputError, as_option
 
-_PREVIEW = 200
+_PREVIEW = 50
 Group = dict[str, str]
 """The columns that share a prefix, by the rest of their names."""
 
@@ -136,6 +136,7 @@ class _Classes:
             is_chosen,
         )
         self.labels, self.head = labels or [], replace(table, frame=table.frame[:_PREVIEW])
+        self._read: dict[str, Array] = {}
         self.groups = {
             affix: {rest: name for rest, name in group.items() if is_chosen or self._is_class(rest)}
             for affix, group in _groups(names).items()
@@ -208,9 +209,12 @@ class _Classes:
         """The columns that are named as the classes, with any class that no label is of."""
         if self.is_chosen:
             return {name: name for name in self.names}
-        own = [n for n in self.names if is_whole(n) or positions([n], self.labels) != [-1]]
-        unit = [n for n in self.names if self._is_class(n) and self._numbers([n]).max() <= 1]
-        wider = [name for name in self.names if name in {*own, *unit}]
+        places = zip(self.names, positions(self.names, self.labels), strict=True)
+        is_own = {name: place >= 0 or is_whole(name) for name, place in places}
+        own = [name for name in self.names if is_own[name]]
+        wider = [
+            n for n in self.names if is_own[n] or (not role(n) and self._numbers([n]).max() <= 1)
+        ]
         misses = [
             abs(np.median(self._numbers(one).sum(1)) - 1) if one else 1 for one in (own, wider)
         ]
@@ -233,7 +237,9 @@ class _Classes:
 
     def _numbers(self, names: list[str]) -> Array:
         """The first rows. A column with a stray word is refused later, if it is used."""
-        try:
-            return read_numbers(self.head, names)
-        except InputError:
-            return np.full((1, len(names)), np.nan)
+        for name in set(names) - self._read.keys():
+            try:
+                self._read[name] = read_numbers(self.head, [name])
+            except InputError:
+                self._read[name] = np.full((len(self.head.frame), 1), np.nan)
+        return np.hstack([self._read[name] for name in names])
