@@ -54,13 +54,14 @@ class Intervals(PredictionBenchmark):
         }
     )
     headlines = (
-        Headline("interval score at *", "interval_score", "level=*"),
-        Headline("coverage at *", "coverage", "level=*"),
+        Headline("interval score at *", "interval_score", "level=*", optional=True),
+        Headline("coverage at *", "coverage", "level=*", optional=True),
         Headline(
             "width at *",
             "width",
             "level=*",
             record=Metric("neither", (0, None), "log"),
+            optional=True,
             note="A narrower interval is better only at the same coverage.",
         ),
     )

@@ -148,7 +148,8 @@ def test_a_files_name_is_no_formula(cli):
 
 def test_intervals_are_compared_with_gaussians_at_their_level(cli):
     pd.DataFrame({"y": TARGET, "lower": MEAN - 4, "upper": MEAN + 4}).to_csv("wide.csv")
-    assert cli("score", "wide.csv", "normal.csv", "--level=0.9", "--out=out").status == 0
+    result = cli("score", "wide.csv", "normal.csv", "--level=0.9", "--out=out")
+    assert (result.status, result.err) == (0, "")
     pair = pd.read_csv("out/comparisons.csv").set_index("metric").loc["interval_score"]
     assert pair["verdict"].startswith("normal is better")
     assert cli("score", "wide.csv", "--level=0.8", "--out=out").refused("level")

@@ -102,6 +102,14 @@ def cases(own):
         ),
         "percentages": named("{}", 100 * PROBS, label=NAMES[Y]),
         "labels from 1": named("p{}", names=range(3), label=Y + 1),
+        "labels from 1, columns reversed": named("p{}", names=range(3), label=Y + 1).iloc[:, ::-1],
+        "--classes, columns reversed": (
+            *("own.csv", named("p{}", names=range(3), label=NAMES[Y]).iloc[:, ::-1]),
+            "--classes=cat,dog,sea lion",
+        ),
+        "classes named like bounds": table(
+            PROBS, ["low", "mid", "high"], y=np.array(["low", "mid", "high"])[Y]
+        ),
         "both from 1": named("p{}", names=[1, 2, 3], label=Y + 1.0),
         "classes with gaps": named("p_{}", names=[-1, 4, 10], y=np.array([-1, 4, 10])[Y]),
         "names in order, numbered labels": named("p_{}", label=Y),
@@ -340,6 +348,7 @@ def test_an_ensemble_of_means_and_standard_deviations(run):
         (("own.npy", PROBS.T, ("y.npy", Y), "--values=probabilities"), ["3 rows", "30 labels"]),
         (("own.csv", BOUNDS, "--columns=predicted,lower_bound,upper_bound"), ["--level 0.9"]),
         (("own.csv", BOUNDS.set_axis([*"abcy"], axis=1), "--columns=a,b,c"), ["--values"]),
+        (("own.csv", table(y=BITS, a=P, p1=P), "--columns=a,p1"), ["--values"]),
         (("own.csv", BOUNDS, "--level=90"), ["between 0 and 1"]),
         (("own.csv", named("p_{}", y=Y), "--level=0.9"), ["for a regression"]),
         (

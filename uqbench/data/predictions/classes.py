@@ -33,7 +33,9 @@ def match_classes(block: Block, labels: Labels, options: ScoreOptions) -> tuple[
     if width == 1:
         pair = _two_classes(block, labels, options)
         return pair, _by_name(labels, pair)
-    names, counted = block.classes, options.classes
+    # An array's `classes` stand in the order in which labels count, and a table's columns need not.
+    names = block.classes
+    counted = options.classes or (None if block.table else names)
     if counted and not len(counted) == len(set(counted)) == width:
         option = as_option("classes")
         raise InputError(f"{option} must name each of the {width} classes of {block.origin} once")
@@ -52,7 +54,7 @@ def match_classes(block: Block, labels: Labels, options: ScoreOptions) -> tuple[
     first, places = _by_place(block, labels, width)
     if are_places or not names:
         return numbered(first, width), places
-    if not counted and block.table and not is_whole(names[0]) and names != sorted(names):
+    if not counted and not is_whole(names[0]) and names != sorted(names):
         raise InputError(
             f"{block.origin} names its classes, and the labels are numbers. They could count in "
             f"the order of the columns ({_option(names)}) or of the alphabet "

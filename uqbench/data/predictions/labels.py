@@ -1,6 +1,5 @@
 """The true classes or targets, from the predictions' own file or from a file of their own."""
 
-import os
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,9 +35,13 @@ class Labels:
     def take(self, rows: Indices) -> "Labels":
         return Labels(replace(self.table, frame=self.table.frame.iloc[rows]), self.columns)
 
-    @cached_property
-    def are_numbers(self) -> bool:
-        return all(holds_numbers(self.table, name) for name in self.columns)
+    def agree_with(self, other: "Labels") -> NDArray[np.bool_]:
+        if self.are_quantities and len(self.columns) == len(other.columns):
+            return np.asarray(np.isclose(self.numbers, other.numbers, atol=0).all(1))
+        a, b = (
+            np.array([*map(class_key, one)])[codes] for one, codes in (self.classes, other.classes)
+        )
+        return np.asarray(a == b)
 
     @cached_property
     def numbers(self) -> Array:
@@ -50,7 +53,7 @@ class Labels:
         """Whether they cannot be classes: fractions, or several columns that are not one-hot."""
         if len(self.columns) > 1:
             return self._hot is None
-        sample = sample_of(self.table, self.columns[0], DEFAULTS) if self.are_numbers else []
+        sample = sample_of(self.table, self.columns[0], DEFAULTS)
         return not count_words(sample) and bool(sample) and bool((self.numbers % 1 > 0).any())
 
     @cached_property
@@ -59,8 +62,9 @@ class Labels:
         if self._hot is None:
             codes, distinct = pd.factorize(self.table.strings(self.columns[0]), sort=True)
             return Cells(list(distinct), codes)
-        prefix = os.path.commonprefix(self.columns).rpartition("_")  # noqa: RUF071
-        names = [name.removeprefix(prefix[0] + prefix[1]) for name in self.columns]
+        prefix = "".join(self.columns[0].partition("_")[:2])  # as `get_dummies` names them
+        has_prefix = all(name.startswith(prefix) for name in self.columns)
+        names = [name.removeprefix(prefix) for name in self.columns] if has_prefix else self.columns
         names = names if self.table.has_header else numbered(0, len(names))
         return Cells(names, self._hot.argmax(1))
 

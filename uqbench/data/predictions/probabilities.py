@@ -7,7 +7,7 @@ import scipy
 from numpy.typing import NDArray
 
 from uqbench.data.predictions.records import Array, Block, Values
-from uqbench.errors import InputError, as_option
+from uqbench.errors import as_option
 
 logger = logging.getLogger("uqbench")
 _SLACK = 0.005
@@ -24,29 +24,28 @@ def evident_values(numbers: Array) -> Values | None:
 
 def probabilities(block: Block, values: Values) -> Array:
     """[draws, n, classes]. A single column becomes the second of two."""
-    rows = block.numbers.reshape(-1, width := block.numbers.shape[-1])
+    rows, is_single = block.numbers, block.numbers.shape[2] == 1
     if values == "logits":
-        rows = np.hstack([np.zeros_like(rows), rows]) if width == 1 else rows
+        rows = np.dstack([np.zeros_like(rows), rows]) if is_single else rows
         # Minus infinity is a probability of 0.
-        block.require(np.isfinite(rows.max(1)), "a logit is missing, NaN or infinite")
+        block.require(np.isfinite(rows.max(2)), "a logit is missing, NaN or infinite")
         if _sum_to_one(rows).all():
             logger.warning("%s is read as logits, though its rows sum to 1", block.origin)
-        return np.asarray(scipy.special.softmax(rows, 1)).reshape(*block.numbers.shape[:2], -1)
-    block.require(np.isfinite(rows).all(1), "a probability is missing, NaN or infinite")
+        return np.asarray(scipy.special.softmax(rows, 2))
+    block.require(np.isfinite(rows).all(2), "a probability is missing, NaN or infinite")
     fits = _sum_to_one(rows)
-    if width > 1 and fits.mean() < 0.5 and (as_percentages := _sum_to_one(rows / 100)).any():
+    if not is_single and fits.mean() < 0.5 and (as_percentages := _sum_to_one(rows / 100)).any():
         fits = as_percentages
     if not fits.all():
-        row = rows[first := int(fits.argmin())]
-        fault = f"{row[0]:g} is not a probability"
-        if width > 1:
-            fault = f"the values run from {row.min():g} to {row.max():g} and sum to {row.sum():g}"
-        raise InputError(
-            f"{block.place(first)}: {fault}; for logits, add {as_option('values', 'logits')}, and "
-            f"if these columns are not all the classes, name those with {as_option('columns')}"
+        row = rows[~fits][0]
+        fault = f"the values run from {row.min():g} to {row.max():g} and sum to {row.sum():g}"
+        block.require(
+            fits,
+            f"{f'{row[0]:g} is not a probability' if is_single else fault}; for logits, add "
+            f"{as_option('values', 'logits')}, or name other columns with {as_option('columns')}",
         )
-    rows = (np.hstack([1 - rows, rows]) if width == 1 else rows).clip(min=0)
-    return np.asarray(rows / rows.sum(1)[:, None]).reshape(*block.numbers.shape[:2], -1)
+    rows = (np.dstack([1 - rows, rows]) if is_single else rows).clip(min=0)
+    return np.asarray(rows / rows.sum(2, keepdims=True))
 
 
 def _sum_to_one(numbers: Array) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import numpy as np
 from uqbench.data.predictions.blocks import read_block
 from uqbench.data.predictions.classes import match_classes
 from uqbench.data.predictions.labels import Labels
+from uqbench.data.predictions.layouts import LAYOUTS, REGRESSIONS
 from uqbench.data.predictions.probabilities import evident_values, probabilities
 from uqbench.data.predictions.records import (
     CLASS_VALUES,
@@ -30,14 +31,14 @@ logger = logging.getLogger("uqbench")
 def read_predictions(source: Source, options: ScoreOptions) -> PredictionSet:
     if options.level is not None and not 0 < options.level < 1:
         raise InputError(f"the level must lie between 0 and 1, as 0.9 does, not {options.level:g}")
-    block, labels = read_block(source, options)
+    block = read_block(source, options)
+    labels = block.labels
     assert labels is not None
     values = block.values or evident_values(block.numbers)
     if values is None:
         raise InputError(
             f"the rows of {block.origin} do not sum to 1, so say with {as_option('values')} "
-            "whether they are logits, mean-std, mean-variance, draws or an interval, and choose "
-            f"any columns with {as_option('columns')}"
+            f"which they are: {', '.join(LAYOUTS)}; {as_option('columns')} chooses among them"
         )
     if len(labels) != (count := block.numbers.shape[1]):
         shape = "[draws, n, classes]" if values in CLASS_VALUES else "[draws, n, outputs]"
@@ -70,11 +71,11 @@ def read_ood(source: Source, options: ScoreOptions, like: PredictionSet) -> Clas
         raise InputError(
             f"{as_option('ood')} needs class probabilities, and {like.origin} holds a regression"
         )
-    block, _ = read_block(source, replace(options, values=None), like.classes)
-    if (values := block.values or like.values) not in CLASS_VALUES:
-        block, _ = read_block(source, options, like.classes)  # the user may call means classes
-        if (values := block.values or like.values) not in CLASS_VALUES:
-            raise InputError(f"{block.origin} holds a regression, and {like.origin} holds classes")
+    block = read_block(source, replace(options, values=None), like.classes)
+    if block.values in REGRESSIONS and options.values:  # the user has called its means classes
+        block = read_block(source, options, like.classes)
+    if (values := block.values or like.values) in REGRESSIONS:
+        raise InputError(f"{block.origin} holds a regression, and {like.origin} holds classes")
     is_outside = (block.numbers.min(-1) < 0) | (block.numbers.max(-1) > 1.005)
     if block.numbers.shape[2] > 1 or is_outside.any():  # one logit may look like a probability
         values = evident_values(block.numbers) or ("logits" if is_outside.mean() > 0.5 else values)
@@ -87,15 +88,23 @@ def read_ood(source: Source, options: ScoreOptions, like: PredictionSet) -> Clas
 
 
 def _logits(block: Block, values: Values) -> Array | None:
-    logits = block.numbers if values == "logits" else block.second
-    if logits is None or logits.shape[2] == 1:
+    logits = block.arrays[-1]
+    if (values != "logits" and len(block.arrays) == 1) or logits.shape[2] == 1:
         return None
-    block.require(np.isfinite(logits.max(2)).all(0), "a logit is missing, NaN or infinite")
+    if logits.shape[1:] != block.numbers.shape[1:] or not np.isfinite(logits.max(2)).all():
+        raise InputError(f"the logits of {block.origin} must be numbers, one for each probability")
     return logits
 
 
 def _regressed(block: Block, labels: Labels, values: Values, options: ScoreOptions) -> Regressed:
-    origin, first, second, y = block.origin, block.numbers, block.second, labels.numbers
+    origin, y = block.origin, labels.numbers
+    try:
+        block = replace(
+            block, arrays=[np.broadcast_to(a, block.numbers.shape) for a in block.arrays]
+        )
+    except ValueError:
+        raise InputError(f"the arrays of {origin} must have one shape") from None
+    first, second = block.arrays[0], block.arrays[-1]
     if not (is_valid := (np.abs(y) <= LARGEST).all(1)).all():
         place = labels.table.place(int(is_valid.argmin()))
         raise InputError(f"{place}: the target is missing, NaN or infinite")
@@ -104,7 +113,7 @@ def _regressed(block: Block, labels: Labels, values: Values, options: ScoreOptio
         raise InputError(
             f"{origin} predicts {first.shape[2]} outputs, and a label has {y.shape[1]}"
         )
-    for numbers in (first, first if second is None else second):
+    for numbers in block.arrays:
         block.require(
             (np.abs(numbers) <= LARGEST).all(2), "a prediction is missing, NaN or infinite"
         )
@@ -122,7 +131,7 @@ def _regressed(block: Block, labels: Labels, values: Values, options: ScoreOptio
         )
     means, stds, bounds = first, None, None
     if values == "interval":
-        assert second is not None
+        first, *_, second = sorted(block.arrays, key=np.mean)  # a point may lie between them
         if options.level is None or len(first) > 1:
             raise InputError(
                 f"{origin} holds intervals; give one for each row, and the share of targets that "
@@ -130,7 +139,7 @@ def _regressed(block: Block, labels: Labels, values: Values, options: ScoreOptio
             )
         block.require((first <= second).all(2), "the lower bound lies above the upper")
         means, bounds = (first + second) / 2, np.concatenate([first, second])
-    elif second is not None:
+    elif values != "draws":
         block.require((second >= 0).all(2), "a standard deviation or variance is negative")
         stds = np.sqrt(second) if values == "mean-variance" else second
     is_certain = (np.ptp(means, axis=0) == 0) & (stds is None or stds.max(0) == 0)

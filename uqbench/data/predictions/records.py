@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from uqbench.data.table import Table
 from uqbench.errors import InputError
 
+if TYPE_CHECKING:
+    from uqbench.data.predictions.labels import Labels
+
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Values = Literal["probabilities", "logits", "mean-std", "mean-variance", "draws", "interval"]
-CLASS_VALUES = ("probabilities", "logits")
+CLASS_VALUES: tuple[Values, ...] = ("probabilities", "logits")
 Source = Path | pd.DataFrame | Mapping[str, Any] | NDArray[Any]
 
 
@@ -37,20 +40,23 @@ class Block:
     origin: str
     values: Values | None
     """None if neither their names nor the user say what they are."""
-    numbers: Array
-    """[draws, n, classes or outputs]: probabilities, logits, means or lower bounds."""
-    place: Callable[[int], str]
-    """The name of a row in messages, counting through the rows of each draw in turn."""
-    second: Array | None = None
-    """The spreads of the means, the upper bounds, or the logits beside probabilities."""
+    arrays: list[Array]
+    """[draws, n, classes or outputs], for each part of its layout."""
+    place: Callable[[int, int], str]
+    """The name of a draw's row in messages."""
+    labels: "Labels | None"
     classes: list[str] | None = None
     table: Table | None = None
     """One row for each example, if the source is a table."""
 
+    @property
+    def numbers(self) -> Array:
+        return self.arrays[0]
+
     def require(self, is_valid: NDArray[np.bool_] | np.bool_, fault: str) -> None:
-        """Refuse the first row that is not valid; `is_valid` is [draws, n] or flat."""
+        """Refuse the first row that is not valid; `is_valid` is [draws, n]."""
         if not is_valid.all():
-            raise InputError(f"{self.place(int(is_valid.argmin()))}: {fault}")
+            raise InputError(f"{self.place(*np.argwhere(~is_valid)[0])}: {fault}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,22 @@
 """Pairs the rows of two files, and gathers the rows that are draws for one example."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from uqbench.data.predictions.labels import holds_numbers
+from uqbench.data.predictions.labels import Labels, holds_numbers, read_labels
 from uqbench.data.predictions.names import is_id, is_whole, listed, positions
-from uqbench.data.predictions.records import Classified, Indices, PredictionSet, Regressed
+from uqbench.data.predictions.records import (
+    Classified,
+    Indices,
+    PredictionSet,
+    Regressed,
+    ScoreOptions,
+)
 from uqbench.data.table import Table
-from uqbench.errors import InputError
+from uqbench.errors import InputError, as_option
 
 
 def draw_rows(table: Table) -> Indices:
@@ -36,7 +43,36 @@ def draw_column(table: Table) -> str | None:
     return name if name and (all(map(is_whole, cells)) or not holds_numbers(table, name)) else None
 
 
-def paired_rows(own: Table | None, other: Table | None) -> Indices | None:
+def paired_labels(
+    own: Labels | None,
+    options: ScoreOptions,
+    origin: str,
+    counts: Container[int],
+    table: Table | None = None,
+) -> Labels:
+    """The file's `own` labels, or those of `--labels` in the order of the rows of its `table`."""
+    if options.labels is None:
+        if own is None:
+            raise InputError(
+                f"{origin} has no labels under a name such as {options.target or 'label'!r}; name "
+                f"them with {as_option('target')}, or give them with {as_option('labels')}"
+            )
+        return own
+    labels = read_labels(options.labels, options.target, counts)
+    if table and len(labels) == len(table.frame):
+        if (rows := _paired_rows(labels.table, table)) is None:
+            _require_unsorted(table)
+        labels = labels if rows is None else labels.take(rows)
+    if own and len(own) == len(labels) and not (is_same := own.agree_with(labels)).all():
+        row = int(is_same.argmin())
+        raise InputError(
+            f"{own.table.place(row)} and {labels.table.place(row)} have different labels; leave "
+            f"out {as_option('labels')}, or remove the first file's own"
+        )
+    return labels
+
+
+def _paired_rows(own: Table | None, other: Table | None) -> Indices | None:
     """For each row of `other`, its position in `own`; None if they are paired by their order."""
     if own is None or other is None:
         return None
@@ -64,7 +100,7 @@ def paired_rows(own: Table | None, other: Table | None) -> Indices | None:
     return None
 
 
-def require_unsorted(table: Table) -> None:
+def _require_unsorted(table: Table) -> None:
     """`predict` numbers its rows, which shows when they have been sorted since."""
     if name := table.find("row"):
         ids, in_order = _ids(table, name), pd.RangeIndex(1, len(table.frame) + 1).astype(str)
@@ -82,7 +118,7 @@ def aligned(own: PredictionSet, first: PredictionSet) -> PredictionSet:
             f"{own.origin} has {len(own.labels)} rows, and {first.origin} {len(first.labels)}; "
             "files can be compared only on the same rows and outputs"
         )
-    rows = paired_rows(own.table, first.table)
+    rows = _paired_rows(own.table, first.table)
     rows = np.arange(len(own.labels)) if rows is None else rows
     if isinstance(own, Classified) and isinstance(first, Classified):
         order = _class_order(own, first)
