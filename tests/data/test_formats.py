@@ -36,6 +36,7 @@ WRITERS = {
     "windows.csv": lambda name: TABLE.to_csv(name, encoding="cp1252"),
     "aligned.txt": lambda name: Path(name).write_text(TABLE.to_string(index=False), "utf-8"),
     "r.txt": lambda name: TABLE.to_csv(name, sep=" ", index_label=False, na_rep="NA"),
+    "r-german.txt": lambda name: TABLE.to_csv(name, sep=" ", decimal=",", na_rep="NA", index=False),
     "old-mac.csv": lambda name: TABLE.to_csv(name, lineterminator="\r"),
 }
 
@@ -223,3 +224,10 @@ def test_a_row_of_totals_is_refused(label):
     Path("t.csv").write_text(text, "utf-8")
     with pytest.raises(InputError, match="line 151: remove this row of totals"):
         load("t.csv", target="price")
+
+
+def test_fractions_stored_as_text_are_in_doubt_as_inputs_and_numbers_as_targets():
+    TABLE.dropna().astype({"age": str}).to_excel("t.xlsx")
+    with pytest.raises(InputError, match=r"numeric=age.*categorical=age"):
+        load("t.xlsx", target="price")
+    assert load("t.xlsx", target="age").classes is None

@@ -64,6 +64,10 @@ def count_words(sample: Sequence[str]) -> int:
     return 0 if numbers.are_plain(sample) else sum(not numbers.split(cell) for cell in sample)
 
 
+def are_fractions(sample: Sequence[str]) -> bool:
+    return numbers.are_plain(sample) and any("." in cell for cell in sample)
+
+
 def has_code_na(cells: Iterable[str]) -> bool:
     """Whether NA stands among other codes of two capitals, as it does for North America."""
     codes = {cell for cell in cells if len(cell) == 2 and re.fullmatch("[A-Z]{2}", cell)}

@@ -11,7 +11,7 @@ import torch
 
 from uqbench.data.config import DataConfig, setting
 from uqbench.data.features import MAX_CATEGORIES
-from uqbench.data.inference import infer_column
+from uqbench.data.inference import are_fractions, infer_column, sample_of
 from uqbench.data.leaks import could_count_rows, names_rows
 from uqbench.data.schema import MEND, Column, ColumnKind
 from uqbench.data.sentinels import require_no_sentinel
@@ -19,7 +19,7 @@ from uqbench.data.standardize import only_rounding
 from uqbench.data.table import Table
 from uqbench.errors import InputError, as_option
 
-_SHOWN = 12
+_SHOWN, _FEW = 12, 20
 
 
 @dataclass
@@ -64,6 +64,8 @@ def choose_inputs(
             continue
         found.columns.append(column)
         found.values[name] = values
+        if column.kind == "category" and name not in declared and table.is_text(name):
+            _require_no_measurements(table, name, config)
         if column.kind == "number":
             require_no_sentinel(table.origin, name, values, config)
             if name not in declared and not is_array and could_count_rows(values):
@@ -88,6 +90,15 @@ def choose_inputs(
 def missing_cells(columns: pd.DataFrame) -> list[str]:
     counts = ", ".join(f"{n} in {name!r}" for name, n in columns.isna().sum().items() if n)
     return [f"missing cells are filled in and flagged: {counts}"] if counts else []
+
+
+def _require_no_measurements(table: Table, name: str, config: DataConfig) -> None:
+    """Strings such as 250.01 may be codes, or numbers that a spreadsheet has stored as text."""
+    if len(set(sample := sample_of(table, name, config))) > _FEW and are_fractions(sample):
+        raise InputError(
+            f"in {table.origin}, {name!r} holds fractions as text; for numbers, add "
+            f"{setting('numeric', name)}, and for codes, {setting('categorical', name)}"
+        )
 
 
 def _counts_rows(name: str) -> str:

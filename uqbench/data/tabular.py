@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from uqbench.data.config import DataConfig, setting
 from uqbench.data.examples import Examples
-from uqbench.data.inference import count_words, has_code_na, infer_column, sample_of
+from uqbench.data.inference import are_fractions, count_words, has_code_na, infer_column, sample_of
 from uqbench.data.inputs import InputColumns, choose_inputs, missing_cells
 from uqbench.data.leaks import is_identifier
 from uqbench.data.limits import MAX_FEATURES
@@ -144,7 +144,7 @@ def _is_numeric(table: Table, name: str, config: DataConfig) -> bool:
     is_few = table.frame[name].nunique() <= MAX_INFERRED_CLASSES
     if 2 * words >= len(sample) or (is_few and words > max(0.02 * len(sample), 2)):
         return False  # a few values such as 1, 2 and 3+ are labels
-    if config.task == "regression" or words:
+    if config.task == "regression" or words or are_fractions(sample):
         return True
     return infer_column(table, name, config).kind != "category"
 

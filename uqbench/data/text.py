@@ -56,15 +56,16 @@ def _delimiter(text: str, expected: str | None) -> tuple[str, list[Row]]:
     widths = {mark: [len(row.cells) for row in rows] or [1] for mark, rows in early.items()}
     splitting = [mark for mark in _DELIMITERS if median_high(widths[mark]) > 1]
     mark = max(splitting, key=lambda mark: max(Counter(widths[mark]).values()), default=" ")
-    if mark == " " and early[mark] and early[mark][0].cells[0] == "#":  # as NumPy writes a header
-        del early[mark][0].cells[0]
-        early[mark] = [row for row in early[mark] if row.filled]
-    # A table of one column may hold commas or spaces, and under tabs its rows stay whole.
-    if expected and (row := row_naming(early[mark], expected)) and row.width > 1:
-        return mark, early[mark]
-    has_numbers = any(numbers.split(cell) for row in early[mark][-1:] for cell in row.cells)
-    if (expected and row_naming(early["\t"], expected)) or (mark == " " and not has_numbers):
-        mark = "\t"
+    if early[" "] and early[" "][0].cells[0] == "#" and early[" "][0].filled > 1:
+        del early[" "][0].cells[0]  # as NumPy writes a header
+    # Decimal commas may split rows that spaces delimit, and under tabs a lone column stays whole.
+    for other in (mark, " ", "\t") if expected else ():
+        row = row_naming(early[other], expected or "")
+        fits = row and abs(len(row.cells) - median_high(widths[other])) <= 1
+        if row and (row.width > 1 or other == "\t") and (other == mark or fits):
+            return other, early[other]
+    if mark == " " and not any(numbers.split(c) for row in early[mark][-1:] for c in row.cells):
+        mark = "\t"  # labels such as sea lion
     return mark, early[mark]
 
 
