@@ -14,7 +14,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from uqbench import Problem, Range, Rows, TrainingData, batches
+from uqbench import Problem, Range, Rows, TrainingData, Unsupported, batches
 
 from ._shared.post_hoc import AroundMode, ModeConfig
 
@@ -49,6 +49,11 @@ class SWAG(AroundMode):
     snapshots: Tensor
 
     def __init__(self, problem: Problem, config: Config) -> None:
+        if not problem.network.size:
+            raise Unsupported(
+                "it trains weights, which a scripted, traced or exported network hides; build the "
+                "original nn.Module and call load_state_dict"
+            )
         super().__init__(problem, config)
         self.weights = nn.Parameter(torch.zeros(1, self.network.size))
         self.register_buffer("mean", torch.zeros(self.network.size))

@@ -1,6 +1,7 @@
 """The small residual networks that He, Zhang, Ren and Sun (2016) made for CIFAR."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +11,10 @@ revision = 1
 NAMES = tuple(_BLOCKS)
 
 
-def resnet(name: str) -> "tuple[type[ResNet], list[int]] | None":
-    """The module, and the channels of each of its residual blocks."""
+def factory(name: str) -> Callable[..., nn.Module] | None:
     if name not in _BLOCKS:
         return None
-    return ResNet, [channels for channels in (16, 32, 64) for _ in range(_BLOCKS[name])]
+    return partial(ResNet, [channels for channels in (16, 32, 64) for _ in range(_BLOCKS[name])])
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Module:

@@ -113,6 +113,13 @@ SAVED_FORMS = {
 """Functions from a data frame to the bytes of a file, as people save them."""
 
 
+class Called(nn.Sequential):
+    """Its `forward` is its own, so uqbench must call it."""
+
+    def forward(self, x):
+        return super().forward(x)
+
+
 def lenet(channels=1, features=320):
     return nn.Sequential(
         *(nn.Conv2d(channels, 10, 5), nn.ReLU(), nn.MaxPool2d(2)),

@@ -5,8 +5,6 @@ from .api import compare as compare
 from .api import fit as fit
 from .api import load as load
 from .api import predict as predict
-from .backends.convolution import Conv2d as Conv2d
-from .backends.layered import Layer as Layer
 from .backends.layered import LayeredNetwork as LayeredNetwork
 from .base.benchmark import Benchmark as Benchmark
 from .base.benchmark import BenchmarkConfig as BenchmarkConfig

@@ -9,12 +9,14 @@ Its gradient has the sign of the cross-entropy's, but does not underflow when p_
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from uqbench.backends.recurrent import UnfusedRecurrence
 from uqbench.base.network_predictor import NetworkPredictor
 from uqbench.base.prediction import Classification, Prediction, Predictor
 from uqbench.errors import InputError
@@ -106,7 +108,7 @@ def _in_blocks(
 ) -> list[Tensor]:
     parts, results = list(_parts(sample, draws, x[:1])), [torch.empty_like(x) for _ in range(2)]
     size = max(_BLOCK_EXAMPLES, 0 if x.is_cpu else min(_DEVICE_INPUTS // x[0].numel(), 1024))
-    with torch.enable_grad():
+    with torch.enable_grad(), UnfusedRecurrence() if x.is_cuda else nullcontext():
         for inputs, labels, mixture, mean_sign in zip(
             *(tensor.split(size) for tensor in (x, y, *results)), strict=True
         ):

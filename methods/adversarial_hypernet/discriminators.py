@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
-from uqbench import Conv2d, Network
+from uqbench import Network
 
 from .._shared.hypernetwork import mlp
 
@@ -116,7 +116,7 @@ class DynamicBias(Discriminator):
         self.image_gain, self.bias_gain, self.score_gain = layout.gains
         first, second, third, fourth = layout.convolutions
         self.stem = nn.Sequential(
-            Conv2d(network.input_shape[0], *first), _leaky(), _convolution(first[0], *second)
+            nn.Conv2d(network.input_shape[0], *first), _leaky(), _convolution(first[0], *second)
         )
         self.bias = nn.Linear(self.condition_size, second[0])
         head = nn.Sequential(
@@ -138,7 +138,7 @@ class DynamicBias(Discriminator):
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int, padding: int) -> nn.Conv2d:
-    return (Conv2d if padding else PatchConvolution)(inputs, outputs, kernel, stride, padding)
+    return (nn.Conv2d if padding else PatchConvolution)(inputs, outputs, kernel, stride, padding)
 
 
 class Projection(Discriminator):
@@ -156,7 +156,7 @@ class Projection(Discriminator):
         """What reads x, and the number of its outputs."""
         shape = network.input_shape
         if len(shape) == 3:
-            first, second = Conv2d(shape[0], 16, 4, 2, 1), Conv2d(16, 32, 4, 2, 1)
+            first, second = nn.Conv2d(shape[0], 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
             stem = nn.Sequential(first, _leaky(), second, _leaky(), nn.Flatten())
         else:
             stem = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), 128), _leaky())

@@ -7,8 +7,6 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from uqbench import Layer
-
 from .._shared.variational import VariationalConfig, gaussian_kl
 from .flows import Flow
 
@@ -51,11 +49,20 @@ class MNFLayer(nn.Module):
         entropy = (self.z_log_std + 0.5 * math.log(2 * math.pi * math.e)).sum()
         return z, -entropy - log_determinant
 
-    def forward(self, layer: Layer, h: Tensor, z: Tensor) -> Tensor:
-        """Sample the activations of `h` [1, ..., n], given each example's `z` [n, D]."""
-        weight_std, bias_std = self._capped_stds()
-        weights = torch.stack([self.weight, weight_std.square()]).view(2, *layer.weight_shape)
-        return layer.sample(h, weights, torch.stack([self.bias, bias_std.square()]), z)
+    def forward(self, layer: nn.Module, h: Tensor, z: Tensor) -> Tensor:
+        """Sample `layer(h)` by local reparameterisation, given each example's `z` [n, D].
+
+        Inside, examples come last. A convolution is then one wide product with its patches, which
+        the means and the variances share.
+        """
+        h, z = h.movedim(0, -1), z.T.contiguous()
+        inputs, sides = _patches(h, layer) if isinstance(layer, nn.Conv2d) else (h, ())
+        weight_variance, bias_variance = (std.square() for std in self._capped_stds())
+        variance = torch.addmm(bias_variance[:, None], weight_variance, inputs.square())
+        mean = torch.addmm(self.bias[:, None], self.weight, inputs if sides else inputs * z)
+        shape = len(mean), *sides, h.shape[-1]
+        mean = mean.view(shape) * z[:, None, None] if sides else mean
+        return torch.addcmul(mean, variance.sqrt().view(shape), torch.randn(shape)).movedim(-1, 0)
 
     def kl_bound(self, z: Tensor, log_q: Tensor) -> Tensor:
         """The layer's bound at one draw `z` [D]."""
@@ -115,6 +122,14 @@ class GaussianTensor(nn.Module):
     def sample_weights(self, draws: int) -> Tensor:
         std = self.log_std.exp().clamp(max=self.config.max_std)
         return self.mean + std * torch.randn(draws, len(self.mean))
+
+
+def _patches(h: Tensor, layer: nn.Conv2d) -> tuple[Tensor, tuple[int, ...]]:
+    """From [channels, height, width, n]: a column for each patch, and the output's two sides."""
+    places = torch.arange(h[..., 0].numel(), device=h.device).view(h.shape[:-1])
+    windows = places.unfold(1, layer.kernel_size[0], 1).unfold(2, layer.kernel_size[1], 1)
+    patches = h.flatten(0, 2).contiguous().index_select(0, windows.permute(0, 3, 4, 1, 2).flatten())
+    return patches.view(math.prod(layer.weight.shape[1:]), -1), windows.shape[1:3]
 
 
 def _normal(mean: Tensor, variance: Tensor) -> Tensor:

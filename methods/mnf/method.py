@@ -70,13 +70,19 @@ class MNF(WeightDistribution):
         return nll + self.config.beta(batch.progress) * kl / self.problem.rows
 
     def _by_example(self, network: LayeredNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
-        h, kl = batch.x.movedim(0, -1)[None].contiguous(), torch.zeros(())
-        for layer, posterior in zip(network.layers, self.layers, strict=True):
-            assert isinstance(posterior, MNFLayer)
-            z, log_q = posterior.sample_z(len(batch) + 1)  # one for each example, one for the bound
-            h = posterior(layer, h, z[1:])
-            kl = kl + posterior.kl_bound(z[0], log_q[0])
-        return self.likelihood.nll(h.mT, batch.y).mean(), kl
+        h, kl, posteriors = batch.x, torch.zeros(()), iter(self.layers)
+        for layer in network.layers:
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                posterior = next(posteriors)
+                assert isinstance(posterior, MNFLayer)
+                z, log_q = posterior.sample_z(len(batch) + 1)  # the first is for the bound
+                h = posterior(layer, h, z[1:])
+                kl = kl + posterior.kl_bound(z[0], log_q[0])
+            elif isinstance(layer, nn.MaxPool2d):  # it is fastest with channels last, as rows lie
+                h = layer(h.transpose(0, 1)).transpose(0, 1)
+            else:
+                h = layer(h)
+        return self.likelihood.nll(h[None], batch.y).mean(), kl
 
     def sample_weights(self, draws: int) -> Tensor:
         return torch.cat([posterior.sample_weights(draws) for posterior in self.layers], 1)

@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 
 from uqbench import InputError
+from uqbench.backends.flops import count_flops
 from uqbench.datasets.mnist_5k import MNIST5k
 from uqbench.memory import keep_freed_memory
 from uqbench.model.seeding import isolated
@@ -36,8 +37,10 @@ def rate(predict_seconds: float, sizes: Sizes) -> pd.DataFrame:
     side = 1024 if torch.empty(0).is_cpu else 8192
     matrix = torch.randn(side, side)
     peak = 2 * side**3 / min(seconds(lambda: matrix @ matrix) for _ in range(20)) / 1e9
-    products = sum(math.prod((*ly.weight_shape[1:], *ly.output_shape)) for ly in LENET.layers)
-    achieved = 2 * products * sizes.draws * sizes.images / predict_seconds / 1e9
+    lenet, image = LENET.module(), torch.zeros(1, *LENET.input_shape)
+    achieved = (
+        count_flops(lambda: lenet(image)) * sizes.draws * sizes.images / predict_seconds / 1e9
+    )
     row = {"predict_gflops": achieved, "matmul_gflops": peak, "share": achieved / peak}
     return pd.DataFrame([row])
 
@@ -47,7 +50,7 @@ def machine(device: str) -> dict[str, str]:
     return {
         "cpu": hardware["cpu"].rpartition(" (")[0],
         "instructions": torch.backends.cpu.get_cpu_capability(),
-        "runs_on": hardware.get("gpu") or hardware.get("kernels", device),
+        "runs_on": hardware.get("gpu") or device,
     }
 
 

@@ -22,8 +22,7 @@ from uqbench import (
     attacks,
     classify,
 )
-from uqbench.backends.module import ModuleNetwork
-from uqbench.backends.residual import ResidualNetwork
+from uqbench.backends.choice import NetworkChoice
 from uqbench.methods import deep_ensemble, mc_dropout
 from uqbench.methods.adversarial_hypernet.algorithm import Game
 from uqbench.methods.adversarial_hypernet.discriminators import build_discriminator
@@ -32,7 +31,6 @@ from uqbench.methods.adversarial_hypernet.real_samples import RealSamples
 from uqbench.methods.adversarial_hypernet.settings import Config
 from uqbench.methods.mnf import MNF
 from uqbench.model.augmentation import augmenting
-from uqbench.networks.resnet import ResNet
 
 from . import peers, plain
 from .clock import Work, seconds
@@ -72,9 +70,10 @@ class Contest:
                 raise SystemExit(f"{self.name}: {name} differs from the yardstick by {error:.2%}")
 
 
-def resnet(reference: Tensor) -> Network:
-    network = ResidualNetwork("resnet-8", ResNet, (16, 32, 64), (3, 32, 32), 10)
-    network.shared.sample.rows = reference
+def network_for(x: Tensor, name: str, factory: Callable[[], nn.Module] | None = None) -> Network:
+    """It measures any BatchNorm statistics on `x`."""
+    network = NetworkChoice(name, factory).build(x.shape[1:], 10, classifies=True)
+    network.sample_inputs(x)
     return network
 
 
@@ -106,6 +105,8 @@ def contests(digits: Rows, sizes: Sizes) -> Iterator[Contest]:
     weights, seen = weight_draws(LENET, sizes.draws), digits[: sizes.images]
     networks = plain.lenets(weights)
     yield predicting("predict-weights", weights, networks, seen)
+    own_lenet = network_for(digits.x, "own", plain.users_lenet)
+    yield predicting("predict-sequential", replace(weights, network=own_lenet), networks, seen)
     dropout = mc_dropout.MCDropout(problem, mc_dropout.Config()).sample(sizes.draws)
     yield predicting("predict-dropout", dropout, plain.lenets(dropout), seen)
 
@@ -119,19 +120,18 @@ def contests(digits: Rows, sizes: Sizes) -> Iterator[Contest]:
         return replace(build(*arguments, sizes.steps), brief=build(*arguments, 2))
 
     yield training(_descent, "train-ensemble", LENET, plain.lenet, digits, sizes.members)
+    yield training(_descent, "train-sequential", own_lenet, plain.lenet, digits, sizes.members)
     yield training(_game, problem, digits)
     yield training(_flows, problem, digits)
 
     # Digits in the place of photographs: the time depends only on their shape.
     images = digits[: sizes.resnet_images]
     images = Rows(nn.functional.pad(images.x, [2] * 4).repeat(1, 3, 1, 1), images.y)
-    draws = weight_draws(network := resnet(images.x), sizes.resnet_draws)
+    draws = weight_draws(network := network_for(images.x, "resnet-8"), sizes.resnet_draws)
     yield predicting(
         "predict-resnet", draws, plain.with_statistics(plain.resnet, draws, images.x), images
     )
-    module = ModuleNetwork(plain.users_module, (3, 32, 32), 10, classifies=True)
-    module.shared.sample.rows = images.x
-    draws = weight_draws(module, sizes.resnet_draws)
+    draws = weight_draws(network_for(images.x, "own", plain.users_module), sizes.resnet_draws)
     networks = plain.with_statistics(plain.users_module, draws, images.x)
     yield predicting("predict-module", draws, networks, images)
     with augmenting(shift=2, flip=True):

@@ -46,6 +46,10 @@ def lenet() -> nn.Module:
     )
 
 
+def users_lenet() -> nn.Module:
+    return nn.Sequential(*(layer for layer in lenet().children() if not isinstance(layer, Mask)))
+
+
 def resnet() -> nn.Module:
     module: nn.Module = ResNet((16, 32, 64), (3, 32, 32), 10)
     return module

@@ -11,7 +11,7 @@ from uqbench.memory import keep_freed_memory, peak_memory
 from uqbench.model.seeding import isolated
 
 from .clock import seconds
-from .contests import LENET, attack, predict, resnet, weight_draws
+from .contests import LENET, attack, network_for, predict, weight_draws
 
 _SMALLEST = {
     "predict": (100, 500),
@@ -37,7 +37,7 @@ def _measure(work: str, draws: int, images: int, device: str) -> tuple[float, fl
     """In a fresh process: seconds, and memory above what the inputs and weights already take."""
     keep_freed_memory()
     with isolated(0, device):
-        network = resnet(torch.rand(512, 3, 32, 32)) if "resnet" in work else LENET
+        network = network_for(torch.rand(512, 3, 32, 32), "resnet-8") if "resnet" in work else LENET
         x, y = torch.rand(images, *network.input_shape), torch.zeros(images, dtype=torch.int64)
         run, predictor = attack if "attack" in work else predict, weight_draws(network, draws)
         run(weight_draws(network, 1), Rows(x, y)[:1])

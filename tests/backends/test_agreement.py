@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import uqbench
 from uqbench import InputError
-from uqbench.backends.faults import check_module
+from uqbench.backends.agreement import check_module
 from uqbench.backends.module import ModuleNetwork
 
 

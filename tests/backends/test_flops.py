@@ -1,5 +1,7 @@
 """Counts of operations and steps, against closed forms and torch's own counter."""
 
+import math
+
 import pandas as pd
 import pytest
 import torch
@@ -9,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import uqbench
 from uqbench.backends.choice import NetworkChoice
-from uqbench.backends.flops import FlopCounter
+from uqbench.backends.flops import FlopCounter, count_flops
 from uqbench.model.cost import counting_steps
 
 
@@ -23,6 +25,45 @@ def test_a_built_in_network_counts_as_its_plain_module_whatever_its_kernels(name
     with FlopCounterMode(display=False) as theirs:
         module(x).sum().backward()
     assert ours.flops == pytest.approx(theirs.get_total_flops(), rel=0.05)
+
+
+def test_a_recurrent_layer_counts_its_gates():
+    layer, x = nn.LSTM(5, 7), torch.rand(11, 3, 5)
+    assert count_flops(lambda: layer(x)) == 11 * 3 * 2 * 4 * 7 * (5 + 7)
+
+
+@torch.no_grad()
+def test_attention_counts_its_projections_and_its_scores():
+    layer, x = nn.MultiheadAttention(8, 2, batch_first=True).eval(), torch.rand(3, 5, 8)
+    projections, scores = 4 * 2 * 8 * 8, 2 * 2 * 5 * 8
+    flops = count_flops(lambda: layer(x, x, x, need_weights=False))
+    assert flops == 3 * 5 * (projections + scores)
+
+
+def test_each_gradient_of_a_depthwise_convolution_costs_what_the_convolution_does():
+    layer, x = nn.Conv2d(6, 6, 3, groups=6), torch.rand(2, 6, 7, 7, requires_grad=True)
+    assert count_flops(lambda: layer(x).sum().backward()) == 3 * 2 * (2 * 6 * 5 * 5) * 9
+
+
+def test_members_count_as_so_many_networks():
+    network, x = NetworkChoice("lenet").build((1, 16, 16), 3, True), torch.rand(4, 1, 16, 16)
+    one, ten = (network.initial_weights(members).requires_grad_() for members in (1, 10))
+    flops = [count_flops(lambda w=w: network(w, x).sum().backward()) for w in (one, ten)]
+    assert flops[1] == 10 * flops[0]
+
+
+def test_an_unknown_operation_leaves_the_count_blank():
+    @torch.library.custom_op("tests::product", mutates_args=())
+    def product(x: torch.Tensor) -> torch.Tensor:
+        return x @ x
+
+    assert math.isnan(count_flops(lambda: product(torch.eye(3))))
+
+
+def test_inspecting_a_users_network_is_no_part_of_a_count():
+    assert (
+        count_flops(lambda: NetworkChoice("own", lambda: nn.Linear(2, 2)).build((2,), 2, True)) == 0
+    )
 
 
 def test_the_first_steps_of_a_loop_over_batches_stand_for_the_rest():

@@ -10,12 +10,11 @@ from support import ROOT
 PROGRAM = """
 import psutil, torch
 from uqbench import memory
-from uqbench.backends.residual import ResidualNetwork
-from uqbench.networks.resnet import ResNet
+from uqbench.backends.choice import NetworkChoice
 
 memory.keep_freed_memory()
 torch.set_num_threads(1)
-network = ResidualNetwork("resnet-8", ResNet, (16, 32, 64), (3, 32, 32), 10)
+network = NetworkChoice("resnet-8").build((3, 32, 32), 10, True)
 network.shared.sample.rows = x = torch.rand(128, 3, 32, 32)
 for draws in (2, 50):
     network(network.initial_weights(draws), x[:1])

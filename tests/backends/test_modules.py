@@ -104,6 +104,14 @@ def test_own_dropout_is_on_only_in_training_passes():
     assert torch.equal(network(weights, x), network(weights, x))
 
 
+def test_the_training_mode_of_a_body_is_that_of_its_network():
+    network = ModuleNetwork(stack((nn.Linear, 2, 50), (nn.Dropout,), (nn.Linear, 50, 1)), (2,), 1)
+    body, x = network.body(), torch.randn(3, 2)
+    weights = body.initial_weights(1).requires_grad_()
+    with network.training_mode(True), body.training_mode(False):
+        assert torch.equal(body(weights, x), body(weights, x))
+
+
 def test_mc_dropout_takes_over_a_networks_own_layers_and_rates():
     factory = stack(
         *((nn.Conv2d, 1, 40, 3), (nn.ReLU,), (nn.Dropout2d, 0.1), (nn.Flatten,)),

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import lenet
+from support import Called, lenet
 from torch import nn
 from torch.testing import assert_close
 
@@ -18,7 +18,8 @@ def test_the_papers_network_has_its_21840_weights():
 @pytest.mark.parametrize("mode", ["shared", "paired", "frozen masks", "masks per example"])
 def test_outputs_and_gradients_match_torch_modules(draws, n, mode):
     shape = (2, 19, 21)  # odd sides, which pooling crops
-    fast, plain = LayeredNetwork("lenet", shape, 10), ModuleNetwork(lambda: lenet(2, 40), shape, 10)
+    fast = LayeredNetwork("lenet", shape, 10)
+    plain = ModuleNetwork(lambda: Called(*lenet(2, 40)), shape, 10)
     assert (fast.shapes, fast.hidden_shapes) == (plain.shapes, plain.hidden_shapes)
     weights = fast.initial_weights(1 if "masks" in mode else draws).double().requires_grad_()
     x = torch.rand(draws if mode == "paired" else 1, n, *shape).double()
@@ -54,7 +55,7 @@ def test_a_module_network_is_the_module():
 @pytest.mark.parametrize(
     ("factory", "cause"),
     [
-        (nn.Linear(2, 1), "function that builds"),
+        (3, "function that builds"),
         (lambda: nn.Linear(2, 1).requires_grad_(False), "no weights to train"),
         (lambda: [nn.Linear(2, 1)], "not an nn.Module"),
         (lambda: nn.LSTM(2, 1), "one tensor, not a tuple"),

@@ -214,17 +214,14 @@ def test_mnf_explicit_weights_have_the_moments_of_its_training_pass(index, shape
     problem, _ = problem_and_rows("classification")
     config = mnf.Config(initial_std=0.8, initial_z_std=2)  # above the cap, so that it counts
     posterior = mnf.MNF(problem, config).layers[index].requires_grad_(False)
-    layer, h, n = problem.network.layers[index], torch.rand(1, *shape, 1), 4000
-    layer = replace(layer, last=True)  # so that it neither pools nor rectifies
-    sampled = posterior(layer, h.expand(1, *shape, n).contiguous(), posterior.sample_z(n)[0])[
-        0
-    ].movedim(-1, 0)
+    layer = [one for one in problem.network.layers if hasattr(one, "weight")][index]
+    h, n = torch.rand(1, *shape), 4000
+    sampled = posterior(layer, h.expand(n, *shape), posterior.sample_z(n)[0])
     weight, bias = posterior.sample_weights(n).split(
         [posterior.weight.numel(), len(posterior.bias)], 1
     )
-    explicit = layer.multiply(weight.view(n, *layer.weight_shape), layer.columns(h))
-    explicit = explicit.reshape(n, len(posterior.bias), -1) + bias[..., None]
-    sampled = sampled.reshape(explicit.shape)
+    tensors = {"weight": weight.view(n, *layer.weight.shape), "bias": bias}
+    explicit = torch.vmap(lambda own: torch.func.functional_call(layer, own, h)[0])(tensors)
     assert_close(sampled.mean(0), explicit.mean(0), atol=0.25, rtol=0)
     assert_close(sampled.std(0), explicit.std(0), rtol=0.08, atol=0)
 

@@ -1,8 +1,13 @@
-"""Compares a user's module, as uqbench runs it, with a newly built one in plain PyTorch."""
+"""The check of a user's module, before any training.
+
+As uqbench runs it, the module must agree with a newly built one in plain PyTorch. It must also be a
+fixed function of each row, with outputs that no last activation bounds.
+"""
 
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +15,12 @@ from torch.overrides import BaseTorchFunctionMode
 
 from uqbench.backends.factory import frozen_tensors, seeded
 from uqbench.backends.modes import prepare, set_mode, spectral_buffers
-from uqbench.backends.passes import Pass
+from uqbench.backends.passes import Pass, Statistics
 from uqbench.backends.wrapped import Wrapped
-from uqbench.errors import explain
+from uqbench.errors import InputError, as_setting, explain
+
+if TYPE_CHECKING:
+    from uqbench.backends.module import ModuleNetwork
 
 Tensors = dict[str, Tensor]
 Forward = Callable[[Tensor], Tensor]
@@ -24,6 +32,82 @@ _ROWS, _TOLERANCE = 4, 1e-3
 
 class _Fault(Exception):
     """It says what the module does."""
+
+
+def check_module(network: "ModuleNetwork", classifies: bool) -> None:
+    if network.fault:
+        raise InputError(f"the network {network.fault}")
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        weights, x = network.try_out(0)
+        statistics: Statistics = []
+
+        def outputs(rows: Tensor) -> Tensor:
+            return network.wrapped.run(network.by_name(weights), rows, Pass(statistics=statistics))
+
+        outputs(x)  # to measure the statistics
+        whole = outputs(x)
+        if not torch.equal(whole.nan_to_num(), outputs(x).nan_to_num()):
+            raise InputError(
+                "the network is random in eval mode, so a draw would be no fixed function; "
+                "F.dropout, for one, needs training=self.training"
+            )
+        advice = "if it calls .squeeze(), name the dimension"
+        try:
+            alone = outputs(x[-1:])
+        except Exception as error:
+            raise InputError(f"the network fails on one row: {explain(error)}; {advice}") from error
+        if alone.shape != whole[:1].shape:
+            raise InputError(
+                f"for one row the network returns the shape {list(alone.shape)}, not "
+                f"{list(whole[:1].shape)}; {advice}"
+            )
+        if (alone - whole[-1:]).abs().max() > max(
+            1e-2, 8 * network.wrapped.eps
+        ) * whole.abs().max():
+            raise InputError(
+                "the network's answer for a row depends on the rest of its batch; of all that "
+                "mixes rows, only BatchNorm is allowed"
+            )
+        if network.is_trained and not classifies:  # its targets are not standardised
+            return
+        if _stays_within(network, 0, 1):
+            raise InputError(
+                "the network's outputs always lie between 0 and 1, as after a softmax or sigmoid; "
+                "remove that, since it must return logits, or in regression standardised means"
+            )
+        if not classifies and any(
+            _stays_within(network, *ends) for ends in ((0, math.inf), (-1, 1))
+        ):
+            raise InputError(
+                "the network's outputs are bounded, as after a ReLU, softplus or tanh; remove "
+                "that, since its targets are standardised and take any sign and size"
+            )
+
+
+def _stays_within(network: "ModuleNetwork", low: float, high: float) -> bool:
+    """Whatever its weights, ordinary or huge."""
+    for seed in range(24):
+        weights, x = network.try_out(seed)
+        outputs = network.wrapped.run(network.by_name(weights * (1, 30)[seed % 2]), x, Pass())
+        if ((outputs < low) | (outputs > high)).any() or (seed == 0 and outputs.isnan().any()):
+            return False
+    return True
+
+
+def check_indices(network: "ModuleNetwork", x: Tensor) -> None:
+    """Refuse inputs that lie outside the tables of a network that looks them up."""
+    x = x.cpu().float()
+    try:
+        with torch.no_grad():
+            network.wrapped.run({}, torch.stack([x.amin(0), x.amax(0)]), Pass())
+    except (IndexError, RuntimeError) as error:
+        centred = (
+            f"; for a table, add {as_setting('own-data.centre', 'false')}" if x.min() < 0 else ""
+        )
+        raise InputError(
+            f"the network cannot look up inputs from {x.min():g} to {x.max():g}: "
+            f"{explain(error)}{centred}"
+        ) from error
 
 
 @torch.enable_grad()
@@ -99,13 +183,13 @@ def _alone(wrapped: Wrapped, module: nn.Module, draw: Tensors, x: Tensor) -> dic
         for name, start in starts.items():
             module.get_buffer(name).copy_(start)
         with BaseTorchFunctionMode():  # it changes nothing, but keeps attention from fusing
-            outputs: Tensor = module(inputs.long() if wrapped.integers else inputs.clone())
+            outputs: Tensor = module(inputs.to(wrapped.input_dtype or inputs.dtype, copy=True))
         if not isinstance(outputs, Tensor):
             raise _Fault(
                 f"returns a {type(outputs).__name__} in training mode; it must return one tensor, "
                 "so turn off any auxiliary head"
             )
-        return outputs
+        return outputs.float()
 
     found: dict[str, Tensors] = {}
     for use in _USES:
@@ -155,7 +239,10 @@ def _observe(forward: Forward, weights: Tensors, x: Tensor, use: str) -> Tensors
         return {"outputs": outputs}
     gradients = _gradients(outputs, leaves)
     dense = (torch.zeros_like(leaves[n]) if g is None else g for n, g in gradients.items())
-    return {"outputs": outputs.detach(), "gradients": torch.cat([g.flatten() for g in dense])}
+    return {
+        "outputs": outputs.detach(),
+        "gradients": torch.cat([g.flatten().float() for g in dense]),
+    }
 
 
 def _gradients(outputs: Tensor, leaves: Tensors) -> dict[str, Tensor | None]:

@@ -2,39 +2,38 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from functools import cache
 from types import ModuleType
-from typing import Any, Literal
+from typing import Literal, NamedTuple
+
+from torch import nn
 
 from uqbench.errors import InputError, unknown
 
-Architecture = tuple[tuple[int, ...], tuple[int, ...]]
-"""The channels of the convolutions, and the widths of the hidden dense layers."""
-Form = Literal["layers", "resnet", "factory", "backbone"]
-_FORMS: tuple[Form, ...] = ("layers", "resnet", "factory", "backbone")
+Form = Literal["layers", "factory", "backbone"]
+_FORMS: tuple[Form, ...] = ("layers", "factory", "backbone")
 
 
-def look_up(name: str) -> tuple[ModuleType, Form, Any] | None:
-    """The file that knows the name, which of its functions answers, and the answer."""
+class Architecture(NamedTuple):
+    family: ModuleType
+    """The file that knows the name."""
+    form: Form
+    """The function of that file that answered."""
+    build: Callable[..., nn.Module]
+
+
+def look_up(name: str) -> Architecture | None:
     for family in families():
         for form in _FORMS:
-            if hasattr(family, form) and (found := getattr(family, form)(name)) is not None:
-                return family, form, found
+            if hasattr(family, form) and (build := getattr(family, form)(name)) is not None:
+                return Architecture(family, form, build)
     return None
 
 
 def unknown_network(name: str) -> InputError:
     names = [known for family in families() for known in family.NAMES]
     return unknown("network", name, [*names, "FILE.py:function"])
-
-
-def architecture(name: str) -> Architecture:
-    if not (found := look_up(name)):
-        raise unknown_network(name)
-    if found[1] != "layers":
-        raise InputError(f"{name} is not a plain stack of layers")
-    layers: Architecture = found[2]
-    return layers
 
 
 def default_network(images: bool) -> str:

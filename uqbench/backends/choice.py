@@ -10,7 +10,7 @@ from uqbench.backends.conventions import VERSION, Conventions
 from uqbench.backends.factory import Factory
 from uqbench.backends.layered import LayeredNetwork
 from uqbench.backends.module import ModuleNetwork, Shared
-from uqbench.backends.residual import ResidualNetwork
+from uqbench.backends.opaque import OpaqueModule, OpaqueNetwork
 from uqbench.base.network import Network
 
 
@@ -26,19 +26,19 @@ class NetworkChoice:
         self, shape: Sequence[int], outputs: int, classifies: bool, version: int = VERSION
     ) -> Network:
         factory = resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+        built_in = factory is None
         if factory is None:
-            match look_up(self.name):
-                case (_, "layers", _):
-                    return LayeredNetwork(self.name, shape, outputs)
-                case (_, "resnet", (module, widths)):
-                    return ResidualNetwork(self.name, module, widths, shape, outputs)
-                case (_, "backbone", load):
-                    return OnBackbone(self.name, load(version), shape, outputs, version)
-                case (_, "factory", factory):
-                    pass
-                case _:
-                    raise unknown_network(self.name)
-        shared = Shared(conventions=Conventions(version, self.trained))
-        return ModuleNetwork(
-            factory, shape, outputs, name=self.name, classifies=classifies, shared=shared
-        )
+            if not (found := look_up(self.name)):
+                raise unknown_network(self.name)
+            if found.form == "layers":
+                return LayeredNetwork(self.name, shape, outputs)
+            if found.form == "backbone":
+                return OnBackbone(self.name, found.build(version), shape, outputs, version)
+            factory = found.build
+        shared = Shared(conventions=Conventions(version, self.trained), built_in=built_in)
+        try:
+            return ModuleNetwork(
+                factory, shape, outputs, name=self.name, classifies=classifies, shared=shared
+            )
+        except OpaqueModule:
+            return OpaqueNetwork(factory, self.name, shape, outputs, classifies, self.trained)

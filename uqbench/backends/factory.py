@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,20 +19,29 @@ from uqbench.errors import InputError, explain
 Factory = Callable[..., nn.Module]
 
 
+def as_factory(network: Factory) -> Factory:
+    """A module stands for a function that returns it. Each fit then works on a copy."""
+    return (lambda: network) if isinstance(network, nn.Module) else network
+
+
 class Builder:
     """Calls `factory()`, with `outputs` and `input_shape` if it has arguments of those names."""
 
     def __init__(self, factory: Factory, input_shape: Sequence[int], outputs: int) -> None:
-        if isinstance(factory, nn.Module) or not callable(factory):
-            raise InputError("network must be a function that builds a new nn.Module on each call")
+        if not callable(factory):
+            raise InputError("network must be a name, an nn.Module, or a function that builds one")
+        factory = as_factory(factory)
         offered = {"outputs": outputs, "input_shape": tuple(input_shape)}
         wanted = inspect.signature(factory).parameters
         self.factory, self.arguments = factory, {k: v for k, v in offered.items() if k in wanted}
         self._input_shape = input_shape
 
     def build(self) -> nn.Module:
-        """A new module, from torch's global random numbers."""
-        return copy.deepcopy(self._call()) if self._hands_out_one_module else self._call()
+        """A new module on the default device, from torch's global random numbers."""
+        is_shared, module = self._hands_out_one_module, self._call()
+        with torch.no_grad():  # or a scripted module's copy would send it gradients
+            module = copy.deepcopy(module) if is_shared else module
+        return module.to(torch.empty(0).device)
 
     @cached_property
     def _hands_out_one_module(self) -> bool:
@@ -41,16 +51,20 @@ class Builder:
         return not {*map(id, first.parameters())}.isdisjoint(map(id, second.parameters()))
 
     def _call(self) -> nn.Module:
-        seed, state = torch.initial_seed(), torch.get_rng_state()
+        seed, restore_generators = torch.initial_seed(), _saved_generators()
         try:
             module = self.factory(**self.arguments)
+            if isinstance(module, torch.export.ExportedProgram):
+                module = module.module()
+            if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+                module = module.module
             if isinstance(module, nn.Module) and any(map(is_lazy, module.state_dict().values())):
-                module.eval()(torch.zeros(2, *self._input_shape))
+                module.to(torch.empty(0).device).eval()(torch.zeros(2, *self._input_shape))
         except Exception as error:
             hint = "; it may take only outputs and input_shape" if "required" in str(error) else ""
             raise Misfit(f"the network cannot be built: {explain(error)}{hint}") from error
         if torch.initial_seed() != seed:  # it seeds torch, which would make all seeds one
-            torch.set_rng_state(state)
+            restore_generators()
         if not isinstance(module, nn.Module):
             raise InputError(f"the network's function returns {module!r:.40}, not an nn.Module")
         return module
@@ -64,15 +78,30 @@ class Builder:
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of torch's CPU, NumPy and Python, and put them back afterwards."""
     of_numpy, of_python = np.random.get_state(), random.getstate()
+    restore_generators = _saved_generators()
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            np.random.seed(seed)
-            random.seed(seed)
-            yield
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
+        yield
     finally:
+        restore_generators()
         np.random.set_state(of_numpy)
         random.setstate(of_python)
+
+
+def _saved_generators() -> Callable[[], None]:
+    """A function that puts back torch's random numbers, those of any device in use included."""
+    names = "mps", torch._C._get_privateuse1_backend_name()
+    owners: list[Any] = [torch, *[torch.cuda] * torch.cuda.is_initialized()]
+    owners += [owner for n in names if (owner := getattr(torch, n, None)) and owner.is_available()]
+    states = [owner.get_rng_state() for owner in owners]
+
+    def restore() -> None:
+        for owner, state in zip(owners, states, strict=True):
+            owner.set_rng_state(state)
+
+    return restore
 
 
 class Misfit(InputError):

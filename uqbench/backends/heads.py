@@ -20,7 +20,7 @@ def find_head(
     if wrapped.conventions.skips_unused_heads:
         for training in (False, True):
             wrapped.head_calls[training] = _last_used_call(wrapped, by_name(weights), x, training)
-    tensors, call = by_name(weights), wrapped.head_calls.get(False)
+    tensors, call = wrapped.cast(by_name(weights)), wrapped.head_calls.get(False)
     outputs = wrapped.as_rows(wrapped.run(tensors, x, seen := Pass(head=call)))
     if not (layer := seen.last_layer) or layer.features().shape[:-1] != (len(x),):
         return None
@@ -37,11 +37,13 @@ def find_head(
     without = by_name(weights.index_fill(0, positions[positions >= 0], 0))
     wrapped.run(without, x, headless := Pass(head=call))
     assert headless.last_layer is not None
-    features = functional.pad(headless.last_layer.features(), (0, 1), value=1)
+    features = functional.pad(headless.last_layer.features().float(), (0, 1), value=1)
     direct = features @ Head(width, positions, linear=True).of(weights[None])[0].T
     # A log-softmax at the end changes no probability.
     error = min((result - outputs).abs().max() for result in (direct, direct.log_softmax(1)))
-    return Head(width, positions, linear=bool(error <= 1e-3 * outputs.abs().max()))
+    return Head(
+        width, positions, linear=bool(error <= max(1e-3, 4 * wrapped.eps) * outputs.abs().max())
+    )
 
 
 class _Tapped(Pass):

@@ -1,5 +1,6 @@
 """Any `nn.Module` as the main network, evaluated draw by draw on a CPU and batched on a device."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -7,22 +8,36 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from uqbench.backends.agreement import Constants, constants, disagreement
-from uqbench.backends.batched import Masks, in_batches
+from uqbench.backends.agreement import (
+    Constants,
+    check_indices,
+    check_module,
+    constants,
+    disagreement,
+)
+from uqbench.backends.blocks import in_blocks
 from uqbench.backends.conventions import Conventions
-from uqbench.backends.factory import Builder, Factory, frozen_tensors, tensors_of
-from uqbench.backends.faults import check_indices, check_module
+from uqbench.backends.factory import Builder, Factory, frozen_tensors, seeded, tensors_of
+from uqbench.backends.flops import uncounted
 from uqbench.backends.heads import find_head
 from uqbench.backends.modes import prepare
-from uqbench.backends.passes import Statistics
+from uqbench.backends.opaque import require_transparent
+from uqbench.backends.passes import Pass, Statistics
+from uqbench.backends.sequential import NotPlain, Stack
+from uqbench.backends.stage import channels_last
 from uqbench.backends.statistics import FEWEST_ROWS, InputSample
+from uqbench.backends.transforms import is_differentiated, outside_transforms
 from uqbench.backends.wrapped import PROBE_ROWS, AsRows, Wrapped
 from uqbench.base.network import Head, Network
 from uqbench.base.task import Task
 from uqbench.errors import InputError
 
 CUSTOM = "custom"
+Masks = Sequence[Tensor]
+_DEVICE_INPUTS, _DEVICE_WEIGHTS = 2**23, 2**26  # in one batch of draws, to bound its memory
+_CPU_INPUTS, _FEWEST_CPU_ROWS = 200_000, 16  # in one pass, whose activations then stay in the cache
 
 
 @dataclass
@@ -33,6 +48,14 @@ class Shared:
     training: bool = False
     warnings: set[str] = field(default_factory=set)
     conventions: Conventions = field(default_factory=Conventions)
+    built_in: bool = False
+
+
+@contextmanager
+def _inspecting() -> Iterator[None]:
+    """For passes that only learn about the module, whatever the caller is in the middle of."""
+    with outside_transforms(), uncounted(), torch.device("cpu"), torch.inference_mode(False):
+        yield
 
 
 class ModuleNetwork(Network):
@@ -51,15 +74,15 @@ class ModuleNetwork(Network):
         self.name, self.input_shape, self.outputs = name, tuple(input_shape), outputs
         self.shared, self._builder = shared or Shared(), Builder(factory, input_shape, outputs)
         self.factory, self.version = factory, self.shared.conventions.version
-        self.is_trained = self.shared.conventions.trained
+        self.is_trained, self.built_in = self.shared.conventions.trained, self.shared.built_in
         self.resizable = "outputs" in self._builder.arguments
         self.fault = ""
         """How it differs from the same module in plain PyTorch, if it does."""
         self._constants: Constants = {}
-        with torch.device("cpu"):
+        with _inspecting():
             self.wrapped = found = self._wrap(classifies)
         self._module, self._names = found.module, list(found.trainable)
-        self._can_batch = True
+        self._can_batch, self._stack = True, self._as_stack()
         self.shapes = [tuple(weight.shape) for weight in found.trainable.values()]
         self.hidden_shapes, self.dropout_rates = found.hidden_shapes, found.dropout_rates
         self.has_batch_norm, self.takes_indices = found.has_batch_norm, found.takes_indices
@@ -68,7 +91,7 @@ class ModuleNetwork(Network):
         """The faster way to run the module, unless that disagrees with plain PyTorch."""
         build = partial(self._builder.build_from, 0)  # frozen weights are not saved, so one seed
         facts = self.input_shape, self.outputs, classifies, self.shared.conventions
-        wrapped = Wrapped(build(), *facts)
+        wrapped = Wrapped(require_transparent(build()), *facts)
         self.fault = "" if self.built_in else disagreement(wrapped, build)
         if self.fault:
             with suppress(InputError):  # a module that cannot be copied
@@ -78,14 +101,25 @@ class ModuleNetwork(Network):
             self._constants = constants(wrapped)
         return wrapped
 
+    def _as_stack(self) -> Stack | None:
+        """The fast path, if the module is a plain stack whose masks stand in the same places."""
+        wrapped = self.wrapped
+        if wrapped.dtype != torch.float32 or wrapped.conventions.version == 1:
+            return None
+        with suppress(NotPlain):
+            stack = Stack(self._module, self.input_shape)
+            if stack.hidden_shapes == wrapped.hidden_shapes:
+                return stack
+        return None
+
     def with_outputs(self, outputs: int) -> "ModuleNetwork":
         shape = self.input_shape
         return ModuleNetwork(self.factory, shape, outputs, name=self.name, shared=self.shared)
 
     def module(self) -> nn.Module:
-        module, wrapped = self._builder.build().to(torch.empty(0).device), self.wrapped
-        if wrapped.integers or wrapped.one_logit or wrapped.is_flat:
-            return AsRows(module, wrapped.integers, wrapped.one_logit)
+        module, wrapped = self._builder.build(), self.wrapped
+        if wrapped.input_dtype or wrapped.one_logit or wrapped.is_flat or wrapped.eps > 1e-6:
+            return AsRows(module, wrapped.input_dtype, wrapped.one_logit)
         return module
 
     def initial_weights(self, draws: int) -> Tensor:
@@ -134,10 +168,11 @@ class ModuleNetwork(Network):
                 f"the network's function draws {drawn[0]} anew on each call, so it does not return "
                 "a trained network; load a checkpoint in it, with load_state_dict"
             )
-        check_module(self, task.kind == "classification")
-        for rows in (task.train, task.validation, task.test):
-            if self.takes_indices and len(rows):
-                check_indices(self, rows.x)
+        with _inspecting():
+            check_module(self, task.kind == "classification")
+            for rows in (task.train, task.validation, task.test):
+                if self.takes_indices and len(rows):
+                    check_indices(self, rows.x)
 
     def sample_inputs(self, x: Tensor) -> None:
         if self.has_batch_norm:
@@ -174,28 +209,66 @@ class ModuleNetwork(Network):
     def _draws(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor], features: bool) -> Tensor:
         """The outputs or the features of each draw."""
         if next(self._module.parameters()).device != x.device:
-            self._module.to(x.device)
-        training = self.shared.training and weights.requires_grad and torch.is_grad_enabled()
-        draws, rows = max(len(t) for t in (weights, x, *masks)), self.shared.sample.rows
-        weights, x, *masks = (t.expand(draws, *t.shape[1:]) for t in (weights, x, *masks))
+            with outside_transforms():
+                self._module.to(x.device)
+        training = self.shared.training and is_differentiated(weights)
+        rows, sample = x.shape[1], self.shared.sample.rows
+        if self.has_batch_norm and training and rows == 1 and sample is not None:
+            x = torch.cat([x, sample[:FEWEST_ROWS].expand(len(x), *[-1] * sample.ndim)], 1)
+            return self._draws(weights, x, masks, features)[:, :1]  # one row has no statistics
+        draws = max(len(tensor) for tensor in (weights, x, *masks))
         statistics = None
         if self.has_batch_norm and not training:
             statistics = self._statistics(weights, [m for m in masks if m.shape[1] == 1])
+        if not (stack := self._stack):
+            given = (tensor.expand(draws, *tensor.shape[1:]) for tensor in (weights, x, *masks))
+            return self._by_module(
+                *given, statistics=statistics, training=training, features=features
+            )
+        if training and stack.dropouts and not masks and not self.is_trained:
+            masks = stack.dropout_masks(draws, x)
+        outputs = stack.run([*self.by_name(weights).values()], x, masks, statistics, features)
+        return (
+            functional.pad(outputs, (1, 0)) if self.wrapped.one_logit and not features else outputs
+        )
 
-        def one(own: Tensor, inputs: Tensor, own_masks: Masks, held: Statistics | None) -> Tensor:
-            if self.has_batch_norm and training and len(inputs) == 1 and rows is not None:
-                inputs = torch.cat([inputs, rows[:FEWEST_ROWS]])  # one row has no statistics
-            outputs, read_features = self._run(own, inputs, own_masks, held, training)
-            return (read_features() if features else self.wrapped.as_rows(outputs))[: x.shape[1]]
+    def _by_module(
+        self,
+        weights: Tensor,
+        x: Tensor,
+        *masks: Tensor,
+        statistics: Statistics | None,
+        training: bool,
+        features: bool,
+    ) -> Tensor:
+        """Calls the module itself: for all draws at once on a device, and else one by one."""
+        moments = [m.expand(len(x), -1) for pair in statistics or () for m in pair]
 
-        if self._can_batch and draws > 1 and not x.is_cpu:
+        def one(inputs: Tensor, masks: Masks, own: Tensor, moments: Sequence[Tensor]) -> Tensor:
+            held = list(zip(moments[::2], moments[1::2], strict=True)) if statistics else None
+            outputs, read_features = self._run(own, inputs, masks, held, training)
+            return read_features().to(x.dtype) if features else self.wrapped.as_rows(outputs)
+
+        def batched(x: Tensor, masks: Masks, own: Masks, moments: Masks) -> Tensor:
+            result: Tensor = torch.vmap(one, randomness="different")(x, masks, own[0], moments)
+            return result
+
+        def looped(x: Tensor, masks: Masks, own: Masks, moments: Masks) -> Tensor:
+            inputs, masks, (own_weights,), moments = (
+                [tensor.squeeze(0) for tensor in group] for group in ([x], masks, own, moments)
+            )
+            return one(inputs[0], masks, own_weights, moments)[None]
+
+        whole_batch = training or (self.has_batch_norm and statistics is None)
+        by_draw, rows, size = [[weights], moments], max(x.shape[1], 1), math.prod(self.input_shape)
+        if self._can_batch and len(x) > 1 and not x.is_cpu:
+            pairs = min(_DEVICE_INPUTS // size, _DEVICE_WEIGHTS // self.size * rows)
             try:
-                return in_batches(one, weights, x, masks, statistics)
+                return in_blocks(batched, x, masks, by_draw, pairs, whole_batch=True)
             except RuntimeError:  # as for an LSTM, or a module that branches on its values
                 self._can_batch = False
-        held_by_draw: Sequence[Statistics | None] = statistics or [None] * draws
-        by_draw = zip(weights, x, held_by_draw, *masks, strict=True)
-        return torch.stack([one(own, inputs, rest, held) for own, inputs, held, *rest in by_draw])
+        pairs = min(rows, max(_CPU_INPUTS // size, _FEWEST_CPU_ROWS)) if x.is_cpu else rows
+        return in_blocks(looped, x, masks, by_draw, pairs, whole_batch)
 
     def _run(
         self,
@@ -206,20 +279,26 @@ class ModuleNetwork(Network):
         training: bool,
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """One draw's outputs, and a function that gives its features."""
-        is_measuring = self.has_batch_norm and not statistics  # which that layout makes slower
-        if x.is_cpu and x.ndim == 4 and not training and not is_measuring and self._any_layout:
-            x = x.to(memory_format=torch.channels_last)  # for faster convolutions and pooling
+        if x.is_cpu and x.ndim == 4 and self._takes_channels_last:
+            x = channels_last(x)
         done = self.wrapped.new_pass(masks, statistics, training)
         return self.wrapped.run(self.by_name(weights), x, done, training), done.features
 
-    def _statistics(self, weights: Tensor, masks: Masks) -> list[Statistics] | None:
+    def _statistics(self, weights: Tensor, masks: Masks) -> Statistics | None:
+        """For each BatchNorm, the mean and variance [draws or 1, channels] on the sample."""
+
         def measure(rows: Tensor, own: Tensor, *own_masks: Tensor) -> Statistics:
             found: Statistics = []
             self._run(own, rows, own_masks, found, training=False)
             return found
 
         masks = masks if len(masks) == len(self.hidden_shapes) else []
-        return self.shared.sample.statistics([weights, *masks], measure)
+        draws = max(len(tensor) for tensor in (weights, *masks))
+        given = [tensor.expand(draws, *tensor.shape[1:]) for tensor in (weights, *masks)]
+        if (by_draw := self.shared.sample.statistics(given, measure)) is None:
+            return None
+        layers = (zip(*layer, strict=True) for layer in zip(*by_draw, strict=True))
+        return [(torch.stack(means), torch.stack(variances)) for means, variances in layers]
 
     def by_name(self, weights: Tensor) -> dict[str, Tensor]:
         tensors = dict(zip(self._names, self.unflatten(weights), strict=True))
@@ -231,7 +310,7 @@ class ModuleNetwork(Network):
 
     def _flat(self, module: nn.Module) -> Tensor:
         tensors = dict(module.named_parameters())
-        return torch.cat([tensors[name].flatten() for name in self._names]).detach()
+        return torch.cat([tensors[name].flatten() for name in self._names]).detach().float()
 
     def _mostly_loaded(self) -> bool:
         matrices = zip(self._names, self.shapes, strict=True)
@@ -247,18 +326,29 @@ class ModuleNetwork(Network):
         return weights, x.round() if self.takes_indices else x
 
     @cached_property
-    def _any_layout(self) -> bool:
-        """Whether images may have their channels last. A module that calls `view` may refuse."""
-        with torch.device("cpu"), torch.no_grad(), torch.random.fork_rng([]), suppress(Exception):
-            weights, x = self.try_out(0)
-            plain, last = (
-                self.wrapped.run(self.by_name(weights), one, self.wrapped.new_pass((), None, False))
-                for one in (x, x.to(memory_format=torch.channels_last))
-            )
-            return bool((plain - last).abs().max() <= 1e-4 * plain.abs().max())
-        return False
+    @_inspecting()
+    def _takes_channels_last(self) -> bool:
+        """Whether images may have their channels last, for faster convolutions and pooling.
+
+        A module that calls `view` may refuse, and dropout would draw other masks.
+        """
+        weights, x = self.try_out(0)
+
+        def result(x: Tensor, training: bool) -> Tensor:
+            own = weights.clone().requires_grad_()
+            with seeded(0), torch.enable_grad():
+                outputs = self.wrapped.run(self.by_name(own), x, Pass(), training)
+                torch.autograd.grad(outputs.sum(), own)
+            return outputs.detach()
+
+        try:
+            last = channels_last(x)
+            pairs = [(result(x, mode), result(last, mode)) for mode in (False, True)]
+        except Exception:
+            return False
+        return all((a - b).abs().max() <= 1e-4 * a.abs().max() for a, b in pairs)
 
     @cached_property
     def _head(self) -> Head | None:
-        with torch.device("cpu"), torch.no_grad():
+        with _inspecting(), torch.no_grad():
             return find_head(self.wrapped, self.by_name, *self.try_out(0))

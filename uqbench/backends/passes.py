@@ -36,6 +36,7 @@ class LayerCall(NamedTuple):
     def features(self) -> Tensor:
         """Its input as [n, width], averaged over any positions."""
         h = self.input if self.kind == "linear" else self.input.movedim(1, -1)
+        h = h.to(torch.promote_types(h.dtype, torch.float32))
         return h if h.ndim <= 2 else h.flatten(1, -2).mean(1)
 
 
@@ -63,6 +64,7 @@ class Pass(TorchFunctionMode):
         self.normalisations = 0
         self.lookups: list[Tensor] = []
         self.last_layer: LayerCall | None = None
+        self.layer_dtypes: set[torch.dtype] = set()
 
     def __torch_function__(
         self,
@@ -90,17 +92,14 @@ class Pass(TorchFunctionMode):
             if "sparse" in kwargs:  # the flat weight vector's gradient is dense
                 kwargs = {**kwargs, "sparse": False}
         result = self._call(function, *args, **kwargs)
+        if name in _LAYERS:
+            self.layer_dtypes.add(result.dtype)
         if self._sites == "activations" and name.removesuffix("_") in _ACTIVATIONS:
             return self.masked(result)
         return result
 
     def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
-
-    def _moments(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and variance of each channel."""
-        others = [dim for dim in range(h.ndim) if dim != 1]
-        return torch.var_mean(h, others, correction=0)[::-1]
 
     def features(self) -> Tensor:
         """What the last layer read."""
@@ -111,7 +110,7 @@ class Pass(TorchFunctionMode):
         """Note the place, and apply its mask if it has one."""
         mask = self._masks.get(len(self.places))
         self.places.append(tuple(shape or h.shape))
-        return h if mask is None else h * mask.contiguous()
+        return h if mask is None else h * mask.to(h.dtype).contiguous()
 
     def _dropout(self, function: Callable[..., Tensor], arguments: dict[str, Any]) -> Tensor:
         h = arguments["input"]
@@ -135,9 +134,17 @@ class Pass(TorchFunctionMode):
             self.normalisations += 1
         if mean is None and self._statistics is not None:
             if len(self._statistics) < self.normalisations:
-                self._statistics.append(self._moments(input))
-            mean, variance = self._statistics[self.normalisations - 1]
+                self._statistics.append(moments(input))
+            dtype = input.dtype if weight is None else weight.dtype
+            mean, variance = (m.to(dtype) for m in self._statistics[self.normalisations - 1])
         cudnn = torch.backends.cudnn.enabled
         arguments = (input, weight, bias, mean, variance, mean is None, 0.0, eps, cudnn)
-        result: Tensor = self._call(torch.batch_norm, *arguments)
-        return result
+        return torch.batch_norm(*arguments)
+
+
+def moments(h: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of each channel. Two passes are faster than `var_mean`."""
+    h = h.to(torch.promote_types(h.dtype, torch.float32))
+    others = [dim for dim in range(h.ndim) if dim != 1]
+    mean = h.mean(others, keepdim=True)
+    return mean.flatten(), (h - mean).square().mean(others)

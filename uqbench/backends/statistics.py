@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqbench.backends.passes import Statistics
 from uqbench.backends.surrogate import Surrogate
+from uqbench.backends.transforms import outside_transforms, value_of
 from uqbench.memory import release_freed_memory
 
 MOST_ROWS, FEWEST_ROWS = 512, 32
@@ -52,18 +53,27 @@ class InputSample:
         """Those of each draw that these weights and masks make, or None without a sample."""
         if self.rows is None and self.surrogate is None:
             return None
+        values = [value for tensor in draws if (value := value_of(tensor)) is not None]
+        if len(values) < len(draws):  # `vmap` hides the values by which draws are remembered
+            return [self._of_draw(draw, measure) for draw in zip(*draws, strict=True)]
+        with outside_transforms():
+            return self._remembered(values, measure)
+
+    def _remembered(
+        self, draws: Sequence[Tensor], measure: Callable[..., Statistics]
+    ) -> list[Statistics]:
         found = []
         for key, *draw in zip(_fingerprints(draws), *draws, strict=True):
             if key not in self._measured:
                 if len(self._measured) >= _REMEMBERED_DRAWS:
                     del self._measured[next(iter(self._measured))]
-                with torch.no_grad():
-                    self._measured[key] = self._of_draw(draw, measure)
+                self._measured[key] = self._of_draw(draw, measure)
                 if draw[0].is_cpu:  # what is kept lies among the pass's freed activations
                     release_freed_memory()
             found.append(self._measured[key])
         return found
 
+    @torch.no_grad()
     def _of_draw(self, draw: Sequence[Tensor], measure: Callable[..., Statistics]) -> Statistics:
         def on(rows: Tensor) -> Statistics:
             return measure(rows.to(draw[0]), *(tensor.detach() for tensor in draw))

@@ -70,7 +70,8 @@ class Surrogate:
         if not len(self.sketches):  # its method predicts without the network
             return on_noise
         distances = (self.sketches - _sketch(draw)).norm(dim=1)
-        correction = self.corrections[distances <= _NEAR * distances.min()].mean(0)
+        is_near = (distances <= _NEAR * distances.min()).float()
+        correction = (is_near[:, None, None] * self.corrections).sum(0) / is_near.sum()
         mean, log_variance = _joined(on_noise) + correction.to(draw[0].device)
         variance, sizes = (log_variance.exp() - _FLOOR).relu(), [len(m) for m, _ in on_noise]
         return list(zip(mean.split(sizes), variance.split(sizes), strict=True))

@@ -13,6 +13,7 @@ from uqbench.backends.conventions import Conventions
 from uqbench.backends.factory import Misfit, seeded
 from uqbench.backends.modes import prepare, set_mode, spectral_buffers
 from uqbench.backends.passes import Pass, Sites, Statistics
+from uqbench.backends.recurrent import UnfusedRecurrence
 from uqbench.errors import InputError, explain
 
 PROBE_ROWS = 3
@@ -22,20 +23,20 @@ _ACTIVATION_MODULES = (
 )
 
 
-def _as_rows(outputs: Tensor, one_logit: bool) -> Tensor:
+def as_rows(outputs: Tensor, one_logit: bool) -> Tensor:
     outputs = outputs[:, None] if outputs.ndim == 1 else outputs
     return functional.pad(outputs, (1, 0)) if one_logit else outputs
 
 
 class AsRows(nn.Module):
-    """Lets a module that wants integers, or returns one number a row, be called like any other."""
+    """Lets a module that has other types, or returns one number a row, be called like any other."""
 
-    def __init__(self, module: nn.Module, integers: bool, one_logit: bool) -> None:
+    def __init__(self, module: nn.Module, input_dtype: torch.dtype | None, one_logit: bool) -> None:
         super().__init__()
-        self.module, self.integers, self.one_logit = module, integers, one_logit
+        self.module, self.input_dtype, self.one_logit = module, input_dtype, one_logit
 
     def forward(self, x: Tensor) -> Tensor:
-        return _as_rows(self.module(x.long() if self.integers else x), self.one_logit)
+        return as_rows(self.module(x.to(self.input_dtype or x.dtype)).to(x.dtype), self.one_logit)
 
 
 class Wrapped:
@@ -58,7 +59,12 @@ class Wrapped:
                 "the network has no weights to train; a frozen one can be scored as it is, with "
                 "the method pretrained"
             )
-        self.one_logit = self.takes_indices = self.integers = False
+        self.one_logit = self.takes_indices = False
+        dtypes = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
+        self.dtype = next((dtype for dtype in dtypes if dtype != torch.float32), torch.float32)
+        """That of its weights. Those given to `run` are float32 all the same."""
+        self.input_dtype: torch.dtype | None = None
+        """What it wants in place of float32."""
         self.dropout_rates: list[float] = []
         self.head_calls: dict[bool, int | None] = {}
         """By whether it is in training, the head's number among the calls of layers."""
@@ -78,7 +84,8 @@ class Wrapped:
         self, tensors: dict[str, Tensor], x: Tensor, mode: Pass, training: bool = False
     ) -> Tensor:
         """What the module itself returns, with `tensors` in the place of its own."""
-        module, inputs = self.module, x.long() if self.integers else x.clone()
+        module, inputs = self.module, x.to(self.input_dtype or x.dtype, copy=True)
+        tensors = self.cast(tensors)
         if self.copies:  # it changes mode with the draw's weights in place, as it would alone
             module = copy.deepcopy(module, {id(self.trainable[k]): v for k, v in tensors.items()})
             set_mode(module, training, self.conventions)
@@ -91,31 +98,42 @@ class Wrapped:
                     hooks.enter_context(part.register_forward_hook(lambda *a: mode.masked(a[2])))
             # Each pass iterates from the same singular vectors, so that none affects another.
             starts = {name: module.get_buffer(name).clone() for name in self._spectral_buffers}
+            if x.is_cuda and not module.training and torch.is_grad_enabled():
+                hooks.enter_context(UnfusedRecurrence())
             with mode:
                 outputs: Tensor = (
                     module(inputs)
                     if self.copies
                     else functional_call(module, tensors | starts, (inputs,))
                 )
-        return outputs
+        return outputs.to(x.dtype) if isinstance(outputs, Tensor) else outputs
+
+    def cast(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The tensors in the types of the module's own, unless those are all float32."""
+        if self.dtype == torch.float32:
+            return tensors
+        return {name: tensor.to(self.trainable[name].dtype) for name, tensor in tensors.items()}
 
     def as_rows(self, outputs: Tensor) -> Tensor:
-        return _as_rows(outputs, self.one_logit)
+        return as_rows(outputs, self.one_logit)
 
     def _probe(self, outputs: int, classifies: bool) -> None:
         """Run a few made-up rows, to learn how the module behaves and to check its outputs."""
-        x, seen = torch.zeros(PROBE_ROWS, *self.input_shape), Pass()
-        try:
-            result = self.run({}, x, seen)
-        except Exception as error:
+        x, errors = torch.zeros(PROBE_ROWS, *self.input_shape), []
+        for dtype in (None, self.dtype, torch.int64):
+            self.input_dtype = dtype
             try:
-                self.integers = True
                 result = self.run({}, x, seen := Pass())
-            except Exception:
-                raise Misfit(
-                    f"the network fails on inputs of shape {list(self.input_shape)}: "
-                    f"{explain(error)}"
-                ) from error
+                break
+            except Exception as error:
+                errors.append(error)
+        else:
+            raise Misfit(
+                f"the network fails on inputs of shape {list(self.input_shape)}: "
+                f"{explain(errors[1])}"
+            ) from errors[1]
+        self.eps = max(torch.finfo(dtype).eps for dtype in (torch.float32, *seen.layer_dtypes))
+        """The precision of its arithmetic, under any autocast."""
         if not isinstance(result, Tensor):
             raise InputError(f"the network must return one tensor, not a {type(result).__name__}")
         self.is_flat = result.ndim == 1
@@ -127,7 +145,7 @@ class Wrapped:
         if seen.lookups:  # those of positions, say, do not depend on the inputs
             self.run({}, x + 1, other := Pass())
             self.takes_indices = not all(map(torch.equal, seen.lookups, other.lookups))
-        self.takes_indices |= self.integers
+        self.takes_indices |= self.input_dtype == torch.int64
         self._find_places(x)
 
     def _find_places(self, x: Tensor) -> None:

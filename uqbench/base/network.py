@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -49,7 +49,7 @@ class Network(ABC):
     resizable: bool = True
     """Whether `with_outputs` works."""
     dropout_rates: Sequence[float] = ()
-    """Those of its own dropout layers, which are then the places of `hidden_shapes`."""
+    """Rates of the network's own dropout layers, which are then the places of `hidden_shapes`."""
     has_batch_norm: bool = False
     """Whether it has BatchNorm layers whose statistics follow the weights."""
     takes_indices: bool = False
@@ -63,7 +63,7 @@ class Network(ABC):
     factory: Callable[..., nn.Module] | None = None
     """The function that builds its module, if it is one."""
     version: int | None = None
-    """That of the model format whose conventions it follows, where those have changed."""
+    """Model-format version whose rules apply."""
 
     @property
     def size(self) -> int:
@@ -122,13 +122,12 @@ class Network(ABC):
         """[K]: the weights that every initialisation shares, as BatchNorm's scales, and else 0."""
         return torch.zeros(self.size)
 
-    @contextmanager
-    def training_mode(self, on: bool) -> Iterator[None]:
+    def training_mode(self, on: bool) -> AbstractContextManager[None]:
         """It is on during `fit`. A pass whose weights need a gradient is then a training pass.
 
         Only such a pass uses the statistics of its batch, and the network's own dropout.
         """
-        yield
+        return nullcontext()
 
     @property
     def head(self) -> Head:
@@ -205,10 +204,13 @@ class _Body(Network):
         self._kept = kept.nonzero()[:, 0]
 
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        whole = weights.new_zeros(len(weights), self._whole.size)
-        self._kept = self._kept.to(weights.device)  # once: a copy makes the host wait
-        whole = whole.index_copy(1, self._kept, weights)
+        if self._kept.device != weights.device:  # only once, since a copy makes the host wait
+            self._kept = self._kept.to(weights.device)
+        whole = weights.new_zeros(len(weights), self._whole.size).index_copy(1, self._kept, weights)
         return self._whole._paired_features(whole, x, masks)
+
+    def training_mode(self, on: bool) -> AbstractContextManager[None]:
+        return self._whole.training_mode(on)
 
     def initial_weights(self, draws: int) -> Tensor:
         return self._whole.initial_weights(draws)[:, self._kept.cpu()]

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from uqbench.backends.flops import FlopCounter, TooLongToCount
+from uqbench.backends.flops import FlopCounter, Uncountable
 
 REPLAYED_STEPS = 7
 """The first step may hold set-up. Six more make whole cycles of players who take turns."""
@@ -61,7 +61,7 @@ class TrainingCost:
         try:
             with _silenced(), _observed_by(replay), replay.counter, suppress(_OwnLoopSampled):
                 fit_again()
-        except (Exception, TooLongToCount):
+        except (Exception, Uncountable):
             return math.nan
         return replay.total()
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -53,7 +54,7 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
         stack.enter_context(plain_torch())
         torch.set_num_threads(1)
         # Dead units leave denormal numbers behind, which slow a CPU down many times over.
-        stack.callback(torch.set_flush_denormal, False)
+        stack.callback(torch.set_flush_denormal, _flushes_denormals())
         torch.set_flush_denormal(True)
         if device == "cpu":
             stack.enter_context(torch.random.fork_rng(devices=[]))
@@ -63,6 +64,11 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
             stack.enter_context(torch.device(device))
             torch.manual_seed(seed)
         yield
+
+
+def _flushes_denormals() -> bool:
+    """Torch cannot be asked, but the setting applies to Python's own floats too."""
+    return sys.float_info.min / 2 == 0
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def find_network(name: str, session: str | None = None) -> NetworkPlugin:
         raise InputError(f"name the function that builds the network, as in {name}:my_network")
     if not (found := look_up(name)):
         raise unknown_network(name)
-    family = found[0]
+    family = found.family
     return NetworkPlugin(
         NetworkChoice(name), closure(family.__name__), vars(family).get("revision")
     )

@@ -14,7 +14,6 @@ from pathlib import Path
 import torch
 
 import uqbench
-from uqbench.backends.compiled.library import compiler, failures, working
 from uqbench.errors import InputError
 from uqbench.layout import PLUGIN_FOLDERS
 from uqbench.results.manifest import Environment
@@ -56,33 +55,22 @@ def choose_device(asked: str, available: Sequence[str]) -> str:
 
 
 def arithmetic(device: str) -> dict[str, str]:
-    """What decides this machine's rounding: the instruction set, a compiler and the libraries."""
+    """What decides this machine's rounding: the instruction set and the libraries."""
     limits = {name: os.environ[name] for name in _INSTRUCTION_LIMITS if name in os.environ}
     instructions = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    limits["compiler"] = _working_compiler()
     return {"device": device, "instructions": instructions, **limits, **_libraries()}
-
-
-@cache
-def _working_compiler() -> str:
-    """The command that builds the kernels; empty where torch stands in for them."""
-    return " ".join(compiler()) if working() else ""
 
 
 def describe_environment(device: str) -> Environment:
     versions = {"uqbench": uqbench.__version__, "python": platform.python_version()}
     hardware = {"device": device, "cpu": _cpu()}
-    if device == "cpu":
-        hardware["kernels"] = "compiled kernels" if working() else "torch alone"
-        if working() and failures:
-            hardware["kernels"] = f"torch in place of the kernels for {', '.join(sorted(failures))}"
     if device == "cuda":
         hardware["gpu"] = torch.cuda.get_device_name()
     return Environment(commit=_commit(), versions=versions | _libraries(), hardware=hardware)
 
 
 def _libraries() -> dict[str, str]:
-    names = ("numpy", "scipy", "pandas", "scikit-learn")
+    names = ("numba", "numpy", "scipy", "pandas", "scikit-learn")
     return {**{name: _version(name) for name in names}, "torch": str(torch.__version__)}
 
 

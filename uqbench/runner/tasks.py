@@ -56,8 +56,7 @@ class Tasks:
         )
         self._asked = self._find(request.network) if request.network else None
         found = look_up(self._asked.choice.name) if self._asked else None
-        is_backbone = bool(found and found[1] == "backbone")
-        self._convolves = bool(found and found[1] == "layers" and found[2][0])
+        is_backbone = bool(found and found.form == "backbone")
         labels = [*(request.methods or request.labels), request.base or ""]
         methods = (registry.methods.get(request.method_of(label)) for label in labels)
         self._wants_checkpoint = any(method and method.cls.takes_checkpoint for method in methods)
@@ -139,7 +138,7 @@ class Tasks:
         task, asked = split.task, self._asked
         if first := self._untrained.get((split.name, 0)):  # a set's splits must agree
             return self.with_network(split, first.network)
-        if asked and (task.images or not self._convolves):
+        if asked:
             try:
                 return self.with_network(split, asked)
             except Misfit as misfit:
