@@ -43,6 +43,28 @@ def test_a_model_with_batchnorm_needs_no_training_rows(rows, name, error, monkey
     assert (seeded_mean(model, x) - seeded_mean(with_rows, x)).abs().mean() < error
 
 
+def test_dropout_on_a_skewed_table_predicts_as_before_its_rows_were_forgotten(monkeypatch):
+    def network():
+        blocks = [
+            (nn.LazyLinear(24), nn.BatchNorm1d(24), nn.ReLU(), nn.Dropout()) for _ in range(3)
+        ]
+        return nn.Sequential(*(layer for block in blocks for layer in block), nn.Linear(24, 2))
+
+    z = torch.randn(400, 5)
+    x, y, settings = (1.7 * z).exp(), (z[:, 0] > 0).long(), {"steps": 80, "own-data.select": False}
+    predictions = []
+    for _ in range(2):
+        model = uqbench.fit("mc-dropout", x, y, network=network, settings=settings)
+        torch.manual_seed(0)
+        predictions.append(model.predict(x, 40))
+        monkeypatch.setattr("uqbench.model.standalone.forget_rows", lambda _: None)
+    saved, scored = predictions
+    assert_close(
+        saved.mutual_information.mean(), scored.mutual_information.mean(), rtol=0.1, atol=0
+    )
+    assert_close(saved.mean, scored.mean, atol=0.02, rtol=0)
+
+
 class Remembering(MAP):
     name = "remembering"
 

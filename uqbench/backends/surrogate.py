@@ -1,8 +1,9 @@
 """BatchNorm statistics without training inputs, for a model that may be shared.
 
-A draw's statistics are measured on Gaussian noise with the inputs' mean, variance and power
-spectrum. They are then corrected by the difference between real inputs and that noise, as it was
-measured at the nearest of a few anchor draws. At an anchor, such as any member of an ensemble,
+A draw's statistics are measured on synthetic inputs: for a table, rows with the columns'
+distributions and correlations, and otherwise Gaussian noise with the inputs' mean, variance and
+power spectrum. They are then corrected by the difference between real and synthetic inputs, as it
+was measured at the nearest of a few anchor draws. At an anchor, such as any member of an ensemble,
 that gives the real statistics.
 """
 
@@ -19,6 +20,7 @@ from uqbench.backends.passes import Statistics
 
 _SKETCH = 256
 _NEAR = 1.5  # anchors count up to this many times the distance of the nearest
+_POOLED = 4  # values of a column that are averaged, so that no single cell is kept
 _FLOOR = 1e-5  # added to variances, as BatchNorm does
 
 
@@ -31,6 +33,8 @@ class Surrogate:
     """Of the standardised inputs, as amplitudes. It is empty if they are whole numbers."""
     bounds: Tensor
     """The least and the greatest value of each channel or column."""
+    table: Tensor = field(default_factory=lambda: torch.empty(0, device="cpu"))
+    """The synthetic rows of a table. Other inputs have none, nor do models before version 4."""
     sketches: Tensor = field(default_factory=lambda: torch.empty(0, device="cpu"))
     """A random projection of each anchor's weights and masks."""
     corrections: Tensor = field(default_factory=lambda: torch.empty(0, device="cpu"))
@@ -45,7 +49,10 @@ class Surrogate:
         others = [0, *range(2, rows.ndim)]
         bounds = torch.cat([rows.amin(others, keepdim=True), rows.amax(others, keepdim=True)])
         count = torch.tensor(len(rows), device="cpu")
-        return cls(count, mean, std, spectrum[:0] if whole_numbers else spectrum, bounds)
+        found = cls(count, mean, std, spectrum[:0] if whole_numbers else spectrum, bounds)
+        if rows.ndim == 2 and not whole_numbers and len(rows) >= 4 * _POOLED:
+            found.table = mean + std * _synthetic_table((rows - mean) / std.clamp(min=1e-6))
+        return found
 
     def tensors(self) -> dict[str, Tensor]:
         return {one.name: getattr(self, one.name) for one in fields(self)}
@@ -53,6 +60,8 @@ class Surrogate:
     @cached_property
     def rows(self) -> Tensor:
         """The noise is NumPy's, which promises the same numbers in every release."""
+        if len(self.table):
+            return self.table
         shape, axes = (int(self.count), *self.mean.shape), [*range(1, self.mean.ndim + 1)]
         noise = torch.from_numpy(np.random.RandomState(0).standard_normal(shape)).float()
         if len(self.spectrum):
@@ -75,6 +84,33 @@ class Surrogate:
         mean, log_variance = _joined(on_noise) + correction.to(draw[0].device)
         variance, sizes = (log_variance.exp() - _FLOOR).relu(), [len(m) for m, _ in on_noise]
         return list(zip(mean.split(sizes), variance.split(sizes), strict=True))
+
+
+def _synthetic_table(rows: Tensor) -> Tensor:
+    """Rows from a Gaussian copula, with the covariance of the standardised `rows`.
+
+    The covariance of fewer than two rows a column would tell too much about each, so the columns
+    are then independent.
+    """
+    count, columns = (rows := rows.double()).shape
+    covariance = rows.T @ rows / count if count >= 2 * columns else None
+
+    def correlated(z: Tensor) -> Tensor:
+        z = (z - z.mean(0)) / z.std(0, correction=0).clamp(min=1e-6)
+        return (
+            z if covariance is None else z @ _power(z.T @ z / count, -0.5) @ _power(covariance, 0.5)
+        )
+
+    groups = rows.sort(0).values.tensor_split(count // _POOLED)
+    quantiles = torch.cat([group.mean(0).expand_as(group) for group in groups])
+    noise = torch.from_numpy(np.random.RandomState(0).standard_normal((count, columns)))
+    return correlated(quantiles.gather(0, correlated(noise).argsort(0).argsort(0))).float()
+
+
+def _power(covariance: Tensor, exponent: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(covariance)
+    powered: Tensor = vectors * (values.clamp(min=1e-6) ** exponent * (values > 1e-6)) @ vectors.T
+    return powered
 
 
 def _joined(statistics: Statistics) -> Tensor:
