@@ -34,7 +34,7 @@ KERNELS = {
     "plain-ensemble": 45,
     "sgld": 57,
     "sngp": 162,
-    "swag": 57,
+    "swag": 51,
 }
 
 

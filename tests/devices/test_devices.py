@@ -97,4 +97,4 @@ def test_a_table_far_from_zero_selects_and_predicts(device):
 
 
 def test_the_speed_benchmarks_two_sides_agree(device):
-    assert len(check_speed_contests(device)) == 10
+    assert len(check_speed_contests(device)) == 12
