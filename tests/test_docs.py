@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import NEEDS_DIGITS, PAPER_METHODS, ROOT, bars, documented, houses, save_images
 
 from uqbench import LayeredNetwork, Problem
@@ -131,11 +132,20 @@ def test_the_page_on_folders(blocks, cli, unrendered):
 
 @documented("networks.md", "tuning.md")
 def test_the_pages_on_networks_and_tuning(blocks, cli):
-    Path("nets.py").write_text(*blocks("networks.md", "python"))
+    Path("nets.py").write_text(blocks("networks.md", "python")[0])
     for line in (blocks("networks.md", "sh")[0], blocks("tuning.md", "sh")[0].splitlines()[0]):
         assert cli(*shlex.split(line)[1:], "--dry-run").status == 0
     Path("tuned.toml").write_text(*blocks("tuning.md", "toml"))
     assert cli("run", "--config=tuned.toml", "--methods=map", "--dry-run").status == 0
+
+
+@documented("networks.md")
+def test_the_example_of_jacobians(blocks):
+    for code in blocks("networks.md", "python")[1:]:
+        exec(code, names := {})
+        row = names["weights"].clone().requires_grad_()
+        names["logits"](row, names["x"][3])[7].backward()
+        torch.testing.assert_close(names["jacobians"][3, 7], row.grad)
 
 
 def test_every_method_reaches_85_percent_on_a_residual_network():
