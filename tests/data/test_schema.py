@@ -176,6 +176,15 @@ def test_a_model_remembers_the_code_page_and_still_reads_unicode(encoding):
     assert answers(model, ["Омск", "Уфа"], encoding=encoding)["flags"].tolist() == ["", ""]
 
 
+@pytest.mark.parametrize("sheets", [["old", "new"], ["other"]])
+def test_a_model_reads_its_sheet_where_a_workbook_has_it(sheets):
+    model = trained_on(["1.5", "2.5"], sheet="new")
+    with pd.ExcelWriter("new.xlsx") as writer:
+        for place, name in enumerate(sheets, 1):
+            pd.DataFrame({"x": [1.5] * place}).to_excel(writer, sheet_name=name)
+    assert len(uqbench.predict(model, "new.xlsx")) == len(sheets)
+
+
 def test_a_mark_given_to_predict_adds_to_those_of_training():
     model = trained_on(["1.5", "2.5", "-999"], missing="-999")
     found = answers(model, ["-999", "lost", ""], {"own-data.missing": "lost"})

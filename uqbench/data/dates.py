@@ -33,17 +33,11 @@ _CELL = re.compile(
 )
 _DATE_FORMATS = ("%Y %m %d", "%Y %m", "%Y%m%d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %Y")
 _TIME_FORMATS = (
-    "%H:%M:%S",
-    "%H:%M",
-    "%H:%M:%S.%f",
-    "%I:%M:%S%p",
-    "%I:%M%p",
-    "%I%p",
-    "%I:%M:%S.%f%p",
-    "%H",
-    "%H%M",
-    "%H%M%S",
+    *("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H", "%H%M", "%H%M%S"),
+    *("%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p", "%I%p"),
 )
+_NO_DATE = pd.Timestamp("1900-01-01", tz="UTC")
+"""The day on which pandas puts a time without a date."""
 
 
 def are_dates(sample: Sequence[str]) -> bool:
@@ -83,10 +77,12 @@ def parse(cells: Sequence[str], dayfirst: bool) -> tuple[NDArray[np.float64], ND
     """Days since 1970, with NaN for a cell that is no date, and whether each cell has a zone."""
     parts = [match.groups("") if match else ("", "", "") for match in map(_CELL.fullmatch, cells)]
     days, times, zones = zip(*parts, strict=True) if parts else ((), (), ())
-    clock = _parsed(times, lambda time: time.replace(",", ".").replace(" ", "") or "00:00")
-    offset = _parsed(zones, lambda zone: f"00:00{_offset(zone)}", ["%H:%M%z"])
-    midnight = pd.Timestamp("1900-01-01", tz="UTC")  # the date of a time that has none
-    moments = _days(days, dayfirst) + (clock - midnight) + (offset - midnight)
+    moments = _days(days, dayfirst)
+    if any(times):
+        clock = _parsed(times, lambda time: time.replace(",", ".").replace(" ", "") or "00:00")
+        moments += clock - _NO_DATE
+    if any(zones):
+        moments += _parsed(zones, lambda zone: f"00:00{_offset(zone)}", ["%H:%M%z"]) - _NO_DATE
     return since_1970(moments), np.array([*map(bool, zones)], bool)
 
 
@@ -96,7 +92,7 @@ def since_1970(moments: pd.Series) -> NDArray[np.float64]:
 
 
 def _days(texts: Sequence[str], dayfirst: bool) -> pd.Series:
-    return _parsed(texts, _date_fields, [*_DATE_FORMATS, "%d %m %Y" if dayfirst else "%m %d %Y"])
+    return _parsed(texts, _date_fields, ["%d %m %Y" if dayfirst else "%m %d %Y", *_DATE_FORMATS])
 
 
 def _date_fields(text: str) -> str:

@@ -18,7 +18,7 @@ from uqbench.data.header import SEARCHED_ROWS, Row, find_header, row_naming
 from uqbench.data.numbers import CURRENCY_SIGN
 from uqbench.data.spelling import normalize
 from uqbench.data.table import Table
-from uqbench.errors import InputError
+from uqbench.errors import InputError, unknown
 
 
 def from_workbook(path: Path, data: bytes, expected: str | None, config: DataConfig) -> Table:
@@ -50,8 +50,7 @@ def _sheet(
     book: pd.ExcelFile, origin: str, sheets: list[str], expected: str | None, config: DataConfig
 ) -> str:
     if config.sheet and config.sheet not in sheets:
-        listed = ", ".join(map(repr, sheets))
-        raise InputError(f"{origin} has no sheet {config.sheet!r}; it has {listed}")
+        raise unknown(f"sheet of {origin}", config.sheet, sheets)
     if config.sheet or not expected or len(sheets) == 1:
         return config.sheet or sheets[0]
     starts = {one: _first_rows(_cells(book, origin, one, SEARCHED_ROWS)) for one in sheets}

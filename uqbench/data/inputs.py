@@ -19,6 +19,7 @@ from uqbench.data.standardize import only_rounding
 from uqbench.data.table import Table
 from uqbench.errors import InputError, as_option
 
+CONSTANT = "it is constant"
 _SHOWN, _FEW = 12, 20
 
 
@@ -116,7 +117,7 @@ def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
         is_constant = bool(only_rounding(torch.tensor(values.to_numpy())))
     else:
         is_constant = values.min() == values.max()
-    return "it is constant" if is_constant and not values.hasnans else None
+    return CONSTANT if is_constant and not values.hasnans else None
 
 
 def _described(column: Column, values: pd.Series, has_time: bool) -> str:

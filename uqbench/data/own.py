@@ -48,7 +48,7 @@ class OwnData(Dataset):
 
     def __init__(self, config: DataConfig) -> None:
         super().__init__(config)
-        self.examples = examples = _read_examples(config)
+        self.examples = examples = read_examples(config)
         require_enough_to_test(examples.targets)
         self.parts = splits.split_rows(examples, config.splits)
         self.splits = len(self.parts)
@@ -157,7 +157,7 @@ def effort_for(rows: int) -> float:
     return max(round(4 * math.sqrt(rows / _ROWS_AT_PLAIN_EFFORT)) / 4, 1)
 
 
-def _read_examples(config: DataConfig) -> Examples:
+def read_examples(config: DataConfig) -> Examples:
     if not config.path:
         raise InputError(f"{OWN_DATA} needs {as_option('data', 'PATH')}")
     if not (path := Path(config.path).expanduser()).exists():

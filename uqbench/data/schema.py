@@ -210,8 +210,13 @@ class Schema:
     encoding: str | None = None
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    """The sheet that was asked for. It is read of any new workbook that has one of its name."""
 
     def open(self, path: Path, config: DataConfig) -> Table:
+        if self.sheet and not config.sheet:
+            with suppress(UnknownName):
+                return self.open(path, replace(config, sheet=self.sheet))
         config = replace(config, header=self.header, encoding=config.encoding or self.encoding)
         if self.header:
             with suppress(UnknownName):  # `apply` then names every absent column

@@ -98,7 +98,7 @@ def _parquet(path: Path, data: bytes) -> Table:
     if texts := [one.path for one in facts.schema if one.physical_type == "BYTE_ARRAY"]:
         chunks = (chunk for column in read(texts) for chunk in column.chunks)
         limits.require_bytes(path, sum(map(limits.expanded_size, chunks)))
-    left_out = json.loads((facts.metadata or {}).get(LEFT_OUT, "{}"))
+    left_out = dict(json.loads((facts.metadata or {}).get(LEFT_OUT, "{}")))
     return replace(from_frame(read().to_pandas(use_threads=False), str(path)), left_out=left_out)
 
 

@@ -80,6 +80,7 @@ def from_table(
         encoding=config.encoding,
         missing=config.missing,
         not_missing=config.not_missing,
+        sheet=config.sheet,
     )
     unused = dict.fromkeys(sorted(ignored), "it is ignored") | inputs.left_out
     return Examples(

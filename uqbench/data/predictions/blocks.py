@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -78,44 +79,48 @@ def _table_layout(
     table: Table, names: list[str], seen: Sequence[str], options: ScoreOptions
 ) -> Layout:
     """`seen` are the labels' classes; there are none if the labels are quantities."""
-    origin, values, is_chosen = table.origin, options.values, bool(options.columns)
-    if not names:
-        raise no_layout(origin, names)
-    is_bare = all(map(str.isdecimal, names))
+    origin, values = table.origin, options.values
+    are_all_meant = bool(options.columns) or all(map(str.isdecimal, names))
     regression = by_names(names, REGRESSIONS, options)
-    if values in REGRESSIONS and not regression and (is_chosen or is_bare):
-        return as_asked(names, values, origin)
     if regression and (values or not seen):
         return regression
-    if not table.has_header or (is_bare and len(names) == 1):
-        return Layout(values, [names])
-    groups = [] if values in REGRESSIONS else find_groups(table, names, seen, is_chosen)
+    if names and are_all_meant and values in REGRESSIONS:
+        return as_asked(names, values, origin)
+    if names and (not table.has_header or (are_all_meant and len(names) == 1)):
+        is_class = not is_whole(names[0]) and positions(names, seen) != [-1]
+        lone = one_probability(names, seen, values)
+        return lone or Layout(values, [names], names if is_class else None)
+    if values not in REGRESSIONS and (
+        layout := _of_classes(table, names, seen, options, regression)
+    ):
+        return layout
+    means = named(names, "mean", "prediction")  # each draw may have a row
+    if len(means) == 1 and len(LAYOUTS[values or "draws"]) == 1:
+        return Layout(values or "draws", [means])
+    raise no_layout(origin, names)
+
+
+def _of_classes(
+    table: Table,
+    names: list[str],
+    seen: Sequence[str],
+    options: ScoreOptions,
+    regression: Layout | None,
+) -> Layout | None:
+    """Columns that are plainly of the labels' classes come first, and doubtful ones last."""
+    groups = find_groups(table, names, seen, is_chosen=bool(options.columns))
+    sole = partial(sole_layout, values=options.values, origin=table.origin)
     called = [group for group in groups if group.role in CLASS_VALUES]
     fitting = [group for group in groups if 2 * group.matches >= len(seen) > 0]
-    # Columns that are plainly of the labels' classes come first, and doubtful ones last.
-    layout = (
-        sole_layout([g for g in called if g.sum_to_one or g.role == "logits"], values, origin)
-        or sole_layout([group for group in fitting if group.sum_to_one], values, origin)
+    return (
+        sole([group for group in called if group.sum_to_one or group.role == "logits"])
+        or sole([group for group in fitting if group.sum_to_one])
         or regression
-        or sole_layout(called, values, origin)
-        or (None if values in REGRESSIONS else one_probability(names, seen, values))
-        or sole_layout(
-            [g for g in groups if g.sum_to_one or (is_chosen and values)], values, origin
-        )
-        or sole_layout(fitting, values, origin)
+        or sole(called)
+        or one_probability(names, seen, options.values)
+        or sole(groups if options.columns else [group for group in groups if group.sum_to_one])
+        or sole(fitting)
     )
-    if layout:
-        return layout
-    if is_chosen and len(names) == 1:
-        is_class = not is_whole(names[0]) and positions(names, seen) != [-1]
-        return Layout(values, [names], names if is_class else None)
-    if len(means := named(names, "mean", "prediction")) == 1 and values in (
-        None,
-        "draws",
-        *CLASS_VALUES,
-    ):
-        return Layout(values or "draws", [means])  # each draw may have a row
-    raise no_layout(origin, names)
 
 
 def _of_arrays(archive: Archive, options: ScoreOptions, is_labelled: bool) -> Block:
