@@ -1,15 +1,18 @@
-"""MkDocs' hooks. They make the README the site's first page, and bring along linked files.
+"""MkDocs' hooks, which make the README the first page, list the options, and copy linked files.
 
 The pages link to figures and source outside `docs/`, which works in the repository. The site gets
 a copy of each under `files/`.
 """
 
+import html
 import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
+
+from uqbench.runner.options import ABOUT, in_python
 
 ROOT = Path(__file__).resolve().parent.parent
 DOCS, README = ROOT / "docs", ROOT / "README.md"
@@ -33,6 +36,8 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
         target = _target(source, link[2])
         return link[1] if target.is_dir() else f"[{link[1]}]({_place(target)}{link[3] or ''})"
 
+    rows = "".join(f"| `{name}` | {html.escape(in_python(name), False)} |\n" for name in ABOUT)
+    markdown = markdown.replace("<!-- options -->", f"| Option | Meaning |\n| --- | --- |\n{rows}")
     return LINK.sub(relinked, markdown)
 
 

@@ -51,8 +51,9 @@ from .model.loop import TrainingConfig as TrainingConfig
 from .model.loop import batches as batches
 from .model.loop import minimize as minimize
 from .presentation import plot as plot
+from .presentation import read as read
 from .presentation import table as table
-from .results.frames import Results as Results
+from .report.frames import Results as Results
 from .runner.options import Options as Options
 from .scoring.scorer import score as score
 from .tuning.run import tune as tune

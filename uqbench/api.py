@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -33,43 +33,33 @@ from uqbench.model.sharing import open_model
 from uqbench.model.standalone import fit_standalone
 from uqbench.plugins.networks import find_network
 from uqbench.plugins.registry import Registry
-from uqbench.results.frames import Results
-from uqbench.results.manifest import Outcome
+from uqbench.report.frames import Results, as_results
 from uqbench.results.stored_methods import model_settings, opening_method
-from uqbench.results.tables import typed
 from uqbench.runner.datasets import check_task, log_notes
 from uqbench.runner.machine import available_devices, choose_device
-from uqbench.runner.options import Options
+from uqbench.runner.options import Keywords, PathLike, showing_options
 from uqbench.runner.request import Request
-from uqbench.runner.resources import PathLike
 from uqbench.runner.run import run
 
 Array = Tensor | ArrayLike
 
 
+@showing_options
 def compare(
     methods: Sequence[str | type] | None = None,
     benchmarks: Sequence[str | type] | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Results:
     """Fit methods and score them on benchmarks, as `uqbench run` does.
 
     It takes the keyword arguments in `Options`, and writes files only if it is given `out`. A
     method that fails is logged and listed in `failures`. Bad input raises `InputError`.
     """
-    request = Request.of(cast(Options, {"methods": methods, "benchmarks": benchmarks, **options}))
-    results = run(request).run
-    tables = {name: typed(table) for name, table in results.tables.items()}
-    skips, failures = (
-        pd.DataFrame(
-            [outcome.model_dump() for outcome in outcomes], columns=list(Outcome.model_fields)
-        )
-        for outcomes in (results.manifest.skips, results.manifest.failures)
-    )
-    for method, reason in skips[["method", "reason"]].drop_duplicates().to_numpy():
+    request = Request.of({"methods": methods, "benchmarks": benchmarks, **options})
+    results = as_results(run(request).run, request.plugins)
+    for method, reason in results.skips[["method", "reason"]].drop_duplicates().to_numpy():
         logging.getLogger("uqbench").warning("%s is skipped: %s", method, reason)
-    metrics, costs = tables.pop("metrics"), tables.pop("costs")
-    return Results(metrics, costs, tables, skips, failures, results, request.plugins)
+    return results
 
 
 @plain_torch()
@@ -219,7 +209,7 @@ def load(
     model = open_model(data, header, cls, device, factory, str(path))
     if isinstance(network, str):
         _require_same_network(header, model.method.problem.network, network)
-    return model
+    return FittedMethod._of(model)
 
 
 def _require_same_network(header: Header, built: Network, given: str) -> None:

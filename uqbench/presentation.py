@@ -1,18 +1,18 @@
-"""Figures and tables for a paper, from results that exist."""
+"""Data frames, figures and tables, from results that exist."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from uqbench.errors import InputError, require_known, unknown
+from uqbench.errors import require_known, unknown
 from uqbench.report.contents import Contents
+from uqbench.report.frames import Results, as_results, run_of
 from uqbench.report.labels import Style
 from uqbench.report.sections import Spread
 from uqbench.report.selection import Layout, selection
 from uqbench.results.describe import describe
 from uqbench.results.folder import Folder, locate
-from uqbench.results.frames import Results
 from uqbench.results.merge import Run
 from uqbench.results.tables import RESAMPLES
 
@@ -22,6 +22,15 @@ if TYPE_CHECKING:
     from uqbench.plugins.registry import Registry
 
 PathLike = str | os.PathLike[str]
+
+
+def read(folder: PathLike) -> Results:
+    """Open a results folder as data frames, like those that `compare` returns.
+
+    Args:
+        folder: The `out` folder of a run or a merge, or "published:paper".
+    """
+    return as_results(Folder(locate(folder)).intact_run())
 
 
 def plot(
@@ -36,7 +45,7 @@ def plot(
     """The figures that `uqbench plot` draws, by their files' names. Nothing is written.
 
     Args:
-        results: What `compare` returned, the `out` folder of a run, or "published:paper".
+        results: What `compare` or `read` returned, a results folder, or "published:paper".
         methods: Only these methods or labels, in this order. By default, all.
         names: What to call a method, by its label. By default, what its paper calls it.
         highlight: The methods to make stand out.
@@ -75,7 +84,7 @@ def table(
     """The table that `uqbench table` prints.
 
     Args:
-        results: What `compare` returned, the `out` folder of a run, or "published:paper".
+        results: What `compare` or `read` returned, a results folder, or "published:paper".
         columns: In order, headings of the leaderboard, any score as "benchmark:metric:condition",
             or costs such as "training FLOPs". By default, the leaderboard's scores.
         methods: Only these methods or labels, in this order. By default, all.
@@ -111,9 +120,7 @@ def _opened(results: Results | PathLike, plugins: Sequence[PathLike]) -> tuple[R
     files = [Path(file) for file in plugins]
     if not isinstance(results, Results):
         return Folder(locate(results)).intact_run(), files
-    if results._run is None:
-        raise InputError("these results did not come from `compare`, so they have no manifest")
-    return results._run, list(dict.fromkeys([*results._plugins, *files]))
+    return run_of(results), list(dict.fromkeys([*results._plugins, *files]))
 
 
 def _described(run: Run, files: Sequence[Path]) -> "Registry":

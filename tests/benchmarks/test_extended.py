@@ -11,8 +11,8 @@ import uqbench
 from uqbench import attacks
 from uqbench.benchmarks import calibration, pgd
 from uqbench.datasets.mnist_5k import MNIST5k
-from uqbench.model.fitted import build
 from uqbench.model.resolve import make_problem
+from uqbench.model.state import build
 
 NEW = ["ood-detection", "pgd", "rotation-shift"]
 

@@ -16,8 +16,8 @@ import uqbench
 from uqbench.benchmarks import joint, testbed
 from uqbench.benchmarks._dyadic import pairs
 from uqbench.datasets import testbed as problems
-from uqbench.model.fitted import build
 from uqbench.model.resolve import make_problem
+from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
 
 SMALL = {

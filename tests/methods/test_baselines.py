@@ -19,7 +19,7 @@ from uqbench.methods import map as control
 from uqbench.methods._shared.variational import gaussian_kl
 from uqbench.methods.mnf import method as mnf
 from uqbench.methods.mnf.flows import MaskedCoupling, Planar
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
 
 

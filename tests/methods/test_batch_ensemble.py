@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import uqbench
 from uqbench.backends.choice import NetworkChoice
 from uqbench.methods.batch_ensemble import BatchEnsemble
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from uqbench.methods.adversarial_hypernet.discriminators import (
 )
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
-from uqbench.model.fitted import build
 from uqbench.model.resolve import make_problem
+from uqbench.model.state import build
 
 
 class Fixed(Discriminator):

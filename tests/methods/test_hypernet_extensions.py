@@ -15,7 +15,7 @@ from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.settings import Config
 from uqbench.methods.deep_ensemble_outliers import OutlierEnsemble
 from uqbench.methods.mc_dropout import MCDropout
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 
 
 def stored(method):

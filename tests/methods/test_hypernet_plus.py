@@ -9,7 +9,7 @@ from uqbench import LayeredNetwork, Problem, Rows, TrainingData, Unsupported
 from uqbench.methods.hmc import HMC
 from uqbench.methods.hypernet_plus import HypernetPlus
 from uqbench.methods.hypernet_plus.energy import energy_score
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 
 
 @pytest.mark.parametrize("dimensions", [1, 5])

@@ -21,7 +21,7 @@ from uqbench.methods.ivon import IVON
 from uqbench.methods.knn import NearestNeighbours
 from uqbench.methods.mahalanobis import Mahalanobis
 from uqbench.methods.map import MAP
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 
 
 def linear(kind, inputs, outputs, rows, noise_std=None):

@@ -14,8 +14,8 @@ from uqbench.methods.laplace import Laplace
 from uqbench.methods.map import MAP
 from uqbench.methods.sgld import SGLD
 from uqbench.methods.swag import SWAG
-from uqbench.model.fitted import build
 from uqbench.model.seeding import isolated
+from uqbench.model.state import build
 
 NOISE = 0.5
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +15,12 @@ from support import ROOT, copy_plugins, edit, manifest, tiny
 
 from uqbench.plugins.registry import Registry
 from uqbench.runner.cache import Cache
+from uqbench.runner.local import Processes
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 from uqbench.runner.run_cache import RunCache
 from uqbench.runner.schedule import Schedule
-from uqbench.runner.work import execute
+from uqbench.runner.work import Failed, execute
 
 
 def test_a_file_dropped_into_a_checkouts_methods_folder_runs_by_default(cli):
@@ -69,6 +71,16 @@ def test_a_job_carries_its_plug_in_to_a_process_that_lacks_the_files(work):
         [sys.executable, "-c", script], input=pickle.dumps(work), capture_output=True
     )
     assert done.stdout.strip() == b"Done", done
+
+
+def test_after_a_failure_on_a_device_the_next_job_gets_a_new_worker(work):
+    events, executor = [], Processes(1)
+    with closing(executor):
+        executor.submit("a", replace(work, call=replace(work.call, device="no such device")))
+        while not events:
+            executor.wait(lambda _, event: events.append(event))
+        assert isinstance(events[0], Failed)
+        assert not executor._workers
 
 
 def test_a_worker_with_other_software_refuses_the_job(work):

@@ -20,6 +20,7 @@ from support import (
     tiny,
 )
 
+import uqbench
 from uqbench.report import figures
 
 SHORT_MAP = "--set=map.steps=10"
@@ -190,3 +191,14 @@ def test_overwrite_says_what_it_discards(cli):
     assert "will discard 2 earlier results" in cli(*tiny(), "--overwrite", "--dry-run").err
     cli(*tiny(out="one"))
     assert "discarded 2 earlier results" in cli(*merge("one", out="out"), "--overwrite").err
+
+
+def test_methods_chooses_what_a_merge_takes(cli):
+    cli(*tiny("jitter,map", "--set=map.steps=2", "--seeds=0,1", out="a"))
+    cli(*tiny("pupil,map", "--set=map.steps=3", out="b"))
+    both = ["merge", "a", "b", "--out=out", "--no-report"]
+    assert cli(*both).refused("map.steps")
+    assert cli(*both, "--methods=jitter,pupi").refused("did you mean pupil")
+    assert cli(*both, "--methods=jitter,pupil").status == 0
+    assert set(uqbench.read("out").metrics["method"]) == manifest()["methods"].keys()
+    assert manifest()["methods"].keys() == {"jitter", "pupil"}

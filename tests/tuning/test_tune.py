@@ -14,7 +14,7 @@ from support import PLUGINS, computed, edit, houses, manifest, problem_and_rows
 import uqbench
 from uqbench import InputError, LayeredNetwork, Problem, Range, Unsupported
 from uqbench.base.settings import override
-from uqbench.model.fitted import build
+from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
 from uqbench.runner.request import Request
 from uqbench.tuning.output import write_config

@@ -1,13 +1,14 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -17,6 +18,7 @@ from uqbench.cli import folders, gate, inspect, models, plugins, run, score, tun
 from uqbench.errors import ON_COMMAND_LINE, ClusterError, InputError, StorageError
 from uqbench.memory import YOUNG_OBJECTS
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("run")(run.run)
 app.command("tune")(tune.tune)
@@ -59,8 +61,9 @@ class _Console(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 1 on a failure, 2 on bad input and 130 if interrupted."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not end a finished run
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, it is a file like our others
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     if arguments is None:  # the process is ours
         atexit.register(gc.freeze)  # or its end would visit all of torch's objects
         gc.set_threshold(YOUNG_OBJECTS)
@@ -71,12 +74,19 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         with _no_false_success():
             status = app(arguments, prog_name="uqbench", standalone_mode=False) or 0
+        sys.stdout.flush()
     except InputError as error:
         status = _complain(str(error), 2)
     except StorageError as error:
         status = _complain(f"{error}; make room and run the same command to continue", 1)
     except ClusterError as error:
         status = _complain(str(error), 1)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        status = _complain(f"cannot write the output: {error.strerror}", 1)
+        with suppress(OSError):  # or Python would try again as it ends, and print a traceback
+            sys.stdout.close()
     except Exception as error:
         if not hasattr(error, "format_message"):  # how typer's usage errors are told apart
             raise

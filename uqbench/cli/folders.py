@@ -6,7 +6,15 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
-from uqbench.cli.options import Plugins, Report, ResultsFolder, default_out, names
+from uqbench.cli.options import (
+    Methods,
+    Overwrite,
+    Plugins,
+    Report,
+    ResultsFolder,
+    default_out,
+    names,
+)
 
 Shown = Annotated[str | None, Option(metavar="A,B", help="Only these methods, in this order.")]
 Names = Annotated[
@@ -21,9 +29,8 @@ def merge(
         Argument(metavar="DIR...", help="The --out folders of runs, or published:paper."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the joined results.")],
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Discard the earlier results in --out.")
-    ] = False,
+    methods: Methods = None,
+    overwrite: Overwrite = False,
     report: Report = True,
     plugins: Plugins = None,
 ) -> None:
@@ -34,7 +41,9 @@ def merge(
     from uqbench.results.folder import locate
 
     paths = [locate(folder) for folder in folders]
-    written = merge_folders(paths, out.expanduser(), Registry(plugins or []), overwrite, report)
+    written = merge_folders(
+        paths, out.expanduser(), Registry(plugins or []), overwrite, report, names(methods)
+    )
     print(summary.of_folder(written))
     if written.failures:
         raise Exit(1)

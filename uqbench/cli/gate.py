@@ -37,7 +37,7 @@ Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write Markdo
 JUnit = Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")]
 
 
-@with_request_options
+@with_request_options(without=("sweep",))
 def gate(
     given: dict[str, Any],
     baseline: Annotated[Path, Option(metavar="FILE", help="The JSON file to check against.")],
@@ -72,7 +72,7 @@ def gate(
     def started() -> "Recorder | Checker":
         from uqbench.gating.run import start
 
-        options = parse(given, seeds, out, overwrite)
+        options = parse(given)
         return start(baseline, record, exact, judge or [], _distances(tolerance), options)
 
     if dry_run:

@@ -1,6 +1,5 @@
 """`uqbench export` and `uqbench predict`."""
 
-import io
 import shlex
 import sys
 from pathlib import Path
@@ -79,6 +78,4 @@ def predict(
     fitted = api.load(model.expanduser(), network=network, device=device, plugins=plugins or [])
     reading = assignments(settings)
     table = api.predict(fitted, file, level=level, draws=draws, seed=seed, settings=reading)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # it is a file's content, whatever the terminal
-        sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(as_csv(table))

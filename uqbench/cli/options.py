@@ -2,30 +2,36 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
 
 from uqbench.errors import InputError
+from uqbench.runner.options import ABOUT
 
 ResultsFolder = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
 Methods = Annotated[str | None, Option(metavar="A,B", help="Only these methods or labels.")]
 Benchmarks = Annotated[str | None, Option(metavar="A,B", help="Only these benchmarks.")]
-Plugins = Annotated[
-    list[Path] | None,
-    Option("--plugin", metavar="FILE.py", help="Add a method, benchmark or data set. Repeatable."),
-]
-DataDir = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Data folder. [default: UQBENCH_DATA, or the user's cache]"),
-]
-CacheDir = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Stored fits. [default: UQBENCH_CACHE, or the user's cache]"),
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Discard the earlier results in --out.")]
-Report = Annotated[bool, Option(help="Whether to draw the figures and the report too.")]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
+
+
+def _option(name: str) -> Any:
+    about = ABOUT[name]
+    text = f"{about.text} Repeatable." if get_origin(about.parsed_as) is list else about.text
+    return Option(*filter(None, [about.flag]), metavar=about.metavar or None, help=text)
+
+
+def declared(name: str) -> Any:
+    """The annotation from which Typer makes one of the options in `runner/options.py`."""
+    about = ABOUT[name]
+    return Annotated[(about.parsed_as | None) if about.metavar else bool, _option(name)]
+
+
+Plugins = Annotated[list[Path] | None, _option("plugins")]
+DataDir = Annotated[Path | None, _option("data_dir")]
+CacheDir = Annotated[Path | None, _option("cache_dir")]
+Overwrite = Annotated[bool, _option("overwrite")]
+Report = Annotated[bool, _option("report")]
+Device = Annotated[str, _option("device")]
 
 
 def names(text: str | None) -> list[str] | None:

@@ -12,7 +12,11 @@ from uqbench.results.provenance import provenance_notes
 from uqbench.runner.estimate import estimate
 from uqbench.runner.run import PlannedRun
 
-_MARKS = {"best": "* best", "tied": "† not separable from it", "noisy": "‡ too noisy to place"}
+_MARKS = {
+    "best": "* best",
+    "tied": "† not separable from it",
+    "noisy": "‡ not separable, but only because its variance is high",
+}
 
 
 def of_folder(written: Written, jobs: str = "") -> str:

@@ -9,7 +9,7 @@ from typer import Exit, Option
 from uqbench.cli.request import DryRun, parse, with_request_options
 
 
-@with_request_options
+@with_request_options(without=("sweep", "report"))
 def tune(
     given: dict[str, Any],
     out: Annotated[Path, Option(metavar="FILE.toml", help="The config file to write.")],
@@ -26,7 +26,7 @@ def tune(
     from uqbench.runner.request import Request
     from uqbench.tuning import output, run
 
-    request = Request.of(parse(given, seeds, out, overwrite))
+    request = Request.of(parse(given))
     if dry_run:
         print(*run.describe_plan(request, trials), sep="\n")
         return

@@ -22,13 +22,15 @@ from uqbench.gating.report import GateReport
 from uqbench.gating.stored import completed, read_baseline
 from uqbench.plugins.registry import Registry
 from uqbench.runner import run as runner
-from uqbench.runner.options import Options, with_files
+from uqbench.runner.options import Options, showing_options
+from uqbench.runner.python_values import with_files
 from uqbench.runner.request import Request
 
 SEEDS = 20
 logger = logging.getLogger("uqbench")
 
 
+@showing_options
 def gate(
     baseline: str | os.PathLike[str],
     *,
@@ -152,7 +154,7 @@ class Checker:
     def run(self) -> GateReport:
         """With an empty cache, so that every number comes from the code as it is now."""
         with tempfile.TemporaryDirectory(prefix="uqbench-gate-") as cache:
-            return self._judged(self.request.using(cache=Path(cache)))
+            return self._judged(self.request.using(cache_dir=Path(cache)))
 
     def _judged(self, request: Request) -> GateReport:
         def further(seeds: list[int], pairs: Pairs) -> Evidence:

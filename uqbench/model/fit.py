@@ -15,11 +15,12 @@ from uqbench.model.augmentation import augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
 from uqbench.model.cost import restart_steps
-from uqbench.model.fitted import FittedMethod, build
+from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel
 from uqbench.model.resolve import Classes
 from uqbench.model.seeding import isolated
 from uqbench.model.sharing import holds_rows
+from uqbench.model.state import ModelState, build
 
 _LOG_TEMPERATURE_STD = 0.3  # a prior, without which a few rows set wild temperatures
 
@@ -76,7 +77,7 @@ def _encoded(task: Task, network: Network, device: str) -> Task:
 
 
 def _without_validation(
-    teacher: FittedMethod | None, task: Task, problem: Problem, device: str
+    teacher: ModelState | None, task: Task, problem: Problem, device: str
 ) -> FittedMethod | None:
     """A teacher has seen the validation rows, so they judge what builds on one that has not."""
     if teacher is None:
@@ -89,7 +90,7 @@ def _choose(
     cls: type[UncertaintyMethod],
     task: Task,
     problem: Problem,
-    teacher: FittedMethod | None,
+    teacher: ModelState | None,
     device: str,
 ) -> FittedMethod:
     """The fit of the candidate with the least validation NLL, with a noise or a temperature."""
@@ -102,7 +103,7 @@ def _choose(
 
 
 def _train(
-    method: UncertaintyMethod, task: Task, teacher: FittedMethod | None, device: str
+    method: UncertaintyMethod, task: Task, teacher: ModelState | None, device: str
 ) -> FittedMethod:
     """Fit `method` on standardised copies of the task's training and validation rows."""
     task, scales = replace(task, test=Rows()).to(device), {}

@@ -1,18 +1,14 @@
 """A fitted method, with all that it needs to answer in the terms of the data."""
 
 import os
-from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from uqbench.base.journal import Journal
-from uqbench.base.method import Problem, UncertaintyMethod
 from uqbench.base.prediction import (
     Prediction,
     Predictor,
@@ -21,53 +17,27 @@ from uqbench.base.prediction import (
     classify,
     regress,
 )
-from uqbench.base.settings import override
 from uqbench.base.task import Rows
-from uqbench.base.temperature import tempered
 from uqbench.data.arrays import as_inputs
-from uqbench.data.preprocessor import Preprocessor
-from uqbench.data.standardize import Standardizer
 from uqbench.errors import InputError
 from uqbench.model.memory import WithinMemory
 from uqbench.model.seeding import plain_torch
+from uqbench.model.sharing import save
+from uqbench.model.state import ModelState
+from uqbench.model.tempering import classify_tempered
 
 MOST_DRAWS = 100_000
 
 
-@dataclass(eq=False, repr=False)
-class FittedMethod:
+class FittedMethod(ModelState):
     """A trained method that takes inputs, and gives predictions, in the data's own units.
 
     `fit` and `load` return one, and a benchmark receives one.
     """
 
-    method: UncertaintyMethod
-    journal: Journal
-    """The curves and warnings that the fit recorded."""
-    scales: dict[str, Standardizer] = field(default_factory=dict)
-    """The standardisation of "x" and of "y", where there is one."""
-    noise_factor: float | None = None
-    """It multiplies the method's noise or, where it has none, is the noise."""
-    temperature: float | None = None
-    """A classifier's, where one was fitted on validation rows."""
-    applies_temperature: bool = False
-    """Whether `predict` does so. A benchmark's model does not, and `sample` never does."""
-    preprocessor: Preprocessor | None = None
-    """What turns a table or images into inputs. Without one, they are taken as they are."""
-    classes: tuple[str, ...] | None = None
-    """Their names, in the order of their probabilities."""
-    thresholds: dict[float, float] = field(default_factory=dict)
-    """Those of conformal prediction, by level."""
-    holds_rows: bool = False
-    """Whether training inputs were found in the method's state."""
-
-    def __post_init__(self) -> None:
-        self.method.eval()
-
-    @property
-    def device(self) -> torch.device:
-        tensors = chain(self.method.parameters(), self.method.buffers())
-        return next(tensors, torch.empty(0)).device
+    @classmethod
+    def _of(cls, state: ModelState) -> "FittedMethod":
+        return cls(**vars(state))
 
     def sample(self, draws: int) -> Predictor:
         """Draw fixed, differentiable functions of encoded inputs, from torch's global generator."""
@@ -115,19 +85,17 @@ class FittedMethod:
             raise InputError(f"x must be [n, {', '.join(map(str, shape))}], not {list(x.shape)}")
         if problem.kind == "regression":
             return regress(self.sample(draws), x)
-        result = replace(classify(self.sample(draws), x), classes=self.classes)
         if self.temperature is None or not self.applies_temperature:
-            return result
-        mean = torch.from_numpy(tempered(result.mean.numpy(), self.temperature))
-        return replace(result, mean=mean, entropy=torch.special.entr(mean).sum(1))
+            result = classify(self.sample(draws), x)
+        else:
+            result = classify_tempered(self.sample(draws), x, self.temperature)
+        return replace(result, classes=self.classes)
 
     def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
         """Write a safetensors file that `uqbench.load` opens. It replaces only a saved model.
 
         A method that keeps its training rows, as `knn` does, needs `include_data`.
         """
-        from uqbench.model.sharing import save
-
         save(self, Path(path), include_data)
 
     def _in_target_units(self, prediction: Regression) -> Regression:
@@ -141,10 +109,3 @@ class FittedMethod:
             return prediction
         variance = variance.to(place) * scale.std.to(place).square().mean()
         return replace(prediction, scores={**prediction.scores, "variance": variance})
-
-
-def build(
-    cls: type[UncertaintyMethod], problem: Problem, settings: Mapping[str, object]
-) -> UncertaintyMethod:
-    """An unfitted method with its defaults for `problem`, overridden by `settings`."""
-    return cls(problem, override(cls.defaults(problem), settings, cls.name))

@@ -28,8 +28,8 @@ from uqbench.data.standardize import Standardizer
 from uqbench.errors import InputError
 from uqbench.files import check_format, validated
 from uqbench.model.checkpoints import load_state, snapshot, state_of, under
-from uqbench.model.fitted import FittedMethod, build
 from uqbench.model.memory import WithinMemory
+from uqbench.model.state import ModelState, build
 
 FORMAT = "uqbench-model"
 _MOST_INPUTS, _MOST_OUTPUTS = 20_000_000, 1_000_000
@@ -135,11 +135,11 @@ class SavedModel:
     data: bytes
     factory: Factory | str | None = None
 
-    def load(self, device: str) -> FittedMethod:
+    def load(self, device: str) -> ModelState:
         return from_bytes(self.data, self.cls, device, self.factory)
 
 
-def to_bytes(fitted: FittedMethod, probe: list[float] | None = None) -> bytes:
+def to_bytes(fitted: ModelState, probe: list[float] | None = None) -> bytes:
     method, problem = fitted.method, fitted.method.problem
     tensors = {f"method.{key}": value for key, value in state_of(method).items()}
     tensors["journal"] = fitted.journal._text
@@ -190,7 +190,7 @@ def from_bytes(
     device: str,
     factory: Factory | str | None = None,
     header: Header | None = None,
-) -> FittedMethod:
+) -> ModelState:
     """Rebuild a saved model. No code comes from the file, so its class is an argument."""
     header, tensors = header or read_header(data, "the model"), safetensors.torch.load(data)
     network = _rebuilt_network(header, factory)
@@ -202,7 +202,7 @@ def from_bytes(
     load_state(method.to(device), under("method.", tensors))
     journal, prepared = Journal(), header.prepared or _Prepared()
     journal._text = tensors.get("journal", journal._text)
-    return FittedMethod(
+    return ModelState(
         method=method,
         journal=journal,
         scales=_scales(tensors),

@@ -13,14 +13,14 @@ from uqbench.base.prediction import Classification
 from uqbench.base.profile import is_built_in
 from uqbench.errors import InputError, explain
 from uqbench.files import require_replaceable, write_atomically
-from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import Header, from_bytes, to_bytes
 from uqbench.model.seeding import isolated
+from uqbench.model.state import ModelState
 
 _ANCHORS, _PROBE_DRAWS, _PROBE_ROWS = 32, 2, 4
 
 
-def save(fitted: FittedMethod, path: Path, include_data: bool) -> None:
+def save(fitted: ModelState, path: Path, include_data: bool) -> None:
     require_model_or_free(path)
     method = fitted.method
     require_consent(method.name, method.keeps_data or fitted.holds_rows, include_data)
@@ -38,7 +38,7 @@ def open_model(
     device: str,
     factory: Factory | str | None,
     origin: str,
-) -> FittedMethod:
+) -> ModelState:
     try:
         with isolated(0):  # building a method draws weights, which the file then replaces
             fitted = from_bytes(data, cls, "cpu" if header.probe else device, factory, header)
@@ -71,7 +71,7 @@ def require_consent(name: str, keeps_data: bool, include_data: bool) -> None:
         )
 
 
-def require_same_when_loaded(fitted: FittedMethod, data: bytes) -> Tensor | None:
+def require_same_when_loaded(fitted: ModelState, data: bytes) -> Tensor | None:
     """Refuse a model that saving would change. Return its probe, if it needs and has one."""
     if not _has_outside_code(fitted.method) or (before := _probe(fitted)) is None:
         return None
@@ -89,7 +89,7 @@ def require_same_when_loaded(fitted: FittedMethod, data: bytes) -> Tensor | None
     return before
 
 
-def forget_rows(fitted: FittedMethod) -> None:
+def forget_rows(fitted: ModelState) -> None:
     """From now on, its BatchNorm statistics need no training inputs."""
     device = fitted.device
     with isolated(0, device.type), torch.no_grad():
@@ -114,14 +114,14 @@ def _has_outside_code(method: UncertaintyMethod) -> bool:
     return not (method.problem.network.built_in and is_built_in(type(method)))
 
 
-def _reloaded(fitted: FittedMethod, data: bytes, device: str) -> FittedMethod:
+def _reloaded(fitted: ModelState, data: bytes, device: str) -> ModelState:
     network = fitted.method.problem.network
     factory = None if look_up(network.name) else network.factory
     with isolated(1, device):
         return from_bytes(data, type(fitted.method), device, factory)
 
 
-def _probe(fitted: FittedMethod) -> Tensor | None:
+def _probe(fitted: ModelState) -> Tensor | None:
     """Its mean outputs for made-up inputs. None if a seed does not fix them, or any is NaN."""
     network, device = fitted.method.problem.network, fitted.device
     shape = _PROBE_ROWS, *network.data_shape

@@ -113,7 +113,9 @@ class ContractCheck:
     @cached_property
     def loaded(self) -> FittedMethod:
         with isolated(2):
-            return from_bytes(to_bytes(self.model), self.cls, "cpu", self._factory)
+            return FittedMethod._of(
+                from_bytes(to_bytes(self.model), self.cls, "cpu", self._factory)
+            )
 
     @property
     def x(self) -> Tensor:

@@ -109,7 +109,7 @@ def _fill(owner: Any, attributes: dict[str, Any]) -> None:
     abc.update_abstractmethods(owner)
 
 
-def _memoized(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+def _memoized(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(parameters["maxsize"], parameters["typed"])(function)
 
 

@@ -19,6 +19,7 @@ from uqbench.report.headlines import unscored_headlines
 from uqbench.report.labels import PLAIN, Style, display_names, method_names
 from uqbench.report.problems import problems
 from uqbench.report.sections import claims_table, cost_tables, leaderboards, tuning_tables
+from uqbench.report.statistics import LEADERBOARD_COLUMNS
 from uqbench.report.table import Table
 from uqbench.report.verdict import data_warnings, verdict
 from uqbench.results.manifest import Manifest
@@ -67,7 +68,7 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
         "tuning": list(tuning_tables(manifest, names)) if len(shown.costs) else [],
     }
 
-    derived = {"leaderboard": leaders.drop(columns="note"), "comparisons": comparisons}
+    derived = {"leaderboard": leaders[LEADERBOARD_COLUMNS], "comparisons": comparisons}
     derived |= {"claims": claims[CLAIM_COLUMNS]} if len(claims) else {}
     if any(record.sweep for record in manifest.methods.values()):
         derived[sweep.NAME] = sweep.table(run.tables["metrics"], manifest)

@@ -14,7 +14,7 @@ from uqbench.results.describe import describe
 from uqbench.results.folder import FigureManifest, Folder
 from uqbench.results.identity import conflicts, in_words
 from uqbench.results.manifest import Cell, Manifest
-from uqbench.results.merge import Run, merge, require_mergeable, results, update
+from uqbench.results.merge import Run, merge, require_mergeable, results, update, with_methods
 from uqbench.results.tables import required_columns, to_csv
 from uqbench.results.transaction import locked
 
@@ -81,10 +81,20 @@ def add_run(
 
 
 def merge_folders(
-    paths: Sequence[Path], out: Path, registry: Registry, overwrite: bool, report: bool = True
+    paths: Sequence[Path],
+    out: Path,
+    registry: Registry,
+    overwrite: bool,
+    report: bool = True,
+    methods: Sequence[str] | None = None,
 ) -> Written:
-    """Results that `out` already holds come first, unless `overwrite` discards them."""
+    """Results that `out` already holds come first, unless `overwrite` discards them.
+
+    `methods` are the labels to take from `paths`; by default, all.
+    """
     runs = {str(path): Folder(path).intact_run() for path in paths}
+    if methods is not None:
+        runs = with_methods(runs, methods)
     require_mergeable(runs)  # before the lock, so that a refusal leaves no folder behind
     with locked(out):
         folder = Folder(out)

@@ -17,10 +17,12 @@ from uqbench.report.table import Entry, Table
 from uqbench.results.manifest import Manifest
 
 ON_VALIDATION_ROWS = "The validation rows stand in for the test rows here."
+BLANKS = "A column has no best entry if some method of these results lacks its score."
+NOT_APPLICABLE = Entry("n/a")
 _MARKS = {
     "best": "The best entry is bold.",
     "tied": "A † marks one that the test cannot tell apart from the best, though it may be worse.",
-    "noisy": "A ‡ marks one that is too noisy to place: a better mean is shown to trail the best.",
+    "noisy": "A ‡ marks one that the test cannot tell apart only because its variance is high.",
 }
 NamesOn = Callable[[str], Mapping[str, str]]
 """From a training set to what each method is called there."""
@@ -47,6 +49,7 @@ def leaderboards(
             metric = manifest.metric(column["metric"].iloc[0])
             headings.append(f"{heading}{_ARROWS.get(metric.direction, '')}")
             entries = dict(zip(column["method"], _entries(column, metric, spread), strict=True))
+            entries |= dict.fromkeys(column["inapplicable"].iloc[0], NOT_APPLICABLE)
             columns.append([entries.get(method, Entry("")) for method in methods])
         budgets = [] if costs is None else cost_entries(costs, str(dataset), _STEPS, methods)
         if any(entry.text for entry in budgets):
@@ -55,6 +58,10 @@ def leaderboards(
         body = [[Entry(names.get(m, m)), *row] for m, *row in zip(methods, *columns, strict=True)]
         words = [_how_to_read(rows, spread)]
         words += [text for standing, text in _MARKS.items() if standing in {*rows["standing"]}]
+        if any(NOT_APPLICABLE in column for column in columns):
+            words.append("An n/a marks a score that the method cannot have.")
+        if rows["has_blanks"].any():
+            words.append(BLANKS)
         words += filter(None, rows["note"].unique())
         if manifest.scores_validation_rows(str(dataset)):
             words.insert(0, ON_VALIDATION_ROWS)

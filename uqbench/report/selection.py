@@ -10,7 +10,7 @@ from uqbench.report import costs
 from uqbench.report.contents import Contents
 from uqbench.report.headlines import KEY, Column
 from uqbench.report.labels import display_names, method_looks
-from uqbench.report.sections import Spread, leaderboards
+from uqbench.report.sections import BLANKS, Spread, leaderboards
 from uqbench.report.table import Entry, Table
 from uqbench.results.tables import meaningful
 
@@ -91,6 +91,8 @@ def _across_datasets(
     }
     headings = list(dict.fromkeys(heading for _, heading, _ in cells))
     methods = [method for method in order if any(method == key[2] for key in cells)]
+    incomplete = {(d, h) for d, h, _ in cells if any((d, h, m) not in cells for m in methods)}
+    cells = {k: replace(v, standing="") if k[:2] in incomplete else v for k, v in cells.items()}
     titles = {dataset: style.names.get(dataset, dataset) for dataset in tables}
     blank = Entry("")
     if layout == "columns":
@@ -113,7 +115,7 @@ def _across_datasets(
         ", ".join(titles.values()),
         [corner, *(heading for _, heading in tops)],
         rows,
-        " ".join(dict.fromkeys(notes)),
+        " ".join(dict.fromkeys([*notes, BLANKS] if incomplete else notes)),
         groups=["", *(group for group, _ in tops)],
     )
 

@@ -36,7 +36,7 @@ Pair = tuple[str, str]
 def analyse(
     columns: Sequence[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of `leaderboard.csv`, with their columns' notes, and of `comparisons.csv`."""
+    """The rows of `leaderboard.csv`, with notes and gaps, and the rows of `comparisons.csv`."""
     pairs = (row for one in columns for row in _MetricAnalysis(one, manifest, tables).comparisons())
     return leaderboard(columns, manifest, tables), pd.DataFrame(pairs, columns=COMPARISON_COLUMNS)
 
@@ -44,9 +44,19 @@ def analyse(
 def leaderboard(
     columns: Sequence[Column], manifest: Manifest, tables: Mapping[str, pd.DataFrame]
 ) -> pd.DataFrame:
-    """The first of those alone, which needs no pairs but those with the best method."""
-    rows = (row for one in columns for row in _MetricAnalysis(one, manifest, tables).leaders())
-    return pd.DataFrame(rows, columns=[*LEADERBOARD_COLUMNS, "note"])
+    """The leaderboard's rows alone, which need no pairs but those with the best method.
+
+    A column is not ranked if a method lacks its score, since that method might be the best.
+    """
+    rows = []
+    for column in columns:
+        beside = (one.rows for one in columns if one.key["dataset"] == column.key["dataset"])
+        shown = {method for table in beside for method in table["method"].unique()}
+        blank, inapplicable = _gaps(column, shown, manifest, tables.get("metrics", column.rows))
+        gaps = {"has_blanks": bool(blank), "inapplicable": inapplicable}
+        leaders = _MetricAnalysis(column, manifest, tables).leaders(ranked=not blank)
+        rows += [leader | gaps for leader in leaders]
+    return pd.DataFrame(rows, columns=[*LEADERBOARD_COLUMNS, "note", "has_blanks", "inapplicable"])
 
 
 def holm_divisors(p_values: Mapping[Pair, float]) -> dict[Pair, int]:
@@ -194,12 +204,14 @@ class _MetricAnalysis:
                 **{"p_value": estimate.p_value, "covers": self._covers(count)},
             }
 
-    def leaders(self) -> Iterator[dict[str, object]]:
+    def leaders(self, ranked: bool) -> Iterator[dict[str, object]]:
         """`standing` is "best" for the best mean, and "tied" for what is not separable from it.
 
         It is "noisy" instead where a better mean is separable, so that only noise hides the gap.
+        Unless the column is `ranked`, no method has one.
         """
-        verdicts = {pair: verdict for pair, *_, verdict in self._tests(with_best_only=True)}
+        tests = self._tests(with_best_only=True) if ranked else ()
+        verdicts = {pair: verdict for pair, *_, verdict in tests}
         against = {
             m: verdicts.get((m, self.best)) or verdicts.get((self.best, m)) for m in self.means
         }
@@ -222,6 +234,25 @@ class _MetricAnalysis:
                 "covers": self._covers(len(repeats)),
                 "note": self.column.headline.note,
             }
+
+
+def _gaps(
+    column: Column, shown: set[str], manifest: Manifest, metrics: pd.DataFrame
+) -> tuple[set[str], set[str]]:
+    """Of the methods that are shown or ran the benchmark: who lacks the score, and who cannot.
+
+    A method cannot have it if it declined the benchmark, or if the score is about a single
+    draw's disagreement with itself.
+    """
+    key, scored = column.key, set(column.rows["method"])
+    rows = metrics[
+        (metrics["dataset"] == key["dataset"]) & (metrics["benchmark"] == key["benchmark"])
+    ]
+    trivial = set(rows.loc[(rows[KEY] == [key[name] for name in KEY]).all(axis=1), "method"])
+    place = key["benchmark"], key["dataset"]
+    declined = {one.method for one in manifest.skips if (one.benchmark, one.dataset) == place}
+    inapplicable = (trivial | declined) - scored
+    return {*shown, *rows["method"]} - scored - inapplicable, inapplicable
 
 
 def _around(value: float, low: float, high: float) -> dict[str, float]:

@@ -1,14 +1,14 @@
 """Joins runs, and adds a run to the results that a folder already holds."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeVar
 
 import pandas as pd
 
-from uqbench.errors import InputError, plural
+from uqbench.errors import InputError, plural, require_known
 from uqbench.results.identity import conflicts, in_words, plugins_used
 from uqbench.results.manifest import BenchmarkRecord, Cell, Manifest, Outcome
 from uqbench.results.tables import is_shared, rows_of, stack
@@ -38,6 +38,20 @@ def require_mergeable(runs: Mapping[str, Run]) -> None:
             advice = "make them agree, or give a changed method a label of its own"
             advice = advice if old.budget == new.budget else "their budgets differ"
             raise InputError(f"{a} and {b} cannot share a table ({in_words(found)}); {advice}")
+
+
+def with_methods(runs: Mapping[str, Run], methods: Sequence[str]) -> dict[str, Run]:
+    """Each run's part that concerns these labels, without the runs that have none of them."""
+    cells = {name: run.manifest.cells() for name, run in runs.items()}
+    known = {cell.method for own in cells.values() for cell in own}
+    require_known("method in these results", methods, known)
+    if not methods:
+        raise InputError("the list of methods is empty")
+    chosen = {name: {cell for cell in own if cell.method in methods} for name, own in cells.items()}
+    parts = {name: only(runs[name], own) for name, own in chosen.items() if own}
+    for name, part in parts.items():
+        part.manifest.seeds = sorted({cell.seed for cell in chosen[name]})
+    return parts
 
 
 def merge(runs: Mapping[str, Run]) -> Run:

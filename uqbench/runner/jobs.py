@@ -85,7 +85,8 @@ def _with_costs(
 
 
 def load_model(context: Context, method: str, data: bytes) -> FittedMethod:
-    return from_bytes(data, context.classes[method], context.device, context.network.factory)
+    state = from_bytes(data, context.classes[method], context.device, context.network.factory)
+    return FittedMethod._of(state)
 
 
 def predict(

@@ -46,7 +46,7 @@ class _Worker:
         self.process.start()
         theirs.close()
         self.key: str | None = None
-        self.deadline, self.device = math.inf, "cpu"
+        self.deadline = math.inf
 
     def stop(self) -> int:
         """Returns the exit status."""
@@ -72,7 +72,7 @@ class Processes:
             taken = [worker.gpu for worker in self._workers]
             self._workers.append(_Worker(min(self._gpus, key=taken.count, default=None)))
         worker = next(worker for worker in self._workers if not worker.key)
-        worker.key, worker.device = key, work.call.device
+        worker.key = key
         with suppress(OSError):  # `wait` reports a dead worker
             worker.pipe.send_bytes(pickle.dumps(work))
 
@@ -87,8 +87,7 @@ class Processes:
             if isinstance(event, Started):
                 worker.deadline = time.monotonic() + (self.timeout or math.inf)
                 continue
-            if isinstance(event, Failed) and worker.device != "cpu":
-                # After an error on a device, such as a CUDA assert, a process cannot use it again.
+            if isinstance(event, Failed) and event.spoils_worker:
                 self._workers.remove(worker)
                 worker.stop()
             key = worker.key

@@ -1,115 +1,205 @@
-"""The keyword arguments of the Python functions, and how they become names and paths."""
+"""The options of `run`, `gate` and `tune`, listed once.
 
+The command line, `help()` and the API reference are all made from this list. It imports nothing
+slow, so that `--help` is quick.
+"""
+
+import inspect
 import os
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict, cast
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
-from uqbench.base.profile import is_built_in
-from uqbench.data.frames import as_parquet
-from uqbench.errors import InputError
-from uqbench.plugins.classes import file_of
-from uqbench.plugins.networks import name_of
-from uqbench.runner import sweep as sweeps
-from uqbench.runner.cache import Cache
-from uqbench.runner.resources import PathLike
+PathLike = str | os.PathLike[str]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Options(TypedDict, total=False):
+@dataclass(frozen=True)
+class About:
+    text: str
+    metavar: str = ""
+    """Empty for a flag that takes no value."""
+    parsed_as: Any = str
+    """The type of its value on the command line."""
+    flag: str = ""
+    """Its name on the command line, if that is not the keyword's."""
+    default: object = None
+    in_python: str = ""
+    """What only Python's users need to know."""
+
+
+class Keywords(TypedDict, total=False):
+    """All the options but `methods` and `benchmarks`, which functions also take by position."""
+
+    profile: Annotated[
+        str | None,
+        About("quick (offline, the default), paper, extended, cifar or decisions.", "NAME"),
+    ]
+    seeds: Annotated[
+        Iterable[int] | str | None, About("Numbers, or ranges such as 0-4. By default, 0.", "0,1,2")
+    ]
+    settings: Annotated[
+        Mapping[str, object] | None,
+        About(
+            "Change a setting, as mc-dropout.rate=0.3.",
+            "NAME.SETTING=VALUE",
+            list[str],
+            "--set",
+            in_python='Give a dictionary, as {"mc-dropout.rate": 0.3}.',
+        ),
+    ]
+    sweep: Annotated[
+        Mapping[str, Sequence[object]] | None,
+        About(
+            "Run each value of a setting. Several sweeps of one method give a grid.",
+            "NAME.SETTING=A,B",
+            list[str],
+            in_python='Give a dictionary, as {"mc-dropout.rate": [0.1, 0.3]}, to `compare` alone.',
+        ),
+    ]
+    config: Annotated[
+        PathLike | None,
+        About("A TOML file with the same choices, which options override.", "FILE.toml", Path),
+    ]
+    plugins: Annotated[
+        Sequence[PathLike | type] | None,
+        About(
+            "A Python file with further methods, benchmarks or data sets.",
+            "FILE.py",
+            list[Path],
+            "--plugin",
+            in_python="Give a list of files or classes.",
+        ),
+    ]
+    network: Annotated[
+        str | Callable[..., Any] | None,
+        About(
+            "The main network: FILE.py:function, resnet-8, timm:NAME...",
+            "NAME",
+            in_python="It may also be such a function itself.",
+        ),
+    ]
+    base: Annotated[
+        str | type | None,
+        About("What post-hoc methods such as laplace build on. By default, map.", "METHOD"),
+    ]
+    data: Annotated[
+        "PathLike | pd.DataFrame | None",
+        About(
+            "Your own data: a table, an .npz file or a folder of images.",
+            "PATH",
+            Path,
+            in_python="It may also be a data frame.",
+        ),
+    ]
+    target: Annotated[str | None, About("The column of the table to predict.", "COLUMN")]
+    task: Annotated[
+        str | None, About("classification or regression. By default, it is inferred.", "KIND")
+    ]
+    group: Annotated[
+        str | None, About("A column whose groups each stay on one side of every split.", "COLUMN")
+    ]
+    time: Annotated[
+        str | None,
+        About("A column by which to train on the past and test on the future.", "COLUMN"),
+    ]
+    ood: Annotated[
+        "PathLike | pd.DataFrame | None",
+        About("Out-of-distribution inputs, in the form of the data.", "PATH", Path),
+    ]
+    out: Annotated[
+        PathLike | None,
+        About(
+            "The folder for the results. By default, results/<profile> or results/own-<name>.",
+            "DIR",
+            Path,
+            in_python="In Python, by default nothing is written. `tune` takes a file.",
+        ),
+    ]
+    overwrite: Annotated[
+        bool, About("Discard what the output already holds.", flag="--overwrite", default=False)
+    ]
+    report: Annotated[
+        bool,
+        About(
+            "Whether to write the figures and the report as well as the CSV files.", default=True
+        ),
+    ]
+    fresh: Annotated[
+        bool,
+        About("Recompute everything, whatever the cache holds.", flag="--fresh", default=False),
+    ]
+    data_dir: Annotated[
+        PathLike | None,
+        About("Where data sets lie. By default, UQBENCH_DATA or your user cache.", "DIR", Path),
+    ]
+    cache_dir: Annotated[
+        PathLike | None,
+        About("Where fits are stored. By default, UQBENCH_CACHE or your user cache.", "DIR", Path),
+    ]
+    jobs: Annotated[int | None, About("Worker processes. By default, one for each core.", "N", int)]
+    device: Annotated[str, About("auto, cpu, cuda or mps.", "NAME", default="cpu")]
+    scheduler: Annotated[str | None, About("Run the jobs on this Dask scheduler.", "ADDRESS")]
+    timeout: Annotated[
+        float | None, About("End any one job that runs for more seconds.", "SECONDS", float)
+    ]
+
+
+class Options(Keywords, total=False):
     """The keyword arguments of `compare`, `gate` and `tune`, which are the options of `run`."""
 
-    methods: Sequence[str | type] | None
-    """Names, labels or classes of your own. By default, those of the profile."""
-    benchmarks: Sequence[str | type] | None
-    """Names or classes. By default those of the profile, or those that suit `data`."""
-    profile: str | None
-    """One of "quick" (the default), "paper", "extended", "cifar" and "decisions"."""
-    seeds: Iterable[int] | str | None
-    """Numbers, or text such as "0-4". By default, 0."""
-    settings: Mapping[str, object] | None
-    """Values by full name, such as {"mc-dropout.rate": 0.3}."""
-    sweep: Mapping[str, Sequence[object]] | None
-    """For `compare`, values to run in turn, such as {"mc-dropout.rate": [0.1, 0.3]}."""
-    base: str | type | None
-    """The method that post-hoc methods build on. By default, `map`."""
-    config: PathLike | None
-    """A TOML file with the same choices, which the arguments override."""
-    plugins: Sequence[PathLike | type] | None
-    """Python files, or classes, with further methods, benchmarks or data sets."""
-    network: str | Callable[..., Any] | None
-    """The main network: a name, "FILE.py:function", or such a function itself."""
-    data: PathLike | pd.DataFrame | None
-    """Your own table, data frame, `.npz` file or folder of images."""
-    target: str | None
-    """The column of that table to predict."""
-    task: str | None
-    """Either "classification" or "regression". By default, it is inferred."""
-    group: str | None
-    """A column whose groups each stay on one side of every split."""
-    time: str | None
-    """A column by which to train on the past and test on the future."""
-    ood: PathLike | pd.DataFrame | None
-    """Out-of-distribution inputs, in the form of `data`."""
-    out: PathLike | None
-    """A folder for the tables, figures and report; for `tune`, the config file to write."""
-    overwrite: bool
-    """Whether to discard what `out` holds."""
-    report: bool
-    """Whether `out` gets the figures and the report as well as the CSV files."""
-    fresh: bool
-    """Whether to recompute everything, whatever the cache holds."""
-    data_dir: PathLike | None
-    """Where downloaded data sets lie."""
-    cache_dir: PathLike | None
-    """Where fits, predictions and scores are stored."""
-    jobs: int | None
-    """The number of worker processes. By default, one for each core."""
-    device: str
-    """One of "auto", "cpu" (the default), "cuda" and "mps"."""
-    scheduler: str | None
-    """The address of a Dask scheduler to run the jobs on."""
-    timeout: float | None
-    """The seconds after which one job is ended, and fails alone."""
+    methods: Annotated[
+        Sequence[str | type] | None,
+        About(
+            "Only these methods or labels. By default, those of the profile.",
+            "A,B",
+            in_python="Give a list of names or classes.",
+        ),
+    ]
+    benchmarks: Annotated[
+        Sequence[str | type] | None,
+        About(
+            "Only these benchmarks. By default, those of the profile or those that suit the data.",
+            "A,B",
+            in_python="Give a list of names or classes.",
+        ),
+    ]
 
 
-def with_files(options: Options) -> Options:
-    """Each class among them becomes its name, and a plug-in file."""
-    given: dict[str, Any] = dict(options)
-    files: list[object] = []
-
-    def named(item: Any) -> Any:
-        if not isinstance(item, type):
-            return item
-        if not is_built_in(item):
-            files.append(file_of(item))
-        return vars(item)["name"]
-
-    for key in ("methods", "benchmarks"):
-        if isinstance(given.get(key), list | tuple):
-            given[key] = [named(item) for item in given[key]]
-    given["base"] = named(given.get("base"))
-    for item in given.get("plugins") or ():
-        if isinstance(item, type):
-            named(item)
-        else:
-            files.append(item)
-    return cast(Options, given | {"plugins": list(dict.fromkeys(files))})
+ABOUT: dict[str, About] = {
+    name: Options.__annotations__[name].__metadata__[0]
+    for name in ("methods", "benchmarks", *Keywords.__annotations__)
+}
 
 
-def as_fields(given: dict[str, Any], cache: Cache) -> dict[str, Any]:
-    """Python's values as a command line would name them. A frame is kept for `export` to find."""
-    for key in ("data", "ood"):
-        if isinstance(given.get(key), pd.DataFrame):
-            given[key] = cache.keep_frame(as_parquet(given[key]))
-        elif not isinstance(given.get(key, ""), str | os.PathLike):
-            raise InputError(f"{key}= takes a data frame or a path; save arrays as an .npz file")
-    if callable(given.get("network")):
-        given["network"] = name_of(given["network"])
-    if "sweep" in given:
-        given["sweep"] = {path: sweeps.as_list(values) for path, values in given["sweep"].items()}
-    if "target" in given:
-        given["target"] = str(given["target"])
-    if not given.get("plugins"):
-        given.pop("plugins", None)
-    return given
+def in_python(name: str) -> str:
+    return f"{ABOUT[name].text} {ABOUT[name].in_python}".strip()
+
+
+def showing_options(function: F) -> F:
+    """Spell out a function's `**options` in its signature and its docstring, for `help()`."""
+    signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+    own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+    added = [
+        inspect.Parameter(name, keyword, default=about.default)
+        for name, about in ABOUT.items()
+        if name not in signature.parameters
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *added])
+    lines = (
+        textwrap.fill(
+            f"{name}: {in_python(name)}",
+            96,
+            initial_indent=" " * 4,
+            subsequent_indent=" " * 8,
+            break_on_hyphens=False,
+        )
+        for name in ABOUT
+    )
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keyword Args:", *lines])
+    return function

@@ -17,8 +17,9 @@ from uqbench.errors import InputError, as_option, unknown
 from uqbench.files import read_text
 from uqbench.runner import sweep as sweeps
 from uqbench.runner.cache import Cache
-from uqbench.runner.options import Options, as_fields, with_files
-from uqbench.runner.resources import RESOURCE_OPTIONS, Resources
+from uqbench.runner.options import ABOUT, Options
+from uqbench.runner.python_values import as_fields, with_files
+from uqbench.runner.resources import Resources
 
 Names = Annotated[list[str], Field(min_length=1)]
 _MOST_SEEDS = 10_000
@@ -103,13 +104,15 @@ class Request(pydantic.BaseModel):
 
         `command` holds the words that come before the options, if they are not `run`.
         """
-        if mistyped := options.keys() - Options.__annotations__.keys():
+        if mistyped := options.keys() - ABOUT.keys():
             raise TypeError(f"unexpected keyword argument {min(mistyped)!r}")
         given: dict[str, Any] = {k: v for k, v in with_files(options).items() if v is not None}
-        resources = Resources.of(**{k: given.pop(k) for k in RESOURCE_OPTIONS if k in given})
+        resources = Resources.of(
+            **{k: given.pop(k) for k in given.keys() & Resources.__annotations__}
+        )
         config = Path(given.pop("config")) if "config" in given else None
         settings = dict(given.pop("settings", {}))
-        given = as_fields(given, Cache(resources.cache))
+        given = as_fields(given, Cache(resources.cache_dir))
 
         fields = {**(defaults or {}), **(_read_config(config) if config else {})}
         request = _validated(fields, f"{config}: " if config else "")

@@ -7,17 +7,13 @@ from typing import Any
 
 import platformdirs
 
-PathLike = str | os.PathLike[str]
-RESOURCE_OPTIONS = (
-    *("out", "overwrite", "report", "fresh", "data_dir", "cache_dir"),
-    *("jobs", "device", "scheduler", "timeout"),
-)
+from uqbench.runner.options import PathLike
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    data: Path
-    cache: Path
+    data_dir: Path
+    cache_dir: Path
     out: Path | None
     overwrite: bool = False
     report: bool = True
@@ -38,7 +34,9 @@ class Resources:
         **rest: Any,
     ) -> "Resources":
         folder = Path(out).expanduser() if out else None
-        return cls(data=data_folder(data_dir), cache=cache_folder(cache_dir), out=folder, **rest)
+        return cls(
+            data_dir=data_folder(data_dir), cache_dir=cache_folder(cache_dir), out=folder, **rest
+        )
 
 
 def data_folder(given: PathLike | None) -> Path:

@@ -86,7 +86,7 @@ def prepare(request: Request, stack: ExitStack) -> PlannedRun:
         check_destination(
             out, plan.manifest, set(plan.cells), registry, resources.overwrite, inputs
         )
-    cache = RunCache(Cache(resources.cache), plan.cells.values(), resources.fresh)
+    cache = RunCache(Cache(resources.cache_dir), plan.cells.values(), resources.fresh)
     return PlannedRun(plan, registry, cache, executor)
 
 

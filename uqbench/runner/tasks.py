@@ -66,7 +66,7 @@ class Tasks:
         elif is_backbone:  # it can use the detail that small networks cannot
             reading = {"side": BACKBONE_SIDE}
         own = {name: reading | request.settings.get(name, {}) for name in (OWN_DATA, OWN_OOD)}
-        self.datasets = Datasets(registry, request.settings | own, request.resources.data)
+        self.datasets = Datasets(registry, request.settings | own, request.resources.data_dir)
         self._untrained: dict[tuple[str, int], SplitWithNetwork] = {}
         self._trained: dict[str, list[SplitWithNetwork]] = {}
         self._misfits: dict[str, Misfit] = {}

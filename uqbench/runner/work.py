@@ -64,6 +64,8 @@ class Failed:
     details: str = ""
     resumable: bool = False
     """Whether the job was stopped from outside, so that its checkpoint is still good."""
+    spoils_worker: bool = False
+    """After an error on a device, such as a CUDA assert, a process may be unable to use it."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,8 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
-        return Failed(explain(error, _suspect(work.kind, classes, error)), traceback.format_exc())
+        reason = explain(error, _suspect(work.kind, classes, error))
+        return Failed(reason, traceback.format_exc(), spoils_worker=call.device != "cpu")
     costs = {"seconds": time.monotonic() - start, "peak_memory_mb": peak()} | costs
     return Done(data, costs, describe_environment(call.device))
 

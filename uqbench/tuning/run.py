@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, cast
+from typing import Unpack
 
 import pandas as pd
 
@@ -10,7 +10,7 @@ from uqbench.errors import InputError, as_option, plural
 from uqbench.files import require_writable
 from uqbench.plugins.registry import Registry
 from uqbench.runner.cache import Cache
-from uqbench.runner.options import Options
+from uqbench.runner.options import Keywords, showing_options
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 from uqbench.runner.run import start_executor
@@ -21,12 +21,13 @@ from uqbench.tuning.search import Search, Tuner
 MOST_TRIALS = 1000
 
 
+@showing_options
 def tune(
     methods: Sequence[str | type] | None = None,
     benchmarks: Sequence[str | type] | None = None,
     *,
     trials: int = 16,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> pd.DataFrame:
     """Give every method the same search on validation rows, as `uqbench tune` does.
 
@@ -34,7 +35,7 @@ def tune(
     takes as `config`. The result has a row for each data set and method, whose `chosen` lists the
     changes to the settings in each split, or is None if every trial failed.
     """
-    request = Request.of(cast(Options, {"methods": methods, "benchmarks": benchmarks, **options}))
+    request = Request.of({"methods": methods, "benchmarks": benchmarks, **options})
     return output.as_frame(search(request, trials))
 
 
@@ -45,7 +46,7 @@ def search(request: Request, trials: int) -> list[Search]:
         tuner = _tuner(request, trials, device)
         if out:
             require_writable(out.parent, "config's")
-        cache = RunCache(Cache(request.resources.cache), tuner.jobs(), request.resources.fresh)
+        cache = RunCache(Cache(request.resources.cache_dir), tuner.jobs(), request.resources.fresh)
         with cache.in_use():
             tuner.run(executor, cache)
     if out and not all(one.failed for one in tuner.searches):
@@ -57,7 +58,7 @@ def describe_plan(request: Request, trials: int) -> Iterator[str]:
     resources = request.resources
     with ExitStack() as stack:
         tuner = _tuner(request, trials, start_executor(resources, stack)[1])
-    cache = RunCache(Cache(resources.cache), tuner.jobs(), resources.fresh)
+    cache = RunCache(Cache(resources.cache_dir), tuner.jobs(), resources.fresh)
     for one in tuner.searches:
         fits = sum(job.kind == "fit" for job in tuner.schedule([one], cache).pending.values())
         count = len(one.trials[0])

@@ -14,8 +14,8 @@ import numpy as np
 from uqbench.base.fit_spec import Changes, FitSpec
 from uqbench.base.task import Rows, Task
 from uqbench.errors import InputError, Unsupported, explain
-from uqbench.model.fitted import build
 from uqbench.model.seeding import derive_seed, isolated
+from uqbench.model.state import build
 from uqbench.plugins.registry import Plugin
 from uqbench.runner.cache import CacheEntry
 from uqbench.runner.datasets import Split
