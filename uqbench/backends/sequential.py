@@ -56,18 +56,19 @@ Tensors = Sequence[Tensor]
 class _Draws:
     """All that differs between the draws of one block. Each tensor is [draws or 1, ...]."""
 
-    tensors: Mapping[int, Tensor]
-    """By the `id` of the parameter whose place each takes."""
+    tensors: Mapping[tuple[nn.Module, str], Tensor]
+    """By the layer and the name of the parameter whose place each takes."""
     masks: Sequence[Tensor]
     statistics: Iterator[tuple[Tensor, Tensor]] | None
 
-    def of(self, tensor: Tensor) -> Tensor:
+    def of(self, layer: nn.Module, name: str) -> Tensor:
         """The draws' values of a parameter. A frozen one is the same for all."""
-        return self.tensors[id(tensor)] if id(tensor) in self.tensors else tensor[None]
+        own = self.tensors.get((layer, name))
+        return layer.get_parameter(name)[None] if own is None else own
 
     def weight_and_bias(self, layer: nn.Linear | nn.Conv2d) -> tuple[Tensor, Tensor]:
-        weight = self.of(layer.weight)
-        bias = weight.new_zeros(weight.shape[:2]) if layer.bias is None else self.of(layer.bias)
+        weight = self.of(layer, "weight")
+        bias = weight.new_zeros(weight.shape[:2]) if layer.bias is None else self.of(layer, "bias")
         return _with_equal_draws(weight, bias)
 
 
@@ -76,7 +77,13 @@ class Stack:
 
     def __init__(self, module: nn.Module, input_shape: Sequence[int]) -> None:
         layers = list(_layers(module))
-        self.trainable = [weight for weight in module.parameters() if weight.requires_grad]
+        trainable = [id(weight) for weight in module.parameters() if weight.requires_grad]
+        self._places = {
+            (layer, name): trainable.index(id(weight))
+            for layer in layers
+            for name, weight in layer.named_parameters()
+            if weight.requires_grad
+        }
         self.dropouts = [layer for layer in layers if isinstance(layer, _DROPOUTS)]
         self.hidden_shapes: list[tuple[int, ...]] = []
         """Of the masks, which replace its dropout or, if it has none, follow its activations."""
@@ -109,14 +116,14 @@ class Stack:
         """The outputs of each draw, or what its last layer reads, as [draws, n, width].
 
         Args:
-            tensors: For each of `trainable`, the draws' values.
+            tensors: For each of the module's trainable parameters, the draws' values.
             statistics: For each BatchNorm, the draws' values. By default they are the batch's.
         """
         plan = self._plan(features, len(masks), folds=statistics is not None)
 
         def block(h: Tensor, masks: Tensors, tensors: Tensors, moments: Tensors) -> Tensor:
             pairs = None if statistics is None else zip(moments[::2], moments[1::2], strict=True)
-            draws = _Draws(dict(zip(map(id, self.trainable), tensors, strict=True)), masks, pairs)
+            draws = _Draws({key: tensors[at] for key, at in self._places.items()}, masks, pairs)
             for step in plan:
                 if isinstance(step, list):
                     h = apply_stages(h, [_stage(pooled, draws) for pooled in step])
@@ -274,8 +281,8 @@ def _affine(norm: Norm, draws: _Draws) -> tuple[Tensor, Tensor]:
     else:
         mean, variance = norm.running_mean[None], norm.running_var[None]
     scale = (variance + norm.eps).rsqrt()
-    scale = scale if norm.weight is None else scale * draws.of(norm.weight)
-    return scale, -mean * scale if norm.bias is None else draws.of(norm.bias) - mean * scale
+    scale = scale if norm.weight is None else scale * draws.of(norm, "weight")
+    return scale, -mean * scale if norm.bias is None else draws.of(norm, "bias") - mean * scale
 
 
 def _apply(step: Step, h: Tensor, draws: _Draws) -> Tensor:
@@ -309,7 +316,7 @@ def _dense(h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def _on_batch_statistics(norm: Norm, h: Tensor, draws: _Draws) -> Tensor:
-    affine = [None if tensor is None else draws.of(tensor) for tensor in (norm.weight, norm.bias)]
+    affine = [None if getattr(norm, n) is None else draws.of(norm, n) for n in ("weight", "bias")]
     count = max(len(tensor) for tensor in (h, *affine) if tensor is not None)
     weight, bias = (None if t is None else t.expand(count, -1).flatten() for t in affine)
     h = h.expand(count, *h.shape[1:]).transpose(0, 1).flatten(1, 2)
