@@ -18,4 +18,7 @@ def energy_score(generated: Tensor, real: Tensor) -> Tensor:
 def _summed_distances(first: Tensor, second: Tensor) -> Tensor:
     if first.shape[-1] == 1:
         return (first - second.mT).abs().sum((-2, -1))
+    if first.is_mps:  # where cdist has no gradient
+        distances: Tensor = (first[..., None, :] - second[..., None, :, :]).norm(dim=-1)
+        return distances.sum((-2, -1))
     return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist").sum((-2, -1))

@@ -12,6 +12,9 @@ from torch import nn
 
 import uqbench
 from uqbench import Unsupported
+from uqbench.backends.choice import NetworkChoice
+from uqbench.backends.flops import count_flops
+from uqbench.methods.hypernet_plus.energy import energy_score
 from uqbench.model.checkpoints import Monitor, monitored
 from uqbench.model.seeding import isolated
 
@@ -31,9 +34,10 @@ def test_a_method_fits_draws_and_reloads(name, task, device):
     x = task.test.x[:3]
     assert model.sample(2)(x.to(device)).draws >= 1
     model.save("model", include_data=True)
-    again = predicted(uqbench.load("model", device=device), x, device)
+    network = model.method.problem.network.factory
+    again = predicted(uqbench.load("model", network=network, device=device), x, device)
     torch.testing.assert_close(again, predicted(model, x, device), atol=1e-4, rtol=1e-3)
-    assert uqbench.load("model").predict(x).mean.shape == again.shape
+    assert uqbench.load("model", network=network).predict(x).mean.shape == again.shape
 
 
 @pytest.mark.parametrize("name", sorted(REGISTRY.benchmarks))
@@ -98,3 +102,83 @@ def test_a_table_far_from_zero_selects_and_predicts(device):
 
 def test_the_speed_benchmarks_two_sides_agree(device):
     assert len(check_speed_contests(device)) == 12
+
+
+@pytest.mark.parametrize("how", ["seeds torch", "moves to the device"])
+def test_seeds_differ_whatever_the_factory_does(how, device):
+    def network(outputs):
+        if how == "seeds torch":
+            torch.manual_seed(7)
+        return nn.Sequential(nn.Linear(1, outputs)).to(device if "moves" in how else None)
+
+    noise = []
+    for seed in (1, 2):
+        with isolated(seed, device):
+            built = NetworkChoice("own", network).build((1,), 1, classifies=False)
+            weights = built.with_outputs(2).initial_weights(1)
+            assert weights.device.type == device
+            noise.append(torch.rand(4).cpu())
+    assert not torch.equal(*noise)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, outputs):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(16, 5, batch_first=True), nn.Linear(5, outputs)
+
+    def forward(self, x):
+        return self.head(self.lstm(x[:, 0])[0][:, -1])
+
+
+@pytest.mark.parametrize("name", ["deep-ensemble", "batch-ensemble"])
+def test_an_attack_passes_through_an_lstm(name, device):
+    if device == "standin":
+        pytest.skip("the stand-in has no recurrent cells")
+    x, y = torch.rand(12, 1, 16, 16), torch.arange(12) % 3
+    model = uqbench.fit(name, x, y, network=Recurrent, settings={"steps": 2}, device=device)
+    with isolated(0, device):
+        towards = uqbench.attacks.directions(model.sample, 2, x.to(device), y.to(device))
+    assert towards.mixture.any()
+
+
+@pytest.mark.parametrize("name", ["lenet", "resnet-8", "recurrent"])
+def test_ten_members_have_the_flops_that_they_have_on_a_cpu(name, device):
+    if name == "recurrent" and device == "standin":
+        pytest.skip("the stand-in has no recurrent cells")
+
+    def flops_on(place):
+        choice = NetworkChoice(name, Recurrent if name == "recurrent" else None)
+        network = choice.build((1, 16, 16), 3, classifies=True)
+        with isolated(0, place), network.training_mode(True):
+            weights, x = network.initial_weights(10).requires_grad_(), torch.rand(4, 1, 16, 16)
+            return count_flops(lambda: network(weights, x).sum().backward())
+
+    assert flops_on(device) == flops_on("cpu")
+
+
+def test_a_data_loader_shuffles_the_training_rows(device):
+    with isolated(0, device):
+        rows = uqbench.Rows(torch.rand(9, 2), torch.arange(9))
+        ((x, y),) = torch.utils.data.DataLoader(rows, batch_size=9, shuffle=True)
+        assert torch.equal(x, rows.x[y])
+
+
+@pytest.mark.parametrize("name", ["lenet", "resnet-8"])
+def test_jacobians_are_those_of_the_cpu(name, device):
+    network = NetworkChoice(name).build((1, 16, 16), 3, classifies=True)
+    weights, x = network.initial_weights(2), torch.rand(8, 1, 16, 16)
+    network.sample_inputs(x)
+
+    def jacobians(place):
+        with isolated(0, place):
+            own = weights.to(place)
+            by_row = torch.func.jacrev(lambda row: network(own, row[None]))
+            return torch.vmap(by_row)(x[:2].to(place)).cpu()
+
+    torch.testing.assert_close(jacobians(device), jacobians("cpu"), atol=1e-3, rtol=1e-2)
+
+
+def test_the_energy_score_has_a_gradient(device):
+    generated = torch.rand(4, 3).to(device).requires_grad_()
+    energy_score(generated, torch.rand(5, 3).to(device)).backward()
+    assert generated.grad.isfinite().all()

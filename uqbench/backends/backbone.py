@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from uqbench.backends.architectures import default_network
 from uqbench.backends.factory import Misfit, frozen_tensors
 from uqbench.backends.layered import LayeredNetwork
+from uqbench.base.task import Task
+from uqbench.errors import InputError
 
 _BLOCK = 16
 
@@ -30,6 +32,13 @@ class OnBackbone(LayeredNetwork):
 
     def with_outputs(self, outputs: int) -> LayeredNetwork:
         return LayeredNetwork(default_network(images=False), self.input_shape, outputs)
+
+    def check(self, task: Task) -> None:
+        if task.augment is not None:
+            raise InputError(
+                f"{self.name} computes each image's features once, so it cannot augment them; "
+                "leave out augment, or use the backbone in a network of your own"
+            )
 
     @property
     def data_shape(self) -> tuple[int, ...]:

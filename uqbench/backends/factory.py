@@ -3,17 +3,16 @@
 import copy
 import hashlib
 import inspect
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from uqbench.base.generators import seeded_beside_torch
 from uqbench.errors import InputError, explain
 
 Factory = Callable[..., nn.Module]
@@ -77,17 +76,13 @@ class Builder:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of torch's CPU, NumPy and Python, and put them back afterwards."""
-    of_numpy, of_python = np.random.get_state(), random.getstate()
     restore_generators = _saved_generators()
     try:
         torch.default_generator.manual_seed(seed)
-        np.random.seed(seed)
-        random.seed(seed)
-        yield
+        with seeded_beside_torch(seed):
+            yield
     finally:
         restore_generators()
-        np.random.set_state(of_numpy)
-        random.setstate(of_python)
 
 
 def _saved_generators() -> Callable[[], None]:

@@ -1,19 +1,29 @@
 """Labelled rows, and the task that a data set makes of them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from numbers import Integral
+from typing import Any, Literal, Self, overload
 
 import torch
 from torch import Tensor
 
+from uqbench.base.generators import seeded_beside_torch
+from uqbench.base.torch_data import is_torch_data, read_torch_data
+from uqbench.errors import InputError, explain
+
 Kind = Literal["classification", "regression"]
+Transform = Callable[[Tensor], Tensor]
+_PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Inputs `x` [n, ...] with class indices `y` [n] or regression targets `y` [n, outputs]."""
+    """Inputs `x` [n, ...] with class indices `y` [n] or regression targets `y` [n, outputs].
+
+    A whole number indexes one pair of an input and its target, so `DataLoader(rows)` works.
+    """
 
     x: Tensor = field(default_factory=lambda: torch.empty(0))
     y: Tensor = field(default_factory=lambda: torch.empty(0))
@@ -21,8 +31,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: slice | Tensor) -> "Rows":
-        return Rows(self.x[index], self.y[index])
+    @overload
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __getitem__(self, index: slice | Tensor) -> "Rows": ...
+    def __getitem__(self, index: Any) -> Any:
+        x, y = self.x[index], self.y[index]
+        return (x, y) if isinstance(index, Integral) else Rows(x, y)
 
     def to(self, device: str | torch.device) -> "Rows":
         """A copy on `device`, with uint8 inputs read as pixels and scaled to 0..1."""
@@ -35,7 +50,11 @@ class Rows:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One split of a data set. A set that is only ever scored on leaves `train` empty."""
+    """One split of a data set. A set that is only ever scored on leaves `train` empty.
+
+    In place of `Rows`, each part may be a torch `Dataset` or `DataLoader`, which is read once.
+    Whole numbers as its targets then give `classes`, unless that is set.
+    """
 
     name: str = ""
     """The data set's; the runner fills it in."""
@@ -62,6 +81,11 @@ class Task:
     """In training, each image moves at random by up to so many pixels, down and across."""
     flip: bool = False
     """In training, each image is mirrored left to right half of the time."""
+    augment: Transform | None = None
+    """In training, a function from a batch of inputs to a randomly changed one of the same shape.
+
+    It gets images in 0..1 after any shift and flip, and other inputs standardised.
+    """
     select: bool = False
     """Choose settings, and the noise or temperature, on the validation rows; then refit on both."""
     refit: bool = True
@@ -81,6 +105,21 @@ class Task:
     warnings: tuple[str, ...] = ()
     """What may make the results look better or worse than they are."""
 
+    def __post_init__(self) -> None:
+        given = {name: getattr(self, name) for name in _PARTS}
+        read = {
+            name: _read(part, name) for name, part in given.items() if not isinstance(part, Rows)
+        }
+        for name, rows in read.items():
+            object.__setattr__(self, name, rows)
+        if (
+            read
+            and self.classes is None
+            and not any(r.y.is_floating_point() for r in read.values())
+        ):
+            labels = torch.cat([rows.y for name in _PARTS if len(rows := getattr(self, name))])
+            object.__setattr__(self, "classes", int(labels.max()) + 1)
+
     @property
     def kind(self) -> Kind:
         return "regression" if self.classes is None else "classification"
@@ -96,6 +135,39 @@ class Task:
         return replace(self, train=train, validation=validation, test=test)
 
 
+def _read(source: object, part: str) -> Rows:
+    if not is_torch_data(source):
+        raise InputError(
+            f"a task's {part} must be Rows(x, y), a torch Dataset or a DataLoader, not "
+            f"{type(source).__name__}"
+        )
+    x, y = read_torch_data(source, f"the task's {part} set")
+    x = x[:, None] if x.ndim == 1 else x
+    if y.is_floating_point():
+        return Rows(x, y.reshape(len(y), -1))
+    return Rows(x, y.long().squeeze(1) if y.ndim == 2 else y.long())
+
+
+def augmented_changes(task: Task) -> Tensor:
+    """What `task.augment` adds to the first few training rows, under fixed seeds."""
+    assert task.augment
+    x, samples = task.train[:4].to("cpu").x, []
+    with torch.random.fork_rng(devices=[]), seeded_beside_torch(0):
+        torch.default_generator.manual_seed(0)
+        for _ in range(32):
+            try:
+                samples.append(sample := task.augment(x.clone()))
+            except Exception as error:
+                raise InputError(
+                    f"augment fails on a batch of shape {list(x.shape)}: {explain(error)}; it gets "
+                    "a tensor of floats, so leave out any ToTensor"
+                ) from error
+            if not isinstance(sample, Tensor) or sample.shape != x.shape:
+                found = list(sample.shape) if isinstance(sample, Tensor) else type(sample).__name__
+                raise InputError(f"augment must keep the shape {list(x.shape)}, not give {found}")
+    return torch.stack(samples) - x
+
+
 def task_digest(task: Task) -> str:
     """A SHA-256 of the task's rows and of the facts that decide how they are used."""
     facts = (task.classes, task.noise_std, task.standardize, task.showcase)
@@ -107,6 +179,9 @@ def task_digest(task: Task) -> str:
         for tensor in (rows.x, rows.y):
             digest.update(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
             digest.update(tensor.detach().cpu().numpy().tobytes())
+    if task.augment is not None and len(task.train):  # coarsely, since CPUs round differently
+        changes = augmented_changes(task).double().flatten(1).square().mean(1)
+        digest.update(" ".join(f"{value:.3g}" for value in (changes + 1e-8).tolist()).encode())
     if task.truth is not None and len(task.test):
         digest.update(task.truth.numpy(force=True).tobytes())
     return digest.hexdigest()

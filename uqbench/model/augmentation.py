@@ -1,29 +1,59 @@
-"""Random flips and shifts of training images, which `batches` applies for every method alike."""
+"""A task's random changes to its training inputs, which reach every method alike."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-_AUGMENTATION: ContextVar[tuple[int, bool]] = ContextVar("augmentation", default=(0, False))
+from uqbench.base.generators import seeded_beside_torch
+from uqbench.base.task import Rows, Transform
+
+
+class _Augmentation(NamedTuple):
+    shift: int = 0
+    flip: bool = False
+    transform: Transform | None = None
+
+
+_AUGMENTATION: ContextVar[_Augmentation | None] = ContextVar("augmentation", default=None)
 
 
 @contextmanager
-def augmenting(shift: int, flip: bool) -> Iterator[None]:
-    token = _AUGMENTATION.set((shift, flip))
+def augmenting(shift: int, flip: bool, transform: Transform | None = None) -> Iterator[None]:
+    token = _AUGMENTATION.set(_Augmentation(shift, flip, transform))
     try:
         yield
     finally:
         _AUGMENTATION.reset(token)
 
 
-def augmented(x: Tensor) -> Tensor:
-    """Images [..., channels, height, width], each changed in its own way; edges are repeated."""
-    shift, flip = _AUGMENTATION.get()
-    if not shift and not flip:
+class TrainingRows(Rows):
+    """Rows that are augmented when they are read one at a time, as a `DataLoader` does."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if isinstance(found, Rows):
+            return TrainingRows(found.x, found.y)
+        return augmented(found[0][None].clone())[0], found[1]
+
+
+def augmented(x: Tensor, by_member: bool = False) -> Tensor:
+    """A batch [n, ...], or `by_member` one for each member, [members, n, ...]."""
+    shift, flip, transform = _AUGMENTATION.get() or _Augmentation()
+    if (shift or flip) and x.ndim - by_member == 4:
+        x = _shifted_and_flipped(x, shift, flip)
+    if transform is None:
         return x
+    with seeded_beside_torch(int(torch.randint(2**32, (), device="cpu"))):
+        changed = torch.stack([transform(part) for part in x]) if by_member else transform(x)
+    return changed.to(x.dtype)
+
+
+def _shifted_and_flipped(x: Tensor, shift: int, flip: bool) -> Tensor:
+    """Images [..., channels, height, width], each changed in its own way; edges are repeated."""
     images, device = x.flatten(0, -4), x.device
     count, _, height, width = images.shape
     down, across = torch.randint(-shift, shift + 1, (2, count, 1), device=device)

@@ -4,6 +4,7 @@ A resumed fit runs from its first line with the same seed. Each loop, on entry, 
 step, state and random numbers that the checkpoint holds for it; a finished loop is skipped.
 """
 
+import io
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,13 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils._pytree import tree_map_only
 
 from uqbench.errors import InputError
 from uqbench.model.cost import Replay, TrainingCost, current_observer
 
-Stateful = nn.Module | Optimizer
+Stateful = nn.Module | Optimizer | LRScheduler
 
 
 @dataclass
@@ -110,13 +113,10 @@ def _capture(step: int, state: Sequence[Stateful]) -> dict[str, Tensor]:
     for index, item in enumerate(state):
         if isinstance(item, nn.Module):
             tensors |= {f"{index}/{key}": value for key, value in state_of(item).items()}
-            continue
-        for number, moments in item.state_dict()["state"].items():
-            tensors |= {
-                f"{index}/{number}/{key}": torch.as_tensor(value)
-                for key, value in moments.items()
-                if value is not None
-            }
+        else:  # its state may hold lists and plain numbers, as that of L-BFGS does
+            own = tree_map_only(Tensor, Tensor.cpu, item.state_dict())
+            torch.save(own, stream := io.BytesIO())
+            tensors[f"{index}/state"] = torch.frombuffer(stream.getbuffer(), dtype=torch.uint8)
     return snapshot(tensors)
 
 
@@ -125,10 +125,9 @@ def _restore(tensors: dict[str, Tensor], state: Sequence[Stateful]) -> int:
         own = under(f"{index}/", tensors)
         if isinstance(item, nn.Module):
             load_state(item, own)
-            continue
-        numbers = {int(key.partition("/")[0]) for key in own}
-        moments = {number: snapshot(under(f"{number}/", own)) for number in numbers}
-        item.load_state_dict(item.state_dict() | {"state": moments})
+        else:
+            stream = io.BytesIO(own["state"].numpy().tobytes())
+            item.load_state_dict(torch.load(stream, weights_only=True))
     torch.set_rng_state(tensors["rng"])
     if "device_rng" in tensors:
         torch.get_device_module(torch.empty(0).device).set_rng_state(tensors["device_rng"])

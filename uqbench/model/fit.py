@@ -11,7 +11,7 @@ from uqbench.base.method import Problem, TrainingData, UncertaintyMethod
 from uqbench.base.network import Network
 from uqbench.base.task import Rows, Task
 from uqbench.data.standardize import Standardizer, standardizes_inputs
-from uqbench.model.augmentation import augmenting
+from uqbench.model.augmentation import TrainingRows, augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
 from uqbench.model.cost import restart_steps
@@ -119,10 +119,12 @@ def _train(
         changed = {k: scale.apply(getattr(rows, k)) for k, scale in scales.items() if len(rows)}
         return replace(rows, **changed)
 
-    rows = standardized(task.train), standardized(task.validation)
-    data = TrainingData(*rows, teacher.method if teacher else None)
+    train, validation = standardized(task.train), standardized(task.validation)
+    data = TrainingData(
+        TrainingRows(train.x, train.y), validation, teacher.method if teacher else None
+    )
     network.sample_inputs(data.train.x)
-    with network.training_mode(True), augmenting(task.shift, task.flip):
+    with network.training_mode(True), augmenting(task.shift, task.flip, task.augment):
         method.to(device).train().fit(data)
     for warning in network.warnings:
         data.journal.warn(warning)

@@ -8,6 +8,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from uqbench.base.task import Rows
 from uqbench.model.augmentation import augmented
@@ -54,18 +55,26 @@ def batches(
 ) -> Iterator[Batch]:
     """Yield shuffled batches, with a progress bar and checkpoints under the runner.
 
-    Images come with the shifts and flips that the task asks for.
+    Inputs come with the augmentation that the task asks for.
 
     Args:
         batch_size: The rows in each, or all of them if there are fewer.
-        state: Every module and optimiser that the loop's body changes. A resumed fit restores these
-            and nothing else.
-        schedule: From the progress to a factor on the optimisers' learning rates.
+        state: Every module, optimiser and scheduler that the loop's body changes. A resumed fit
+            restores these and nothing else.
+        schedule: From the progress to a factor on the optimisers' learning rates. An optimiser
+            that has a scheduler of torch's is left to that.
         members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
     """
     size = min(batch_size, len(rows))
     per_epoch, seed = len(rows) // size, int(torch.randint(2**62, (), device="cpu"))
-    optimizers = [item for item in state if isinstance(item, Optimizer)]
+    scheduled = [item.optimizer for item in state if isinstance(item, LRScheduler)]
+    optimizers = [
+        item
+        for item in state
+        if isinstance(item, Optimizer)
+        and item not in scheduled
+        and "initial_lr" not in item.param_groups[0]  # which a scheduler leaves there
+    ]
     epoch, order = -1, torch.empty(0)
     for step in resumable_steps(steps, state):
         if step // per_epoch != epoch:
@@ -78,9 +87,9 @@ def batches(
             order = torch.stack(shuffles) if members else shuffles[0]
             order = order.to(rows.x.device, non_blocking=not rows.x.is_mps)  # unsafe on Apple's
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * schedule(step / steps)
+            group["lr"] = group.setdefault("peak_lr", group["lr"]) * schedule(step / steps)
         index = order.narrow(-1, step % per_epoch * size, size)
-        x = augmented(rows.x[index]) if rows.x.ndim == 4 else rows.x[index]
+        x = augmented(rows.x[index], by_member=bool(members))
         yield Batch(x, rows.y[index], step=step, progress=step / steps)
 
 

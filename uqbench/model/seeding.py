@@ -4,11 +4,12 @@ import hashlib
 import json
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 _SWITCHES = (
     (torch.get_default_dtype, torch.set_default_dtype),
@@ -62,8 +63,24 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
         else:
             stack.enter_context(torch.random.fork_rng(devices=[0], device_type=device))
             stack.enter_context(torch.device(device))
+            stack.enter_context(_ShuffleWhereTheGeneratorIs())
             torch.manual_seed(seed)
         yield
+
+
+class _ShuffleWhereTheGeneratorIs(TorchFunctionMode):
+    """A `DataLoader` shuffles with a CPU's generator, which fails under another default device."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if function in (torch.randperm, torch.randint) and kwargs and kwargs.get("generator"):
+            kwargs = {"device": kwargs["generator"].device, **kwargs}
+        return function(*args, **(kwargs or {}))
 
 
 def _flushes_denormals() -> bool:

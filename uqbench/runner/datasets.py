@@ -10,7 +10,7 @@ from typing import Any
 from uqbench.base.dataset import Dataset
 from uqbench.base.profile import OWN_DATA
 from uqbench.base.settings import NoConfig, as_json, config_class, override
-from uqbench.base.task import Rows, Task, task_digest
+from uqbench.base.task import Rows, Task, augmented_changes, task_digest
 from uqbench.errors import InputError
 from uqbench.plugins.registry import Registry
 from uqbench.runner.checkpoint import HeldOut, hold_out
@@ -137,6 +137,8 @@ def _check_augmentation(task: Task, shape: Sequence[int], origin: str) -> None:
             f"{origin} needs a whole number as its shift and True or False as its flip, not "
             f"{task.shift!r} and {task.flip!r}"
         )
+    if task.augment is not None and len(task.train):
+        augmented_changes(task)
     if (task.shift or task.flip) and len(shape) != 4:
         raise InputError(f"{origin} shifts or flips: that needs [n, channels, height, width]")
     if task.shift and task.shift not in range(side := min(shape[2:])):
