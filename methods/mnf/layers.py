@@ -52,13 +52,14 @@ class MNFLayer(nn.Module):
     def forward(self, layer: nn.Module, h: Tensor, z: Tensor) -> Tensor:
         """Sample `layer(h)` by local reparameterisation, given each example's `z` [n, D].
 
-        Inside, examples come last. A convolution is then one wide product with its patches, which
-        the means and the variances share.
+        Inside, examples come last. A convolution is then one wide product with its patches.
         """
         h, z = h.movedim(0, -1), z.T.contiguous()
-        inputs, sides = _patches(h, layer) if isinstance(layer, nn.Conv2d) else (h, ())
+        inputs, squares, sides = h, h.square(), ()
+        if isinstance(layer, nn.Conv2d):
+            (inputs, sides), (squares, _) = _patches(inputs, layer), _patches(squares, layer)
         weight_variance, bias_variance = (std.square() for std in self._capped_stds())
-        variance = torch.addmm(bias_variance[:, None], weight_variance, inputs.square())
+        variance = torch.addmm(bias_variance[:, None], weight_variance, squares)
         mean = torch.addmm(self.bias[:, None], self.weight, inputs if sides else inputs * z)
         shape = len(mean), *sides, h.shape[-1]
         mean = mean.view(shape) * z[:, None, None] if sides else mean

@@ -37,7 +37,7 @@ from uqbench.errors import InputError
 CUSTOM = "custom"
 Masks = Sequence[Tensor]
 _DEVICE_INPUTS, _DEVICE_WEIGHTS = 2**23, 2**26  # in one batch of draws, to bound its memory
-_CPU_INPUTS, _FEWEST_CPU_ROWS = 200_000, 16  # in one pass, whose activations then stay in the cache
+_CPU_INPUTS, _FEWEST_CPU_ROWS = 400_000, 16  # in one pass, whose activations then stay in the cache
 
 
 @dataclass
