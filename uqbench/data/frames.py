@@ -1,10 +1,8 @@
 """Brings a data frame's many types down to those of a `Table`."""
 
-import io
-import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,8 +14,6 @@ from uqbench.data.table import Table
 from uqbench.errors import InputError
 
 FRAME = "the data frame"
-LEFT_OUT = b"uqbench.left_out"
-"""The key of `Table.left_out` in the metadata of a Parquet file from the cache."""
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -34,22 +30,6 @@ def from_frame(frame: pd.DataFrame, origin: str = FRAME) -> Table:
     names = [normalize(str(name)).strip() for name in frame.columns]
     frame = named_columns(origin, with_plain_types(origin, frame), names)
     return Table(origin, frame, row_names=row_names)
-
-
-def as_parquet(frame: pd.DataFrame, left_out: Mapping[str, str] | None = None) -> bytes:
-    """A file that reads back as the same table, with no cell of the columns that are `left_out`."""
-    import pyarrow.parquet
-
-    plain = (table := from_frame(frame)).frame.copy()
-    for name, dtype in plain.dtypes.items():
-        if name in (left_out or ()):
-            plain[name] = np.nan
-        elif dtype == "category":  # Parquet keeps only categories that are strings
-            plain[name] = pd.Categorical(pd.Series(table.strings(str(name))).replace("", None))
-    stored = pyarrow.Table.from_pandas(plain, preserve_index=False)
-    metadata = {**stored.schema.metadata, LEFT_OUT: json.dumps(left_out or {})}
-    pyarrow.parquet.write_table(stored.replace_schema_metadata(metadata), file := io.BytesIO())
-    return file.getvalue()
 
 
 def has_names(frame: pd.DataFrame) -> bool:

@@ -13,12 +13,14 @@ from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
 from uqbench.data import limits
 from uqbench.data.config import DEFAULTS, DataConfig, setting
-from uqbench.data.frames import LEFT_OUT, from_frame
+from uqbench.data.frames import from_frame
 from uqbench.data.table import Table
 from uqbench.data.text import from_text
 from uqbench.errors import InputError
 from uqbench.files import match_encoding
 
+LEFT_OUT = b"uqbench.left_out"
+"""The key of `Table.left_out` in the metadata of a Parquet file from the cache."""
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _NOT_READ = {
     **{".dta": "Stata", ".sav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS", ".mat": "MATLAB"},

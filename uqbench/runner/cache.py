@@ -80,7 +80,11 @@ class Cache:
 
     def keep_frame(self, parquet: bytes) -> Path:
         path = self.frames / f"{hashlib.sha256(parquet).hexdigest()[:16]}.parquet"
+        with writing(path):  # only the owner may read the rows, even while they are written
+            self.frames.mkdir(parents=True, exist_ok=True)
+            self.frames.chmod(0o700)
         write_atomically({path: parquet})
+        path.chmod(0o600)
         return path
 
     def discard(self, kind: str, key: str) -> None:

@@ -1,12 +1,17 @@
 """Turns Python's own values among the options into the names and paths of a command line."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
 
-from uqbench.base.profile import is_built_in
-from uqbench.data.frames import as_parquet
+from uqbench.base.profile import OWN_DATA, is_built_in
+from uqbench.base.settings import override
+from uqbench.data.config import DataConfig
+from uqbench.data.stored import ood_parquet, training_parquet
 from uqbench.errors import InputError
 from uqbench.plugins.classes import file_of
 from uqbench.plugins.networks import name_of
@@ -39,11 +44,28 @@ def with_files(options: Options) -> Options:
     return cast(Options, given | {"plugins": list(dict.fromkeys(files))})
 
 
-def as_fields(given: dict[str, Any], cache: Cache) -> dict[str, Any]:
-    """Python's values as a command line would name them. A frame is kept for `export` to find."""
+def keep_frames(
+    given: Mapping[str, Any], settings: Mapping[str, object], cache: Cache
+) -> dict[str, Path]:
+    """Save the data frames among the options, for workers and `export` to find.
+
+    `settings` are those of `own-data`, which decide the columns that the cache needs.
+    """
+    kept, config = {}, override(DataConfig(), settings, OWN_DATA)
+    if isinstance(frame := given.get("data"), pd.DataFrame):
+        kept["data"] = cache.keep_frame(training_parquet(frame, config))
+        config = replace(config, path=str(kept["data"]))
+    if isinstance(frame := given.get("ood"), pd.DataFrame):
+        kept["ood"] = cache.keep_frame(ood_parquet(frame, config))
+    return kept
+
+
+def as_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """Python's values as a command line would name them. A data frame's path comes later."""
+    given = dict(given)
     for key in ("data", "ood"):
         if isinstance(given.get(key), pd.DataFrame):
-            given[key] = cache.keep_frame(as_parquet(given[key]))
+            given[key] = Path(key)
         elif not isinstance(given.get(key, ""), str | os.PathLike):
             raise InputError(f"{key}= takes a data frame or a path; save arrays as an .npz file")
     if callable(given.get("network")):

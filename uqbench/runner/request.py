@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import pandas as pd
 import pydantic
 from pydantic import Field
 
@@ -18,7 +19,7 @@ from uqbench.files import read_text
 from uqbench.runner import sweep as sweeps
 from uqbench.runner.cache import Cache
 from uqbench.runner.options import ABOUT, Options
-from uqbench.runner.python_values import as_fields, with_files
+from uqbench.runner.python_values import as_fields, keep_frames, with_files
 from uqbench.runner.resources import Resources
 
 Names = Annotated[list[str], Field(min_length=1)]
@@ -112,7 +113,7 @@ class Request(pydantic.BaseModel):
         )
         config = Path(given.pop("config")) if "config" in given else None
         settings = dict(given.pop("settings", {}))
-        given = as_fields(given, Cache(resources.cache_dir))
+        values, given = given, as_fields(given)
 
         fields = {**(defaults or {}), **(_read_config(config) if config else {})}
         request = _validated(fields, f"{config}: " if config else "")
@@ -124,6 +125,12 @@ class Request(pydantic.BaseModel):
             request = _validated(fields | given, "")
         request.seeds = sorted(set(request.seeds))
         request._resources, request._command = resources, list(command or ["run"])
+        if any(isinstance(value, pd.DataFrame) for value in values.values()):
+            (resolved := request.model_copy(deep=True))._apply(settings)
+            own = resolved.settings.get(OWN_DATA, {})
+            request = request.model_copy(
+                update=keep_frames(values, own, Cache(resources.cache_dir))
+            )
         request._options = ["--config", str(config)] if config else []
         request._options += _as_options(request, given, settings)
         request._apply(settings)
