@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -46,9 +47,23 @@ def _sandbox(tmp_path, monkeypatch):
 
 @pytest.fixture
 def unrendered(monkeypatch):
-    """For runs that are not about their pictures: figures are made, but not laid out or saved."""
+    """For tests of a report's text and files: figures are made, but not laid out or saved."""
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+@pytest.fixture
+def no_report(cli):
+    """Adds --no-report to the test's commands that take it, such as those copied from the docs."""
+    cli.report = False
+
+
+@pytest.fixture(scope="module")
+def uncounted():
+    """For modules that read no FLOPs: counting those of a tiny fit takes longer than the fit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uqbench.model.cost.TrainingCost.flops", lambda *_: math.nan)
+        yield
 
 
 @pytest.fixture
@@ -77,9 +92,12 @@ def cli(capsys):
     """Runs the command line in this process."""
 
     def run(*arguments):
+        if not run.report and arguments[0] in ("run", "gate", "merge"):
+            arguments = *arguments, "--no-report"
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         return Result(stop.value.code, *capsys.readouterr())
 
+    run.report = True
     return run

@@ -124,7 +124,7 @@ def test_the_page_on_folders(blocks, cli, unrendered):
     for line in "".join(blocks("folders.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)[1:]
         short = ["--set=map.steps=10", "--set=bbb.steps=10"] * (words[0] == "run")
-        assert cli(*words, *short).status == 0
+        assert cli(*words, *short, *["--no-report"] * (words[0] != "plot")).status == 0
     rows = pd.read_csv("results/both/costs.csv")
     assert " ".join(rows["method"] + rows["seed"].astype(str)) == "bbb1 bbb2 map0 map1 map2"
     assert Path("results/pictures/figures/toy-regression.png").is_file()
@@ -163,7 +163,7 @@ def test_the_python_page(blocks):
 
 
 @documented("gate.md")
-def test_the_gates_page(blocks, cli, unrendered, in_process):
+def test_the_gates_page(blocks, cli, no_report, in_process):
     for line in "".join(blocks("gate.md", "sh")).splitlines():
         short = ["--set=mc-dropout.steps=20", "--seeds=0-4"] * ("--record" in line)
         short += ["--set=map.steps=20"] * line.startswith("uqbench run")
@@ -193,7 +193,7 @@ def test_the_own_data_page(blocks, cli):
 
 
 @documented("models.md")
-def test_the_page_on_models(blocks, cli, unrendered):
+def test_the_page_on_models(blocks, cli, no_report):
     houses().to_csv("houses.csv")
     houses()[:3].drop(columns="price").to_csv("new-houses.csv")
     short = ["--set=deep-ensemble.steps=5", "--set=own-data.splits=1", "--methods=deep-ensemble"]
@@ -227,7 +227,7 @@ def test_the_page_on_figures(blocks, cli, unrendered):
 
 
 @documented("running.md")
-def test_the_page_on_running(blocks, cli, unrendered):
+def test_the_page_on_running(blocks, cli, no_report):
     for line in "".join(blocks("running.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)[1:]
         short = [f"--set={m}.steps=5" for m in ("map", "bbb", "mc-dropout")] * (words[0] == "run")
@@ -237,7 +237,7 @@ def test_the_page_on_running(blocks, cli, unrendered):
 
 @NEEDS_DIGITS
 @documented("checkpoint.md")
-def test_the_page_from_a_checkpoint_to_a_table(blocks, cli, monkeypatch):
+def test_the_page_from_a_checkpoint_to_a_table(blocks, cli):
     network, training = blocks("checkpoint.md", "python")
     Path("net.py").write_text(network)
     Path("data/MNIST/raw").mkdir(parents=True)
@@ -246,9 +246,7 @@ def test_the_page_from_a_checkpoint_to_a_table(blocks, cli, monkeypatch):
     subprocess.run([sys.executable, "-c", training], check=True)
     run, table, plot = "".join(blocks("checkpoint.md", "sh")).splitlines()
     short = ["--methods=pretrained,mahalanobis", "--seeds=0,1"]
-    with monkeypatch.context() as unrendered:
-        unrendered.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-        assert cli(*shlex.split(run)[1:], *short).status == 0
+    assert cli(*shlex.split(run)[1:], *short, "--no-report").status == 0
     text = cli(*shlex.split(table.partition(" > ")[0])[1:]).out
     assert re.search(r"^Pretrained & \S*0\.\d+ \$\\pm\$ 0\.0+\b", text, re.MULTILINE)
     assert cli(*shlex.split(plot)[1:], short[0]).status == 0
@@ -260,7 +258,7 @@ def test_the_page_from_a_checkpoint_to_a_table(blocks, cli, monkeypatch):
 
 
 @documented("benchmarks.md")
-def test_the_page_on_benchmarks(blocks, cli, unrendered):
+def test_the_page_on_benchmarks(blocks, cli, no_report):
     short = [f"--set=testbed-problems.{one}" for one in ("dimensions=2", "rows=10", "problems=1")]
     short += [f"--set={name}.steps=20" for name in ("map", "mc-dropout", "epinet", "true-prior")]
     for line in "".join(blocks("benchmarks.md", "sh")).splitlines():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from support import NEEDS_DIGITS, ROOT, documented, edit
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 TEXT = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
@@ -51,7 +52,7 @@ def test_the_papers_figures(cli, unrendered):
     short = ["--methods=bbb", "--set=bbb.steps=5", "--set=fgsm.images=50"]
     short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "joint", "notmnist-cdf")]
     for line in (*singles, whole):
-        result = cli(*line.split(), *short)
+        result = cli(*line.split(), *short, *["--no-report"] * (line != whole))
         assert result.status == 0, result
         assert "published" in result.out.splitlines()[-1]
     names = set(re.findall(r"`([\w-]+-figure-\w+)`", page))
@@ -61,7 +62,7 @@ def test_the_papers_figures(cli, unrendered):
 
 @NEEDS_DIGITS
 @documented("README.md")
-def test_a_method_joins_the_published_ones(cli, blocks, unrendered):
+def test_a_method_joins_the_published_ones(cli, blocks, no_report):
     short = ["--set=noisy.steps=5", "--benchmarks=toy-regression,turning-mnist"]
     for words in unpacked(blocks)["compare"]:
         result = cli(*words, *short * (words[0] == "run"))
@@ -71,7 +72,7 @@ def test_a_method_joins_the_published_ones(cli, blocks, unrendered):
 
 
 @documented("README.md")
-def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, unrendered, in_process):
+def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, no_report, in_process):
     record, check = unpacked(blocks)["gate"]
     assert (
         cli(*record, "--set=noisy.steps=30", "--set=calibration.draws=4", "--seeds=0-7").status == 0

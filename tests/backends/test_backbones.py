@@ -42,7 +42,7 @@ def test_pixels_are_normalised_as_the_backbone_says_and_attacks_stay_in_pixels(t
     assert (uqbench.attacks.fgsm(x, towards, 0.1, "mixture") - x).abs().max() == pytest.approx(0.1)
 
 
-def test_features_are_computed_once_for_all_methods_seeds_and_runs(cli, tiny_backbone, unrendered):
+def test_features_are_computed_once_for_all_methods_seeds_and_runs(cli, tiny_backbone, no_report):
     np.savez("bars.npz", **dict(zip("xy", images(40), strict=True)))
     run = ["run", "--data=bars.npz", f"--network={tiny_backbone}", "--jobs=1", "--out=out"]
     run += ["--set=map.steps=30", "--set=bbb.steps=30", "--set=own-data.references=false"]

@@ -130,7 +130,7 @@ def test_usage_and_limits(cli, monkeypatch):
     assert cli("run", "--data=own.csv", "--target=price").refused("limit of 100 cells")
 
 
-def test_a_folder_of_images_with_unreadable_files(cli, unrendered):
+def test_a_folder_of_images_with_unreadable_files(cli, no_report):
     save_images("own/flat", bars(30, False))
     save_images("own/upright", bars(31, True))
     save_images("novel/grey", np.full((10, 40, 30, 3), 128, np.uint8))
@@ -174,7 +174,7 @@ def test_own_outliers_for_the_built_in_digits_are_not_left_sorted(cli):
     assert "ood-detection: map" in cli("run", "--ood=novel", "--methods=map", "--dry-run").out
 
 
-def test_a_second_run_adds_to_a_benchmarks_further_tables(cli, unrendered):
+def test_a_second_run_adds_to_a_benchmarks_further_tables(cli, no_report):
     houses().to_csv("own.csv")
     common = ["run", "--data=own.csv", "--target=town", "--set=own-data.splits=1", *FAST]
     common += ["--benchmarks=calibration"]

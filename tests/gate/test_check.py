@@ -18,6 +18,7 @@ from uqbench.gating.report import Finding
 from uqbench.gating.stored import read_baseline
 from uqbench.results.folder import Folder
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SEEDS = "--seeds=0,1,2,3,4,5,6,7,8,9"
 BOTH = ("jitter,map", "--set=map.steps=150")
 PAPER = ROOT / "results/published/paper"
@@ -253,7 +254,7 @@ def test_other_metrics_need_only_be_finite_unless_asked_for(cli):
     assert cli(*CHECK).status == 1
 
 
-def test_a_baseline_takes_the_seeds_that_every_method_has(cli, unrendered):
+def test_a_baseline_takes_the_seeds_that_every_method_has(cli, no_report):
     for method, seeds in (("map", "0-3"), ("bbb", "0-1")):
         options = [f"--methods={method}", f"--set={method}.steps=3", "--out=uneven", "--jobs=1"]
         assert cli("run", "--benchmarks=toy-regression", *options, f"--seeds={seeds}").status == 0

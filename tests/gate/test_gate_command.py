@@ -15,6 +15,7 @@ import uqbench
 from uqbench.gating.run import start as start_gate
 from uqbench.model.seeding import derive_seed
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 FILES = ["plugins/blobs.py", "plugins/jitter.py"]
 GATE = ["gate", "--baseline=base.json", "--jobs=1", *(f"--plugin={file}" for file in FILES)]
 DRAW = "self.mean + NOISE * torch.randn(draws, self.network.size)"

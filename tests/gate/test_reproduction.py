@@ -6,6 +6,7 @@ from uqbench.gating import reproduction
 from uqbench.results.folder import Folder, locate
 from uqbench.results.merge import only
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 PUBLISHED = Folder(locate("published:paper")).run
 TOY = ("run", "--profile=paper", "--benchmarks=toy-regression", "--jobs=1")
 
@@ -42,11 +43,11 @@ def test_a_single_number_is_spoken_of_in_the_singular():
     assert line.startswith("Reproduced: the one headline number lies within")
 
 
-def test_a_run_ends_with_the_verdict(cli, unrendered):
+def test_a_run_ends_with_the_verdict(cli, no_report):
     last = cli(*TOY, "--methods=map,deep-ensemble", "--seeds=7").out.splitlines()[-1]
     assert last.startswith("Reproduced: all 6 headline numbers")
 
 
-def test_other_settings_are_not_compared(cli, unrendered):
+def test_other_settings_are_not_compared(cli, no_report):
     last = cli(*TOY, "--methods=map", "--set=map.steps=3").out.splitlines()[-1]
     assert last.startswith("Not compared with the published results: map ran with other settings")

@@ -22,7 +22,7 @@ def test_laplace_surrounds_the_very_weights_of_map(noisy):
     assert torch.equal(mode.method.weights, around.method.weights)
 
 
-def test_a_run_trains_one_network_for_map_laplace_and_swag_and_exports_it(cli, unrendered):
+def test_a_run_trains_one_network_for_map_laplace_and_swag_and_exports_it(cli, no_report):
     run = ["run", "--methods=map,laplace,swag", "--benchmarks=toy-regression", "--jobs=1"]
     result = cli(*run, "--set=map.steps=20", "--set=swag.sgd_steps=5", "--out=out")
     assert result.err.count("fit map") == 1

@@ -18,7 +18,7 @@ FAST = {"own-data.splits": 1, "own-data.references": False, "map.steps": 100, "m
 
 
 @pytest.fixture
-def exported(cli, unrendered):
+def exported(cli, no_report):
 
     def export(data, method="map", **options):
         results = uqbench.compare([method], data=data, out="out", settings=FAST, jobs=1, **options)

@@ -106,7 +106,7 @@ def test_state_that_is_no_tensor_is_refused_with_the_way_to_keep_it(rows):
         uqbench.fit(WithExtraState, *rows)
 
 
-def test_knn_is_exported_only_with_its_flag(cli, unrendered):
+def test_knn_is_exported_only_with_its_flag(cli, no_report):
     houses().to_csv("houses.csv")
     settings = ["own-data.splits=1", "own-data.references=false", "map.steps=3"]
     run = ["run", "--data=houses.csv", "--target=price", "--methods=knn", "--out=out", "--jobs=1"]

@@ -11,6 +11,7 @@ from support import PLUGINS
 import uqbench
 from uqbench.plugins.classes import file_of
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 CELL = """
 from dataclasses import dataclass
 

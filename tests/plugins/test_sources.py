@@ -13,6 +13,8 @@ from uqbench.plugins.hashes import source_hash
 from uqbench.plugins.registry import Registry
 from uqbench.plugins.sources import Source
 
+pytestmark = pytest.mark.usefixtures("uncounted")
+
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from support import ROOT, computed, houses, tiny
 
 import uqbench
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 QUICK = ROOT / "results/published/quick"
 
 
@@ -39,7 +40,7 @@ def test_labels_with_one_recipe_share_a_fit_and_are_not_compared(cli, unrendered
 
 
 @pytest.mark.parametrize("references", ["true", "false"])
-def test_the_advice_on_users_data_counts_a_repeated_method_once(cli, unrendered, references):
+def test_the_advice_on_users_data_counts_a_repeated_method_once(cli, no_report, references):
     houses().to_csv("houses.csv")
     Path("run.toml").write_text('labels.again = "map"\nsettings.map.steps = 5')
     run = ["run", "--data=houses.csv", "--target=price", "--config=run.toml", "--jobs=1"]

@@ -8,6 +8,7 @@ from support import reported, tiny
 
 import uqbench
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 OTHER = """
 import pandas, uqbench
 

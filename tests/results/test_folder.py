@@ -28,6 +28,7 @@ from uqbench import InputError
 from uqbench.results import transaction
 from uqbench.results.folder import Folder
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SHORT_MAP = "--set=map.steps=10"
 BLOBS = f"--plugin={PLUGINS / 'blobs.py'}"
 

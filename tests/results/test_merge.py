@@ -23,6 +23,7 @@ from support import (
 import uqbench
 from uqbench.report import figures
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SHORT_MAP = "--set=map.steps=10"
 PAPER = ROOT / "results/published/paper"
 REAL = Path(os.environ.get("UQBENCH_DATA", "absent")).resolve()
@@ -151,7 +152,7 @@ def test_a_new_method_from_another_instruction_set_joins_the_papers_figures(cli,
     options = ["--plugin=few.py", "--methods=newcomer", "--set=newcomer.steps=20", "--jobs=1"]
     environment = os.environ | {"ATEN_CPU_CAPABILITY": "default", "UQBENCH_DATA": str(REAL)}
     options.append("--benchmarks=toy-regression,turning-mnist,notmnist-cdf,fgsm")
-    run = start(["run", "--profile=paper", *options], env=environment)
+    run = start(["run", "--profile=paper", "--no-report", *options], env=environment)
     _, err = run.communicate(timeout=600)
     assert run.returncode == 0, err
 

@@ -11,6 +11,7 @@ from support import ROOT, both, computed, copy_plugins, edit, houses, manifest, 
 
 import uqbench
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SHORT_MAP = "--set=map.steps=10"
 
 

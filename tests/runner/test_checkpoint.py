@@ -15,6 +15,7 @@ from torch.testing import assert_close
 import uqbench
 from uqbench import InputError
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 NETWORK = """
 import torch
 from torch import nn
@@ -139,7 +140,7 @@ def test_the_validation_rows_decide_nothing_for_it_or_for_what_builds_on_it(net)
     assert [method for method in clean if clean[method] != shifted[method]] == ["map"]
 
 
-def test_post_hoc_methods_share_the_one_base_and_export_with_it(net, cli, unrendered):
+def test_post_hoc_methods_share_the_one_base_and_export_with_it(net, cli, no_report):
     choices = ["--methods=pretrained,laplace,swag,mahalanobis,knn", "--benchmarks=calibration"]
     choices += ["--set=calibration.datasets=points", "--set=swag.sgd_steps=20", "--jobs=1"]
     files = ["--plugin=points.py", "--network=net.py:trained"]

@@ -10,6 +10,7 @@ from support import both, computed, copy_plugins, edit, result_files, tiny
 
 from uqbench.runner import schedule
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 WAYS_TO_READ = {
     "safetensors": 'float(safetensors.torch.load_file("levels/a.safetensors")["level"])',
     "memmap": 'float(numpy.memmap("levels/a.bin", "float32", "r")[0])',

@@ -10,6 +10,7 @@ from support import PLUGINS, RESIDUAL, computed, edit, manifest, result_files, t
 
 import uqbench
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 NETWORK = "--network=my nets/net.py:net"
 SOURCE = """from torch import nn
 from sizes import WIDTH

@@ -13,6 +13,7 @@ from uqbench.plugins.registry import Registry
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 METHODS = (
     "adversarial-hypernet bbb bbh deep-ensemble ivon knn laplace mahalanobis map mc-dropout mnf "
     "sngp swag"

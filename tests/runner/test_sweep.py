@@ -8,7 +8,7 @@ from support import PLUGINS, computed, reported, tiny
 
 import uqbench
 
-pytestmark = pytest.mark.usefixtures("unrendered")
+pytestmark = pytest.mark.usefixtures("uncounted", "unrendered")
 
 
 def test_each_value_gives_what_it_gives_alone_and_is_cached(cli):

@@ -21,6 +21,7 @@ from uqbench.tuning.output import write_config
 from uqbench.tuning.trials import trials
 from uqbench.tuning.validation import selective_risk
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 METHODS = Registry().methods
 
 
