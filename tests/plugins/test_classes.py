@@ -190,3 +190,13 @@ def test_annotations_that_are_strings_need_no_notebook(monkeypatch):
     file = file_of(kernel.Mine)
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))  # as on a worker
     assert scores("mine", plugins=[*OPTIONS["plugins"], file], settings={"mine.steps": 3})
+
+
+def test_an_enum_of_the_notebook_follows_its_globals(cell):
+    more = (
+        "import enum\nclass Size(enum.Enum):\n SMALL = 1\n def noise(self): return NOISE\n"
+        "def jittered(mean, draws): return mean + Size.SMALL.noise() * torch.randn(draws, 1)\n"
+    )
+    before = scores(cls := cell(more=more))
+    sys.modules["__main__"].NOISE = 2
+    assert scores(cls) != before

@@ -5,12 +5,15 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import torch
 from support import PLUGINS, result_files, start, tiny, wait_for
 from traps import SHORT_MAP, expected, gone, resumed_without_starting_over, stalled_process, trap
 
+import uqbench
+from uqbench.methods.map import MAP
 from uqbench.runner.packing import LARGE, Packer, unpack
 
 distributed = pytest.importorskip("distributed")
@@ -66,6 +69,22 @@ def test_dask_gives_the_same_files_whatever_is_stopped(cli, expected, trap, tmp_
             return Path(out).read_text()
 
         assert tuned("far.toml", option) == tuned("near.toml", "--jobs=1", "--cache-dir=new")
+
+        stream = np.random.default_rng(0)
+
+        class Local(MAP):
+            name, stochastic = "local", True
+
+            def sample_weights(self, draws):
+                return super().sample_weights(draws) + stream.random()
+
+        options = {"plugins": [PLUGINS / "blobs.py"], "settings": {"local.steps": 2}}
+        far, near = (
+            uqbench.compare([Local], ["hits"], seeds=[0, 1], **options, **where).metrics
+            for where in ({"scheduler": cluster.scheduler_address}, {"jobs": 1})
+        )
+        assert len(far)
+        assert far.equals(near)
 
         Path("large.py").write_text(AS_LARGE_AS_CIFAR)
         large = ["run", "--methods=map", "--benchmarks=calibration", SHORT_MAP, "--seeds=0,1"]

@@ -4,6 +4,7 @@ import linecache
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -24,7 +25,12 @@ class _Loader(SourceFileLoader):
         source = _served[fullname]
         lines = source.text.splitlines(keepends=True)  # for tracebacks where the file is absent
         linecache.cache[source.path] = (len(source.text), None, lines, source.path)
-        return compile(source.text, source.path, "exec", dont_inherit=True)
+        return _compiled(source.text, source.path)
+
+
+@lru_cache(maxsize=16)  # a snapshot is imported for each job, and may be large
+def _compiled(text: str, path: str) -> CodeType:
+    return compile(text, path, "exec", dont_inherit=True)
 
 
 class _Finder:

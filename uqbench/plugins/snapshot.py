@@ -27,6 +27,7 @@ from torch import Tensor
 from uqbench.plugins.libraries import is_known
 
 _MEMOIZED = type(functools.cache(len))
+_METHODS = FunctionType, property, classmethod, staticmethod
 _MADE_WITH_THE_CLASS = ("__module__", "__slots__", "__orig_bases__")
 
 
@@ -73,7 +74,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if not _by_value(value):
                 return super().reducer_override(value)
             self._register(value.__module__)
-            if isinstance(value, type) and not issubclass(value, enum.Enum):
+            if isinstance(value, type):
                 return _reduced_class(value)
         return super().reducer_override(value)
 
@@ -93,6 +94,10 @@ def _reduced_class(cls: type) -> tuple[object, ...]:
         if name not in first and not name.startswith(("_abc_", "__annotat", "__abstract"))
         if not inspect.ismemberdescriptor(value) and not inspect.isgetsetdescriptor(value)
     }
+    if issubclass(cls, enum.Enum):  # its metaclass makes all but its methods from its members
+        first |= {name: member.value for name, member in cls.__members__.items()}
+        first |= {"__init__": rest["__init__"]} if "__init__" in rest else {}
+        rest = {k: v for k, v in rest.items() if isinstance(v, _METHODS) and k not in first}
     rest["__annotations__"] = inspect.get_annotations(cls)
     with suppress(NameError):  # a worker cannot evaluate annotations in the notebook's namespace
         rest["__annotations__"] = inspect.get_annotations(cls, eval_str=True)
@@ -100,7 +105,11 @@ def _reduced_class(cls: type) -> tuple[object, ...]:
 
 
 def _empty_class(kind: type, name: str, bases: tuple[type, ...], first: dict[str, Any]) -> type:
-    return types.new_class(name, bases, {"metaclass": kind}, lambda body: body.update(first))
+    def fill_body(body: dict[str, Any]) -> None:
+        for key, value in first.items():  # one by one, as an enum's namespace needs them
+            body[key] = value
+
+    return types.new_class(name, bases, {"metaclass": kind}, fill_body)
 
 
 def _fill(owner: Any, attributes: dict[str, Any]) -> None:

@@ -50,10 +50,8 @@ class Tasks:
     """The network that was asked for goes to every set that it fits. The others keep their own."""
 
     def __init__(self, request: Request, registry: Registry, profile: Profile) -> None:
-        self._find, self._budget = (
-            cache(partial(find_network, session=registry.session)),
-            profile.budget,
-        )
+        self._find = cache(partial(find_network, session=registry.session))
+        self._budget = profile.budget
         self._asked = self._find(request.network) if request.network else None
         found = look_up(self._asked.choice.name) if self._asked else None
         is_backbone = bool(found and found.form == "backbone")
