@@ -174,3 +174,16 @@ def test_a_plug_in_may_open_files_that_only_look_like_byte_code(cli, plugins):
     reading = "NOISE = float(open('__pycache__/kernel.run-12.py311.nbi').read())"
     edit(plugins / "_amount.py", "NOISE = 0.1", reading)
     assert cli(*tiny(plugins=plugins)).status == 0
+
+
+def test_a_data_sets_own_augment_reaches_workers_and_counts_by_its_effect(cli):
+    plugins = copy_plugins()
+    transform = "augment=lambda x: x + float(open('size.txt').read()) * torch.randn_like(x)"
+    edit(plugins / "blobs.py", 'network="mlp-8"', f'network="mlp-8", {transform}')
+    for size, jobs, where in (
+        ("1", both("jitter"), 2),
+        ("1", [], 1),
+        ("1.0001", both("jitter"), 1),
+    ):
+        Path("size.txt").write_text(size)
+        assert computed(cli(*tiny(plugins=plugins, jobs=where))) == jobs

@@ -42,6 +42,24 @@ def code_digest(value: object) -> tuple[str, set[str]]:
     return _Digester().of(value)
 
 
+class Snapshot:
+    """A user's function that pickles anywhere, and loads itself when it is first called."""
+
+    def __init__(self, payload: bytes, digest: str) -> None:
+        self.payload, self.digest = payload, digest
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy starts again from the payload."""
+        return Snapshot, (self.payload, self.digest)
+
+    @cached_property
+    def _function(self) -> Any:
+        return pickle.loads(self.payload)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+
 def _is_users(module: str | None) -> bool:
     """Whether it is the main program, or a Python file outside the installed libraries."""
     if module == "__main__" or module not in sys.modules:

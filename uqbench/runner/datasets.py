@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from uqbench.backends.factory import digest as tensor_digest
 from uqbench.base.dataset import Dataset
 from uqbench.base.profile import OWN_DATA
 from uqbench.base.settings import NoConfig, as_json, config_class, override
 from uqbench.base.task import Rows, Task, augmented_changes, task_digest
-from uqbench.errors import InputError
+from uqbench.errors import InputError, explain
 from uqbench.plugins.registry import Registry
+from uqbench.plugins.snapshot import Snapshot, code_digest, pickled
 from uqbench.runner.checkpoint import HeldOut, hold_out
 
 logger = logging.getLogger("uqbench")
@@ -51,6 +53,7 @@ class Datasets:
                 raise InputError(f"cannot load the data set {name}: {error}") from None
             for task in tasks:
                 check_task(task, f"the data set {name}")
+            tasks = [_for_workers(task, name) for task in tasks]
             self._loaded[name] = [
                 Split(name, split, replace(task, name=name), task_digest(task))
                 for split, task in enumerate(tasks)
@@ -76,7 +79,7 @@ class Datasets:
         found = []
         for task in self._instances[name].stand_ins(self._folder, number):
             check_task(task, f"a stand-in of the data set {name}")
-            digest = task_digest(task)
+            digest = task_digest(task := _for_workers(task, name))
             found.append(Split(f"{name} stand-in {digest[:6]}", 0, task, digest))
         return found
 
@@ -110,6 +113,21 @@ class Datasets:
     def identity(self, name: str) -> str:
         """What stands for the data in a protocol."""
         return " ".join(one.task.recipe or f"sha256:{one.digest[:16]}" for one in self.splits(name))
+
+
+def _for_workers(task: Task, name: str) -> Task:
+    """Its `augment` becomes a snapshot, which the cache knows by its code and by a seeded probe."""
+    if task.augment is None:
+        return task
+    try:
+        payload, (code, _) = pickled(task.augment), code_digest(task.augment)
+    except Exception as error:
+        raise InputError(
+            f"the augment of {name} cannot be sent to a worker: {explain(error)}"
+        ) from error
+    probed = replace(task, augment=Snapshot(payload, code))
+    changes = {"changes": augmented_changes(probed)} if len(task.train) else {}
+    return replace(task, augment=Snapshot(payload, code + tensor_digest(changes)))
 
 
 def log_notes(name: str, notes: Iterable[str], warnings: Iterable[str]) -> None:

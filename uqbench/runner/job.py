@@ -17,6 +17,7 @@ from uqbench.backends.choice import NetworkChoice
 from uqbench.base.profile import Profile
 from uqbench.base.settings import override
 from uqbench.plugins.code import Code, core_digest, digest_of
+from uqbench.plugins.snapshot import Snapshot
 from uqbench.runner.machine import arithmetic
 
 JobKind = Literal["features", "fit", "prediction", "scores"]
@@ -107,6 +108,8 @@ class Keys:
         """The value as JSON. A mapping keeps its order, which may be that of a task's classes."""
         if isinstance(value, Job):
             return value.key
+        if isinstance(value, Snapshot):
+            return value.digest
         if isinstance(value, Tensor):
             return self._tensor(value)
         if is_dataclass(value):

@@ -1,5 +1,6 @@
 """The functions of the jobs that encode images, fit a method, predict, and run a round."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -60,12 +61,17 @@ def fit_method(
 
     def fit_anew() -> FittedMethod:
         problem = make_problem(task, context.network, budget)
-        encoded = with_features(task, features)
+        encoded = with_features(_own_copy(task), features)
         return fit(spec, classes, encoded, problem, lambda _: context.seed, context.device, saved)
 
     model, costs, counting_seconds = _with_costs(fit_anew)
     require_same_when_loaded(model, data := to_bytes(model))
     return data, costs | {"seconds": time.monotonic() - start - counting_seconds}
+
+
+def _own_copy(task: Task) -> Task:
+    """Each fit gets `augment` in its first state, whatever has run before it in this process."""
+    return replace(task, augment=copy.copy(task.augment))
 
 
 def _with_costs(
@@ -150,7 +156,7 @@ def run_round(
         def fit_anew() -> FittedMethod:
             problem = make_problem(chosen, context.network, "quick")
             spec = resolve(asked, classes, chosen, problem, teachers.__getitem__)
-            return fit(spec, classes, chosen, problem, seed_of, context.device)
+            return fit(spec, classes, _own_copy(chosen), problem, seed_of, context.device)
 
         model, spent, counting_seconds = _with_costs(fit_anew)
         costs["stored_parameters"] = spent.pop("stored_parameters")
