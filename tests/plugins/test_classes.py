@@ -200,3 +200,13 @@ def test_an_enum_of_the_notebook_follows_its_globals(cell):
     before = scores(cls := cell(more=more))
     sys.modules["__main__"].NOISE = 2
     assert scores(cls) != before
+
+
+def test_an_edit_to_a_module_that_a_function_imports_counts(cell, tmp_path, monkeypatch):
+    module, numbers = f"late_{abs(hash(tmp_path))}", []
+    monkeypatch.syspath_prepend(tmp_path)
+    more = f"def jittered(mean, draws):\n import {module}\n return mean * {module}.FACTOR\n"
+    for factor in (1, 3):
+        Path(f"{module}.py").write_text(f"FACTOR = {factor}\n")
+        numbers.append(scores(cell(more=more + DECLARED)))
+    assert numbers[0] != numbers[1]

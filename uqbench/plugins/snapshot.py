@@ -24,7 +24,7 @@ from typing import Any
 import cloudpickle
 from torch import Tensor
 
-from uqbench.plugins.libraries import is_known
+from uqbench.plugins.libraries import is_known, unreleased_places
 
 _MEMOIZED = type(functools.cache(len))
 _METHODS = FunctionType, property, classmethod, staticmethod
@@ -38,7 +38,7 @@ def pickled(value: object) -> bytes:
 
 
 def code_digest(value: object) -> tuple[str, set[str]]:
-    """A digest that is the same in every session, and the installed modules that `value` uses."""
+    """A digest that is the same in every session, and the modules that `value` must import."""
     return _Digester().of(value)
 
 
@@ -61,12 +61,17 @@ class Snapshot:
 
 
 def _is_users(module: str | None) -> bool:
-    """Whether it is the main program, or a Python file outside the installed libraries."""
+    """Whether it is the main program, or Python code outside the installed libraries."""
     if module == "__main__" or module not in sys.modules:
         return True
-    file = Path(getattr(sys.modules[module], "__file__", None) or "")
-    is_installed = {"site-packages", "dist-packages"} & {*file.parts}
-    return file.suffix == ".py" and not is_installed and not is_known(module.partition(".")[0])
+    top, attributes = module.partition(".")[0], vars(sys.modules[module])
+    if is_known(top):
+        return False
+    place = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
+    if not place:  # made by hand, unless it is a part of an extension
+        return module == top and attributes.get("__spec__") is None
+    is_installed = {"site-packages", "dist-packages"} & {*Path(place).parts}
+    return Path(place).suffix in (".py", "") and not is_installed
 
 
 def _by_value(value: Any) -> bool:
@@ -158,6 +163,11 @@ class _Digester(pickle.Pickler):
         self.dump(root)
         for value in self._found:  # which grows meanwhile
             self.dump(_parts(value))
+            if isinstance(value, FunctionType):  # these travel as source, as a plug-in's helpers do
+                imported = _names(value.__code__, "IMPORT_NAME")
+                self._modules |= {
+                    name for name in imported if name and unreleased_places(name.split(".")[0])
+                }
         return hashlib.sha256(self._stream.getvalue()).hexdigest()[:16], self._modules
 
     def persistent_id(self, value: object) -> object:
@@ -216,16 +226,16 @@ def _class_parts(cls: type) -> list[object]:
 
 
 def _function_parts(function: FunctionType) -> list[object]:
-    names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
+    names = sorted(set(_names(function.__code__, "LOAD_GLOBAL")) & function.__globals__.keys())
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     used = [(name, function.__globals__[name]) for name in names]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used]
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def _names(code: CodeType, operation: str) -> Iterator[str]:
     for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL":
+        if instruction.opname == operation:
             yield instruction.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _global_names(inner)
+            yield from _names(inner, operation)
