@@ -1,5 +1,4 @@
-"""What the figures and claims of Henning et al. (2018) share. The paper states most claims in
-words, so each benchmark's rule is our reading."""
+"""What the figures and claims of Henning et al. (2018) share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from uqbench import Claim, plotting
+from uqbench import plotting
 
 HYPERNET = "adversarial-hypernet"
-BASELINES = ("deep-ensemble", "mc-dropout", "mnf", "bbb", "bbh")
-SIX_METHODS = (*BASELINES, HYPERNET)
-"""In the order of Figure 2."""
+IN_FIGURE_2 = ("deep-ensemble", "mc-dropout", "mnf", "bbb", "bbh", HYPERNET)
+IN_FIGURE_4 = ("deep-ensemble", "mc-dropout", "mnf", "bbb", "map", HYPERNET)
 WITH_PROJECTION = ", with a projection discriminator"
 Tables = Mapping[str, pd.DataFrame]
 Methods = Mapping[str, Mapping[str, Any]]
@@ -68,17 +66,3 @@ class PaperRun:
         at = rows[["benchmark", "dataset", "eval_dataset", "metric", "condition"]] == wanted
         table = rows[at.all(axis=1)].pivot_table("value", "seed", "method")
         return table.reindex(columns=list(methods)).dropna().mean(axis=1).astype(float)
-
-    def robustness(self, benchmark: str, attack: str, title: str) -> Iterator[Claim]:
-        # The ensemble trains on attacked inputs, so it is no measure of robustness that comes free.
-        plain = [name for name in BASELINES if name != "deep-ensemble"]
-        condition = f"attack={attack};epsilon=0.2"
-        for label, recipe in self.recipes():
-            yield Claim(
-                f"very strong robustness: {title}{recipe}",
-                "accuracy at ε = 0.2, minus the mean of bbb, bbh, mc-dropout and mnf",
-                0.2,
-                self.metric([label], benchmark, "accuracy", condition),
-                self.metric(plain, benchmark, "accuracy", condition),
-                format="+.2%",
-            )

@@ -1,7 +1,7 @@
 """Figure 4b of the paper: accuracy and entropy under the fast gradient sign method."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from types import MappingProxyType
@@ -17,6 +17,7 @@ from uqbench import (
     Claim,
     Evaluation,
     FittedMethod,
+    Gap,
     Headline,
     Predictor,
     Profile,
@@ -30,7 +31,8 @@ from uqbench import (
 )
 
 from ._images import accuracy_resampling, attack_draws, require_unit_range
-from ._paper import SIX_METHODS, Methods, PaperRun, Tables, averaged
+from ._paper import HYPERNET, IN_FIGURE_4, Methods, PaperRun, Tables, averaged
+from ._poster import FIGURE_4B
 
 ATTACKS = {
     "mixture": "sign of the mixture's gradient, clipped",
@@ -65,7 +67,8 @@ class FGSM(Benchmark):
     headlines = (Headline("FGSM 0.1", "accuracy", "attack=mixture;epsilon=0.1"),)
     # A broken attack would pass for a gain in accuracy.
     also_gated = (Headline("entropy", "normalized_entropy", "attack=mixture;epsilon=0.1"),)
-    further_figures = MappingProxyType({"figure-4b": False})
+    further_figures = MappingProxyType({"figure-4b": True, "against-paper": True})
+    opening_figures = MappingProxyType({"figure-4b": 4.2, "against-paper": 14.2})
     config: Config
 
     @classmethod
@@ -105,8 +108,34 @@ class FGSM(Benchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-        for attack in ATTACKS:
-            yield from run.robustness(cls.name, attack, f"FGSM, {attack}")
+
+        def accuracy(labels: Sequence[str], epsilon: float) -> "pd.Series[float]":
+            return run.metric(labels, cls.name, "accuracy", f"attack=mean-sign;epsilon={epsilon}")
+
+        # The ensemble trains on attacked inputs, so it is no measure of robustness that comes free.
+        plain, theirs = ["mc-dropout", "mnf", "bbb"], FIGURE_4B.theirs
+        for label, recipe in run.recipes():
+            for epsilon in (0.2, 0.4):
+                yield Claim(
+                    f"very strong robustness to FGSM at ε = {epsilon}{recipe}",
+                    "accuracy under mean-sign",
+                    theirs[HYPERNET].loc[epsilon],
+                    accuracy([label], epsilon),
+                    format=".0%",
+                    record=metrics.METRICS["accuracy"],
+                )
+            yield Claim(
+                f"more robust than the baselines without adversarial training{recipe}",
+                "accuracy at ε = 0.2, minus the mean of mc-dropout, mnf and bbb",
+                (theirs[HYPERNET] - theirs[plain].mean(axis=1)).loc[0.2],
+                accuracy([label], 0.2),
+                accuracy(plain, 0.2),
+                format="+.0%",
+            )
+
+    @classmethod
+    def gaps(cls, rows: pd.DataFrame) -> Iterator[Gap]:
+        return FIGURE_4B.gaps(_papers_curves(rows))
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
@@ -125,8 +154,8 @@ class FGSM(Benchmark):
 
     @classmethod
     def plot_figure_4b(cls, data: plotting.PlotData) -> Figure | None:
-        """As in the paper: accuracy and entropy in one panel, under the reference attack."""
-        if not (data := data.only(SIX_METHODS)).colors:
+        """The paper's Figure 4b: accuracy and entropy under the attack of the reference code."""
+        if not (data := data.only(IN_FIGURE_4)).colors:
             return None
         figure, rows = Figure(figsize=(8.5, 5)), data.rows[data.rows["attack"] == "mean-sign"]
         panel, styles = figure.subplots(), dict(zip(AXES.values(), ("-", "--"), strict=True))
@@ -137,3 +166,13 @@ class FGSM(Benchmark):
         panel.set_title(f"FGSM (mean-sign) on {data.dataset_name} ({averaged(data)})")
         plotting.legend(figure, data, styles)
         return figure
+
+    @classmethod
+    def plot_against_paper(cls, data: plotting.PlotData) -> Figure | None:
+        """Our accuracy under the mean-sign attack, over the curves of the authors' Figure 4b."""
+        return FIGURE_4B.plot(data, _papers_curves(data.rows))
+
+
+def _papers_curves(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[(rows["dataset"] == "mnist") & (rows["attack"] == "mean-sign")]
+    return rows.rename(columns={"epsilon": "x", "accuracy": "y"})

@@ -1,6 +1,6 @@
 """Figure 4a of the paper: the entropy of predictions on letters, beside that on digits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -15,6 +15,7 @@ from uqbench import (
     BenchmarkConfig,
     Claim,
     Evaluation,
+    Gap,
     Headline,
     PredictionBenchmark,
     Predictions,
@@ -33,7 +34,8 @@ from ._detection import (
     require_eval_datasets,
     uncertainties,
 )
-from ._paper import BASELINES, SIX_METHODS, Methods, PaperRun, Tables, averaged
+from ._paper import HYPERNET, IN_FIGURE_4, Methods, PaperRun, Tables, averaged
+from ._poster import FIGURE_4A, MEAN_ENTROPY
 from ._ranking import plot_ranking, ranking_height
 
 
@@ -53,7 +55,8 @@ class NotMNISTCDF(PredictionBenchmark):
     profiles = ("quick", "paper", "extended")
     headlines = HEADLINES
     also_gated = (Headline("mutual information", "mutual_information"),)
-    further_figures = MappingProxyType({"figure-4a": False})
+    further_figures = MappingProxyType({"figure-4a": True, "against-paper": True})
+    opening_figures = MappingProxyType({"figure-4a": 4.1, "against-paper": 14.1})
     config: Config
 
     @classmethod
@@ -87,24 +90,21 @@ class NotMNISTCDF(PredictionBenchmark):
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
         if not (run := PaperRun(tables, methods)):
             return
-
-        def net_entropy(labels: Sequence[str]) -> "pd.Series[float]":
-            """Plain entropy would reward a method that is uncertain everywhere."""
-            letters, digits = (
-                run.metric(labels, cls.name, "mean_entropy", scored_on=name)
-                for name in ("notmnist", "mnist")
-            )
-            return (letters - digits).dropna()
-
         for label, recipe in run.recipes():
+            entropy = run.metric([label], cls.name, "mean_entropy", scored_on="notmnist")
             yield Claim(
-                f"notMNIST entropy on par with the baselines{recipe}",
-                "rise in entropy from digits to letters / the five baselines' mean rise",
-                0.9,
-                net_entropy([label]),
-                net_entropy(BASELINES),
-                ratio=True,
+                f"high entropy on notMNIST{recipe}", "mean entropy", MEAN_ENTROPY[HYPERNET], entropy
             )
+            yield Claim(
+                f"notMNIST entropy on par with the authors' ensemble, dropout, MNF and BbB{recipe}",
+                "mean entropy",
+                MEAN_ENTROPY.drop([HYPERNET, "map"]).mean(),
+                entropy,
+            )
+
+    @classmethod
+    def gaps(cls, rows: pd.DataFrame) -> Iterator[Gap]:
+        return FIGURE_4A.gaps(_papers_curves(rows))
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
@@ -127,8 +127,8 @@ class NotMNISTCDF(PredictionBenchmark):
 
     @classmethod
     def plot_figure_4a(cls, data: plotting.PlotData) -> Figure | None:
-        """As in the paper: the CDF of the entropy on the OOD images alone."""
-        if not (data := data.only(SIX_METHODS)).colors:
+        """The paper's Figure 4a: the CDF of the entropy on the OOD images. Lower is better."""
+        if not (data := data.only(IN_FIGURE_4)).colors:
             return None
         names = sorted(set(data.rows["eval_dataset"]) - {data.dataset})
         figure = Figure(figsize=(2.5 + 6 * len(names), 5))
@@ -142,16 +142,32 @@ class NotMNISTCDF(PredictionBenchmark):
         plotting.legend(figure, data)
         return figure
 
+    @classmethod
+    def plot_against_paper(cls, data: plotting.PlotData) -> Figure | None:
+        """Our CDFs of the entropy on notMNIST, over the curves of the authors' Figure 4a."""
+        return FIGURE_4A.plot(data, _papers_curves(data.rows))
+
+
+def _cdfs(rows: pd.DataFrame, grid: np.ndarray) -> pd.DataFrame:
+    """For each method and seed, the share `y` of the entropies at or below each `x` of the grid."""
+    curves = [
+        pd.DataFrame({"method": method, "seed": seed, "x": grid}).assign(
+            y=(own["entropy"].to_numpy() <= grid[:, None]).mean(1)
+        )
+        for (method, seed), own in rows.groupby(["method", "seed"])
+    ]
+    empty = pd.DataFrame(columns=["method", "seed", "x", "y"])
+    return pd.concat(curves, ignore_index=True) if curves else empty
+
+
+def _papers_curves(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[(rows["dataset"] == "mnist") & (rows["eval_dataset"] == "notmnist")]
+    return _cdfs(rows, np.arange(47) / 20)
+
 
 def _plot_cdf(panel: Axes, data: plotting.PlotData, eval_dataset: str, **style: object) -> None:
     grid = np.linspace(0, max(data.rows["entropy"].max(), np.log(10)), 200)
-    groups = data.rows[data.rows["eval_dataset"] == eval_dataset].groupby(["method", "seed"])
-    curves = [
-        pd.DataFrame({"entropy": grid, "method": method}).assign(
-            share=(rows["entropy"].to_numpy() <= grid[:, None]).mean(1)
-        )
-        for (method, _), rows in groups
-    ]
-    plotting.lines(panel, data, pd.concat(curves, ignore_index=True), "entropy", "share", **style)
+    curves = _cdfs(data.rows[data.rows["eval_dataset"] == eval_dataset], grid)
+    plotting.lines(panel, data, curves, "x", "y", **style)
     panel.set(xlim=(0, grid[-1]), ylim=(0, 1.02))
     panel.set(xlabel="predictive entropy (nats)", ylabel="share of images at or below")

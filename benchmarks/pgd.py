@@ -4,7 +4,7 @@ Random noise and a single step should never do better than many steps. Where one
 gradients mislead the attack, and the method is less robust than it looks.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -18,7 +18,6 @@ from torch import Tensor
 from uqbench import (
     Benchmark,
     BenchmarkConfig,
-    Claim,
     Evaluation,
     FittedMethod,
     Headline,
@@ -31,7 +30,6 @@ from uqbench import (
 )
 
 from ._images import accuracy_resampling, attack_draws, require_unit_range
-from ._paper import Methods, PaperRun, Tables
 
 STYLES = {"noise": ":", "one-step": "--", "pgd": "-"}
 _NOTE = (
@@ -96,12 +94,6 @@ class PGD(Benchmark):
         table = pd.DataFrame(rows)
         scores.append(Score("gradient_masking", float(table["beats_pgd"].max())))
         return Evaluation(table, scores, result.draws)
-
-    @classmethod
-    def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
-        if not (run := PaperRun(tables, methods)):
-            return
-        yield from run.robustness(cls.name, "pgd", "PGD")
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:

@@ -13,6 +13,7 @@ from torch import Tensor
 from uqbench import (
     Claim,
     Evaluation,
+    Gap,
     Headline,
     PredictionBenchmark,
     Predictions,
@@ -24,11 +25,13 @@ from uqbench import (
     plotting,
 )
 
-from ._paper import BASELINES, SIX_METHODS, WITH_PROJECTION, Methods, PaperRun, Tables, averaged
+from ._paper import HYPERNET, IN_FIGURE_2, WITH_PROJECTION, Methods, Tables, averaged
+from ._poster import FIGURE_2
 from ._regression import by_own_distribution
 from ._toy import ToyConfig, require_toy
 
 NOISY_COPIES = 20
+PAPERS_POINTS, PAPERS_RANGE = "cubic-paper", 100
 
 
 class ToyRegression(PredictionBenchmark):
@@ -45,7 +48,8 @@ class ToyRegression(PredictionBenchmark):
     )
     also_gated = (Headline("spread outside", "spread_std", "region=outside"),)
     kind = "regression"
-    further_figures = MappingProxyType({"figure-2": False})
+    further_figures = MappingProxyType({"figure-2": True, "against-paper": True})
+    opening_figures = MappingProxyType({"figure-2": 2, "against-paper": 12})
     config: ToyConfig
 
     @classmethod
@@ -92,89 +96,121 @@ class ToyRegression(PredictionBenchmark):
 
     @classmethod
     def claims(cls, tables: Tables, methods: Methods) -> Iterator[Claim]:
-        if not (run := PaperRun(tables, methods)):
+        if not (settings := methods.get(HYPERNET, {}).get("settings", {}).get(PAPERS_POINTS)):
             return
-
-        def growth(label: str) -> "pd.Series[float]":
-            """With the noise, which the hypernetwork cannot tell from the spread of its draws."""
-            if (rows := tables.get(cls.name)) is None or rows.empty:
-                return pd.Series(dtype=float)
-            rows = rows[(rows["dataset"] == "cubic") & (rows["method"] == label)]
-            regions = rows["x"].abs() >= ToyConfig.outside, rows["x"].abs() <= ToyConfig.inside
-            outside, inside = (rows[at].groupby("seed")["total_std"].mean() for at in regions)
-            return outside / inside
-
-        baselines = pd.DataFrame({name: growth(name) for name in BASELINES}).dropna()
-        label, _ = next(run.recipes())
-        discriminator = methods[label]["settings"].get("cubic", {}).get("discriminator", "paper")
+        recipe = "" if settings["discriminator"].startswith("paper") else WITH_PROJECTION
+        ours, theirs = _papers_curves(tables.get(cls.name, pd.DataFrame())), FIGURE_2.theirs
+        for x, claim in {
+            0: "the draws cover the scatter of dense data",
+            -6: "uncertainty increases drastically to the left of the data",
+            6: "uncertainty increases drastically to the right of the data",
+        }.items():
+            spread = FIGURE_2.at(ours, HYPERNET, x)
+            measure = f"spread at x = {x}"
+            yield Claim(claim + recipe, measure, theirs[HYPERNET].loc[x], spread, format=".1f")
+        others = theirs.drop(columns=HYPERNET)
+        spreads = pd.DataFrame({name: FIGURE_2.at(ours, str(name), 6) for name in others}).dropna()
         yield Claim(
-            "uncertainty grows away from the toy data more than the baselines'"
-            + ("" if discriminator.startswith("paper") else WITH_PROJECTION),
-            "predictive standard deviation outside / inside, over that of the five baselines",
-            1,
-            growth(label),
-            baselines.prod(axis=1) ** (1 / len(BASELINES)),
+            f"uncertainty away from the toy's data exceeds the baselines'{recipe}",
+            "spread at x = 6 / the geometric mean of mc-dropout, mnf, bbb and bbh",
+            (theirs[HYPERNET] / _geometric_mean(others)).loc[6],
+            FIGURE_2.at(ours, HYPERNET, 6),
+            _geometric_mean(spreads),
             ratio=True,
         )
+
+    @classmethod
+    def gaps(cls, rows: pd.DataFrame) -> Iterator[Gap]:
+        return FIGURE_2.gaps(_papers_curves(rows))
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
         """The bands hold the spread of the draws and the noise. They should cover the training
         points, and widen beyond them enough to reach the dashed true curve. Each inset enlarges the
         range of the data, with the true curve subtracted."""
-        return _plot_fits(data, columns=4, each_seed=True)
+        largest = max(data.tables[name]["y"].abs().max() for name in ("points", "truth"))
+        figure, axes = _plot_fits(data, "total_std", columns=4, limit=1.1 * largest)
+        for method, panel in axes.items():
+            for _, own in data.rows[data.rows["method"] == method].groupby("seed"):
+                panel.plot(own["x"], own["mean"], color=data.colors[method], lw=0.6)
+            _plot_residuals(panel.inset_axes((0.1, 0.64, 0.58, 0.33)), data, method)
+        seeds = "a line for each seed" if len(data.seeds) > 1 else averaged(data)
+        figure.suptitle(
+            f"Fits to {data.dataset_name}: mean ± 1, 2 and 3 predictive standard deviations\n"
+            f"Insets: the range of the data, minus the true curve ({seeds})"
+        )
+        return figure
 
     @classmethod
     def plot_figure_2(cls, data: plotting.PlotData) -> Figure | None:
-        """As in the paper: its six methods in two rows."""
-        data = data.only(SIX_METHODS)
-        return _plot_fits(data, columns=3, each_seed=False) if data.colors else None
+        """The paper's Figure 2. The bands hold the spread of the draws alone, without any noise."""
+        if not (data := data.only(IN_FIGURE_2)).colors:
+            return None
+        limit = max(PAPERS_RANGE, 1.1 * data.tables["points"]["y"].abs().max())
+        figure, _ = _plot_fits(data, "spread_std", columns=3, limit=limit)
+        figure.suptitle(
+            f"Fits to {data.dataset_name}: mean ± 1, 2 and 3 standard deviations of the draws "
+            f"({averaged(data)})"
+        )
+        return figure
+
+    @classmethod
+    def plot_against_paper(cls, data: plotting.PlotData) -> Figure | None:
+        """The spread of our draws, and that in the authors' Figure 2 where it could be read."""
+        return FIGURE_2.plot(data, _papers_curves(data.rows))
 
 
-def _plot_fits(data: plotting.PlotData, columns: int, each_seed: bool) -> Figure:
+def _papers_curves(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.reindex(columns=["dataset", "method", "seed", "x", "spread_std"])
+    return rows[rows["dataset"] == PAPERS_POINTS].rename(columns={"spread_std": "y"})
+
+
+def _geometric_mean(table: pd.DataFrame) -> "pd.Series[float]":
+    return table.prod(axis=1) ** (1 / len(table.columns))
+
+
+def _plot_fits(
+    data: plotting.PlotData, std: str, columns: int, limit: float
+) -> tuple[Figure, dict[str, Axes]]:
     figure, axes = plotting.panels(data, columns=columns, sharex=True, sharey=True)
     figure.set_size_inches(1.15 * figure.get_size_inches())
     points, truth = data.tables["points"], data.tables["truth"].sort_values("x")
-    limit = 1.1 * max(truth["y"].abs().max(), points["y"].abs().max())
+    for method, panel in axes.items():
+        _plot_bands(panel, _mean_curve(data, method, std), truth, points, data.colors[method])
+        panel.set(xlabel="x", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit))
+        if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            panel.set_ylabel("y")
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure, axes
+
+
+def _plot_residuals(inset: Axes, data: plotting.PlotData, method: str) -> None:
+    points, truth = data.tables["points"], data.tables["truth"].sort_values("x")
 
     def less_truth(table: pd.DataFrame, column: str) -> pd.DataFrame:
         true = np.interp(table["x"], truth["x"], truth["y"])
         return table.assign(**{column: table[column] - true})
 
-    residuals = less_truth(points, "y")
-    margin = 0.03 * np.ptp(points["x"])
-    among = points["x"].min() - margin, points["x"].max() + margin
-    for method, panel in axes.items():
-        rows, color = data.rows[data.rows["method"] == method], data.colors[method]
-        curve = rows.groupby("x", as_index=False)[["mean", "total_std"]].mean()
-        _plot_bands(panel, curve, truth, points, color)
-        for _, own in rows.groupby("seed") if each_seed else ():
-            panel.plot(own["x"], own["mean"], color=color, lw=0.6)
-        panel.set(xlabel="x", xlim=truth["x"].agg(["min", "max"]), ylim=(-limit, limit))
-        if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("y")
+    curve, residuals = _mean_curve(data, method, "total_std"), less_truth(points, "y")
+    _plot_bands(inset, less_truth(curve, "mean"), truth.assign(y=0), residuals, data.colors[method])
+    margin, reach = 0.03 * np.ptp(points["x"]), 4.5 * residuals["y"].abs().max()
+    inset.set(xlim=(points["x"].min() - margin, points["x"].max() + margin), ylim=(-reach, reach))
+    inset.tick_params(labelsize=7, pad=0, length=1)
+    inset.spines[:].set_color("0.5")
+    inset.grid(visible=False)
 
-        inset = panel.inset_axes((0.1, 0.64, 0.58, 0.33))
-        _plot_bands(inset, less_truth(curve, "mean"), truth.assign(y=0), residuals, color)
-        reach = 4.5 * residuals["y"].abs().max()
-        inset.set(xlim=among, ylim=(-reach, reach))
-        inset.tick_params(labelsize=7, pad=0, length=1)
-        inset.spines[:].set_color("0.5")
-        inset.grid(visible=False)
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    seeds = "a line for each seed" if each_seed and len(data.seeds) > 1 else averaged(data)
-    figure.suptitle(
-        f"Fits to {data.dataset_name}: mean ± 1, 2 and 3 predictive standard deviations\n"
-        f"Insets: the range of the data, minus the true curve ({seeds})"
-    )
-    return figure
+
+def _mean_curve(data: plotting.PlotData, method: str, std: str) -> pd.DataFrame:
+    """The columns `x`, `mean` and `std`, averaged over seeds."""
+    rows = data.rows[data.rows["method"] == method].rename(columns={std: "std"})
+    return rows.groupby("x", as_index=False)[["mean", "std"]].mean()
 
 
 def _plot_bands(
     panel: Axes, curve: pd.DataFrame, truth: pd.DataFrame, points: pd.DataFrame, color: str
 ) -> None:
     for width in (1, 2, 3):
-        low, high = (curve["mean"] + side * width * curve["total_std"] for side in (-1, 1))
+        low, high = (curve["mean"] + side * width * curve["std"] for side in (-1, 1))
         panel.fill_between(curve["x"], low, high, color=color, alpha=0.2, lw=0)
     panel.plot(curve["x"], curve["mean"], color=color, lw=1.4)
     panel.plot(truth["x"], truth["y"], "k--", lw=0.9, label="true curve")

@@ -48,7 +48,8 @@ class TurningMNIST(Benchmark):
     profiles = ("quick", "paper", "extended")
     headlines = ()
     also_gated = (Headline("entropy", "mean_entropy"),)
-    further_figures = MappingProxyType({"figure-3": False})
+    further_figures = MappingProxyType({"figure-3": True})
+    opening_figures = MappingProxyType({"figure-3": 3})
     config: Config
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
@@ -99,7 +100,7 @@ class TurningMNIST(Benchmark):
             for label, recipe in run.recipes():
                 yield Claim(
                     f"{quality} on the rotated 3, comparable to MNF{recipe}",
-                    f"{column} from {FAR}° on / MNF's",
+                    f"{column} from {FAR}° on / MNF's (our rule)",
                     0.5,
                     far_turned(label, column),
                     far_turned("mnf", column),
@@ -142,7 +143,7 @@ class TurningMNIST(Benchmark):
 
     @classmethod
     def plot_figure_3(cls, data: plotting.PlotData) -> Figure | None:
-        """As in the paper: BbB, MNF and the hypernetwork."""
+        """The paper's Figure 3: BbB, MNF and the hypernetwork on a rotated digit."""
         data = data.only(("bbb", "mnf", HYPERNET))
         names = {
             method: f"({letter}) {data.names.get(method, method)}"

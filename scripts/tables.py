@@ -128,8 +128,8 @@ def held_out_seeds() -> str:
         rest = only(whole, cells - own)
         reference = Evidence.of(rest.manifest, values_of(rest.tables["metrics"], ""))
         verdicts.append(reproduction.verdict(only(whole, own), reference)[0])
-    count = sum(verdict.startswith("Reproduced") for verdict in verdicts)
-    return f"Judged against the others, {count} of the {len(verdicts)} published seeds reproduce.\n"
+    count = sum(verdict.startswith("Matches") for verdict in verdicts)
+    return f"Judged against the others, {count} of the {len(verdicts)} published seeds match.\n"
 
 
 def claims(folder: str) -> str:

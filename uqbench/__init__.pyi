@@ -33,6 +33,7 @@ from .base.prediction import classify as classify
 from .base.prediction import regress as regress
 from .base.profile import Profile as Profile
 from .base.reporting import Claim as Claim
+from .base.reporting import Gap as Gap
 from .base.reporting import Headline as Headline
 from .base.reporting import Metric as Metric
 from .base.sequential import Round as Round

@@ -52,7 +52,7 @@ class PlotData:
         """
         if self._joining is None:
             return self
-        return self._of([m for m in (*methods, *self._joining) if m in self.colors])
+        return self.among([m for m in (*methods, *self._joining) if m in self.colors])
 
     def distinct(self, rows: pd.DataFrame | None = None) -> "PlotData":
         """Methods whose `rows` agree in their shared seeds, as one under all their names."""
@@ -67,14 +67,15 @@ class PlotData:
                 names[twins[0]] = f"{names.get(twins[0], twins[0])} = {names.get(method, method)}"
             else:
                 kept.append(method)
-        return replace(self._of(kept), names=names)
+        return replace(self.among(kept), names=names)
 
     @property
     def is_crowded(self) -> bool:
         """Whether it has too many methods for a line each in one panel."""
         return len(self.colors) > _MOST_LINES
 
-    def _of(self, methods: Iterable[str]) -> "PlotData":
+    def among(self, methods: Iterable[str]) -> "PlotData":
+        """The results of exactly these methods, in this order."""
         colors = {method: self.colors[method] for method in methods}
 
         def kept(table: pd.DataFrame) -> pd.DataFrame:
@@ -175,7 +176,7 @@ def grid(
     for place in range(each, count * each):
         axes[place].sharex(axes[place % each])
         axes[place].sharey(axes[place % each])
-    parts = (data._of(map(str, part)) for part in np.array_split(methods, count))
+    parts = (data.among(map(str, part)) for part in np.array_split(methods, count))
     return figure, [(part, axes[n * each : (n + 1) * each]) for n, part in enumerate(parts)]
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from uqbench.base.method import UncertaintyMethod
 from uqbench.base.prediction import Probabilities, Regression, classify, regress
 from uqbench.base.profile import Profile
-from uqbench.base.reporting import Claim, Headline, Metric
+from uqbench.base.reporting import Claim, Gap, Headline, Metric
 from uqbench.base.settings import config_class
 from uqbench.base.task import Kind, Task
 
@@ -109,6 +109,8 @@ class Benchmark(ABC):
     """Whether `plot` gets all the training sets at once, rather than each in turn."""
     further_figures: ClassVar[Mapping[str, bool]] = {}
     """By name, whether the report shows it. The class method `plot_<name>` draws it."""
+    opening_figures: ClassVar[Mapping[str, float]] = {}
+    """The further figures that come first in the report, each with its place among them."""
     config: BenchmarkConfig
     reference: "FittedMethod"
     """In `evaluate`, the fitted method that `requires` asked for."""
@@ -186,6 +188,11 @@ class Benchmark(ABC):
             methods: For each label, its `method`, and its `settings` and any `teachers` by data
                 set.
         """
+        return ()
+
+    @classmethod
+    def gaps(cls, rows: pd.DataFrame) -> Iterable[Gap]:
+        """Each method's largest gap from a paper's curve, from the rows of `<benchmark>.csv`."""
         return ()
 
 

@@ -84,6 +84,21 @@ class Claim:
     """The range and scale of `values`, for the interval of a claim without `against`."""
 
 
+@dataclass(frozen=True)
+class Gap:
+    """The point at which a method's curve lies farthest from the one that a paper shows."""
+
+    curve: str
+    """The paper's figure and what the curve measures."""
+    method: str
+    at: str
+    """The point, such as "ε = 0.2"."""
+    ours: float
+    theirs: float
+    format: str = ".2f"
+    """How tables show the two values."""
+
+
 METRICS = {
     "accuracy": Metric("higher", (0, 1), "fraction", ".2%", counts=True),
     "aupr": Metric("higher", (0, 1), "fraction"),

@@ -47,7 +47,7 @@ def verdict(run: Run, reference: Evidence) -> list[str]:
     changed = sorted({cell.method for cell in cells if cell[:4] not in places})
     left_out = f"{', '.join(changed)} ran with other settings, data or code than were published"
     if not compared:
-        return [f"Not compared with the published results: {left_out}."] if changed else []
+        return [f"Not compared with our published seeds: {left_out}."] if changed else []
     line = _sentence(len(compared), len(outside))
     return [f"{line} (left out: {left_out})." if changed else f"{line}.", *outside]
 
@@ -55,9 +55,9 @@ def verdict(run: Run, reference: Evidence) -> list[str]:
 def _sentence(compared: int, outside: int) -> str:
     share = f"{outside} of" if outside else "all"
     subject = f"{share} {compared} headline numbers" if compared > 1 else "the one headline number"
-    opening, side = ("Not reproduced", "outside") if outside else ("Reproduced", "within")
+    opening, side = ("Differs from", "outside") if outside else ("Matches", "within")
     verb = "lies" if (outside or compared) == 1 else "lie"
-    return f"{opening}: {subject} {verb} {side} the noise of the published seeds"
+    return f"{opening} our published seeds: {subject} {verb} {side} their noise"
 
 
 def _measures(reference: Evidence) -> Iterator[Measure]:
@@ -80,7 +80,7 @@ def _comparable(
 
 
 def _outside(measure: Measure, evidence: Evidence, least_deviation: float) -> Iterator[str]:
-    """A better number fails to reproduce as a worse one does."""
+    """A better number counts as a difference too."""
     values, noise, key = measure.observed(evidence), measure.noise, measure.key
     deviation, centre = max(float(noise.deviation), least_deviation), float(noise.centre)
     width = FAR * deviation * math.sqrt(1 / len(measure.past) + 1 / len(values))

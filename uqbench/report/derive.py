@@ -11,7 +11,7 @@ import jinja2
 import pandas as pd
 
 from uqbench.base.benchmark import Benchmark
-from uqbench.report import cost_figure, figures, sweep
+from uqbench.report import cost_figure, figures, gaps, sweep
 from uqbench.report.claims import CLAIM_COLUMNS, check_claims
 from uqbench.report.contents import Contents
 from uqbench.report.drawings import drawings, footnotes, views_of
@@ -52,11 +52,16 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
         logger.warning("%s", warning)
     leaders, comparisons = whole.analysis
     claims, failures = check_claims(manifest, whole.tables, benchmarks)
+    largest_gaps, unmeasured = gaps.find_gaps(whole.tables, benchmarks)
     names, in_figures = (of(manifest, style) for of in (method_names, display_names))
     views = views_of(shown, benchmarks) if report else []
     pictures = [figures.render(drawing) for drawing in drawings(shown, views)] if report else []
     notes, unwritten = footnotes(views)
-    failures += [*unwritten, *(picture.failure for picture in pictures if picture.failure)]
+    failures += [
+        *unmeasured,
+        *unwritten,
+        *(picture.failure for picture in pictures if picture.failure),
+    ]
     ranked = shown.leaders(shown.columns) if style.methods else leaders
     sentences = verdict(run)
     sections = {
@@ -64,12 +69,15 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
             leaderboards(ranked, manifest, shown.names_on, notes, style.methods, costs=shown.costs)
         ),
         "claims": [claims_table(claims)] if len(claims) else [],
+        "gaps": [gaps.gaps_table(largest_gaps, names)] if largest_gaps else [],
         "costs": list(cost_tables(shown.costs, shown.names_on)),
         "tuning": list(tuning_tables(manifest, names)) if len(shown.costs) else [],
     }
 
     derived = {"leaderboard": leaders[LEADERBOARD_COLUMNS], "comparisons": comparisons}
     derived |= {"claims": claims[CLAIM_COLUMNS]} if len(claims) else {}
+    if largest_gaps:
+        derived[gaps.NAME] = pd.DataFrame(largest_gaps)[gaps.COLUMNS]
     if any(record.sweep for record in manifest.methods.values()):
         derived[sweep.NAME] = sweep.table(run.tables["metrics"], manifest)
     files = {f"{name}.csv": to_csv(table).encode() for name, table in derived.items()}
@@ -109,11 +117,11 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
 
 def possible_files(manifest: Manifest, benchmarks: Benchmarks) -> set[str]:
     """The names that `derive` may return, known before there are results."""
-    names = {"leaderboard.csv", "comparisons.csv", "report.html"}
+    names = {"leaderboard.csv", "comparisons.csv", f"{gaps.NAME}.csv", "report.html"}
     names |= figures.figure_files(cost_figure.NAME, [])
     if any(record.sweep for record in manifest.methods.values()):
         names |= {f"{sweep.NAME}.csv", *figures.figure_files(sweep.NAME, [])}
-    exported = ["tuning"]
+    exported = ["tuning", gaps.NAME]
     for name, record in manifest.benchmarks.items():
         datasets = list(record.protocol.networks)
         further = benchmarks[name].further_figures if name in benchmarks else {}

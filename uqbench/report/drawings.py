@@ -28,6 +28,7 @@ def drawings(shown: Contents, views: Sequence[View]) -> list[Drawing]:
     ]
     if any(record.sweep for record in shown.manifest.methods.values()):
         found.insert(0, Drawing(sweep.NAME, sweep.CAPTION, partial(_sweep_figure, shown)))
+    found.sort(key=lambda drawing: drawing.place)
     return [replace(drawing, width=shown.style.width) for drawing in found]
 
 

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ class Drawing:
     draw: Callable[[], Figure | None]
     in_report: bool = True
     width: float | None = None
+    place: float = math.inf
+    """The report shows the figures in the order of their places."""
 
     def figure(self) -> Figure | None:
         """Call it within `house_style(width)`."""
@@ -120,9 +123,8 @@ def benchmark_drawings(views: Iterable[View]) -> Iterator[Drawing]:
         yield Drawing(name, _caption(cls.plot.__doc__ or cls.__doc__), partial(cls.plot, data))
         for suffix, in_report in cls.further_figures.items():
             plot = getattr(cls, f"plot_{suffix.replace('-', '_')}")
-            yield Drawing(
-                f"{name}-{suffix}", _caption(plot.__doc__), partial(plot, data), in_report
-            )
+            caption, place = _caption(plot.__doc__), cls.opening_figures.get(suffix, math.inf)
+            yield Drawing(f"{name}-{suffix}", caption, partial(plot, data), in_report, place=place)
 
 
 def _caption(docstring: str | None) -> str:
