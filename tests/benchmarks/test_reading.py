@@ -7,6 +7,7 @@ from support import ROOT
 
 from uqbench import metrics
 from uqbench.benchmarks.calibration import ece_by_chance
+from uqbench.benchmarks.fgsm import FGSM
 from uqbench.plugins.registry import Registry
 from uqbench.report.claims import check_claims
 from uqbench.results.folder import Folder
@@ -34,13 +35,12 @@ def claims(manifest, tables):
     return rows.set_index("claim")
 
 
-def test_the_claims_do_not_flatter_the_hypernetwork():
-    manifest, tables = published("paper")
-    before, scores = claims(manifest, tables)["value"], tables["metrics"]
-    unsure = scores["method"].eq("adversarial-hypernet") & scores["metric"].eq("mean_entropy")
-    scores.loc[unsure, "value"] += 0.5  # on letters and digits alike
-    entropy = "notMNIST entropy on par with the baselines"
-    assert claims(manifest, tables)["value"][entropy] == pytest.approx(before[entropy])
+def test_the_claims_ask_for_what_the_authors_curves_show():
+    rules = claims(*published("paper"))["at_least"]
+    assert rules["high entropy on notMNIST"] == 1.34
+    assert rules["very strong robustness to FGSM at ε = 0.2"] == 0.63
+    assert rules.filter(like="drastically").tolist() == [52, 39]
+    assert rules.filter(like="more robust").item() == pytest.approx(0.63 - (0.41 + 0.36 + 0.05) / 3)
 
 
 def test_the_published_claims_are_those_of_the_papers_discriminator():
@@ -50,22 +50,32 @@ def test_the_published_claims_are_those_of_the_papers_discriminator():
     assert not judged.index.str.contains("projection").any()
     rows = tables["fgsm"].query("attack == 'mean-sign' and epsilon == 0.2")
     accuracy = rows.groupby("method")["accuracy"].mean()
-    lead = accuracy["adversarial-hypernet"] - accuracy[["bbb", "bbh", "mc-dropout", "mnf"]].mean()
-    assert judged["value"]["very strong robustness: FGSM, mean-sign"] == pytest.approx(lead)
+    lead = accuracy["adversarial-hypernet"] - accuracy[["bbb", "mc-dropout", "mnf"]].mean()
+    assert judged["value"].filter(like="more robust").item() == pytest.approx(lead)
 
 
 def test_claims_about_another_discriminator_say_so():
     judged = claims(*published("studies/projection")).index
-    on_digits = judged[~judged.str.contains("toy")]
-    assert on_digits.str.endswith("with a projection discriminator").all()
-    assert on_digits.str.contains("ensemble stopped at 95% accuracy").any()
+    assert judged.str.endswith("with a projection discriminator").all()
+    assert judged.str.contains("ensemble stopped at 95% accuracy").any()
 
 
-@pytest.mark.parametrize(("growth", "verdict"), [(3, "not reproduced"), (32, "reproduced")])
-def test_the_growth_of_uncertainty_on_the_toy_is_judged_against_the_baselines(growth, verdict):
+@pytest.mark.parametrize(("spread", "verdict"), [(24, "not reproduced"), (32, "reproduced")])
+def test_the_spread_on_the_toy_is_judged_against_the_baselines(spread, verdict):
     manifest, tables = published("paper")
     rows = tables["toy-regression"]
-    far = np.where(rows["method"] == "adversarial-hypernet", growth, 16)
-    rows["total_std"] = np.where(rows["x"].abs() < 4, 1, far)
+    rows["spread_std"] = np.where(rows["method"] == "adversarial-hypernet", spread, 16.0)
     (claim,) = claims(manifest, tables).filter(like="toy", axis=0).itertuples()
-    assert (claim.value, claim.verdict) == (pytest.approx(growth / 16), verdict)
+    assert (claim.value, claim.verdict) == (pytest.approx(spread / 16), verdict)
+
+
+def test_the_largest_gap_is_that_of_the_mean_over_seeds():
+    accuracies = {0.1: (0.9, 0.6), 0.2: (0.1, 0.3), 0.3: (0.2, 0.2)}  # theirs: 76%, 36% and 10%
+    rows = pd.DataFrame(
+        {"epsilon": epsilon, "seed": seed, "accuracy": accuracy}
+        for epsilon, by_seed in accuracies.items()
+        for seed, accuracy in enumerate(by_seed)
+    ).assign(dataset="mnist", attack="mean-sign", method="mnf")
+    (gap,) = FGSM.gaps(rows)
+    assert (gap.method, gap.at, gap.ours, gap.theirs) == ("mnf", "ε = 0.2", 0.2, 0.36)
+    assert not list(FGSM.gaps(rows.assign(dataset="mnist-5k")))

@@ -139,6 +139,13 @@ def test_the_toy_reproduces_the_reference_points():
     assert cubic.Cubic(cubic.Config()).load(FOLDER, 0).noise_std == 3
 
 
+def test_the_authors_points_scatter_about_the_cubic_by_their_noise_level():
+    task = cubic.PaperCubic(cubic.PaperConfig()).load(FOLDER, 0)
+    residuals = task.train.y - task.train.x**3
+    assert (len(residuals), task.noise_std) == (20, 9)
+    assert residuals.square().mean().sqrt() == pytest.approx(10.7, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("x", "y", "cause"),
     [

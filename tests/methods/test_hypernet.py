@@ -14,6 +14,7 @@ from uqbench.methods.adversarial_hypernet.discriminators import (
     Discriminator,
     DynamicBias,
     PatchConvolution,
+    Projection,
     build_discriminator,
 )
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
@@ -198,3 +199,17 @@ def test_the_deep_discriminator_scores_alike_in_both_players_turns():
         (own_turn := judge(x, y)).sum().backward()
         assert judge.features[0].weights.grad.abs().sum() > 0
         assert_close(judge.requires_grad_(False)(x, y), own_turn)
+
+
+def test_the_instance_noise_fades_geometrically_late_in_the_game(monkeypatch):
+    blurs, score = [], Projection.score
+
+    def spy(self, features, y):  # unblurred probabilities sum to 1
+        blurs.append(float((y.detach().sum(-1) - 1).std() / y.shape[-1] ** 0.5))
+        return score(self, features, y)
+
+    monkeypatch.setattr(Projection, "score", spy)
+    settings = {"steps": 20, "batch_size": 400, "instance_noise": 0.5, "noise_fade": 100}
+    x, y = torch.randn(400, 2), torch.arange(400) % 3
+    uqbench.fit("adversarial-hypernet", x, y, settings=settings | {"own-data.select": False})
+    assert blurs[:40:2] == approx([0.5] * 15 + [0.05] + [0.005] * 4, rel=0.15)

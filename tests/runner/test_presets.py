@@ -188,3 +188,13 @@ def test_a_sweep_and_a_label_have_the_fits_that_set_gives():
     assert len(by_setting) > 1
     assert fits("map-batch_size-32", sweep={"map.batch_size": [32]}) == by_setting
     assert fits("wide", methods=["wide"], config="label.toml") == by_setting
+
+
+def test_only_the_paper_profile_takes_the_authors_points_and_their_recipe():
+    options = {"methods": ["adversarial-hypernet"], "benchmarks": ["toy-regression"]}
+    paper, extended = (
+        planned(profile=profile, **options).methods["adversarial-hypernet"].settings
+        for profile in ("paper", "extended")
+    )
+    assert {name: one["target_noise"] > 0 for name, one in paper.items()} == {"cubic-paper": False}
+    assert {name: one["target_noise"] > 0 for name, one in extended.items()} == {"cubic": True}
