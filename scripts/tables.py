@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 import uqbench
+from uqbench.benchmarks import _poster as poster
 from uqbench.gating import reproduction
 from uqbench.gating.evidence import Evidence, values_of
 from uqbench.plugins.registry import Registry, run_by
@@ -18,6 +19,7 @@ from uqbench.report.claims import check_claims
 from uqbench.report.contents import Contents
 from uqbench.report.drawings import footnotes
 from uqbench.report.figures import benchmark_views
+from uqbench.report.gaps import find_gaps, gaps_table
 from uqbench.report.headlines import headlines
 from uqbench.report.labels import PLAIN, display_names
 from uqbench.report.sections import claims_table, leaderboards
@@ -115,7 +117,8 @@ def paper_figures() -> str:
         times = (f"{m:.0f} min" if m >= 1 else "under 1 min" for m in own)
         rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
     table = as_written(["Figure", "Command", "Training", "Scoring"], rows)
-    note = "The times are each method's fastest on one core of an AMD EPYC. A run uses all cores."
+    (machine,) = {one.machine for one in read("paper")[0].used_environments()}
+    note = f"The times are each method's fastest on one core: {machine}. A run uses all cores."
     return f"{table}\n{note}\n"
 
 
@@ -137,6 +140,79 @@ def claims(folder: str) -> str:
     return claims_table(rows).markdown()
 
 
+def gaps(folder: str) -> str:
+    found, _ = find_gaps(read(folder)[1], REGISTRY.benchmark_classes)
+    return gaps_table(found, names(folder)).markdown()
+
+
+def beside_the_poster(method: str, *sources: str) -> str:
+    """The authors' figures for a method, then ours for each of `sources`, given as FOLDER:LABEL."""
+    sizes, cdf = (0.1, 0.2, 0.4), poster.FIGURE_4A.theirs[method]
+    attacked = [f"{poster.FIGURE_4B.theirs[method].loc[size]:.0%}" for size in sizes]
+    theirs = [f"{poster.MEAN_ENTROPY[method]:.2f}", f"{cdf.loc[0.2]:.0%}", *attacked]
+    rows = [["the authors'", "", "", "98.3%" if method == HYPERNET else "", *theirs]]
+    for folder, label in (source.split(":") for source in sources):
+        manifest, tables = read(folder)
+        own = {n: t[t["method"] == label] for n, t in tables.items() if "method" in t}
+        accuracy = own["metrics"].query("metric == 'accuracy' and condition == ''")["value"]
+        entropy = own["notmnist-cdf"].query("eval_dataset == 'notmnist'")["entropy"]
+        curve = own["fgsm"].query("attack == 'mean-sign'").groupby("epsilon")["accuracy"].mean()
+        network = manifest.benchmarks["fgsm"].protocol.networks["mnist"]
+        rows.append(
+            [
+                *(f"`{label}`", f"`{network}`", str(len(accuracy)), f"{accuracy.mean():.2%}"),
+                *(f"{entropy.mean():.2f}", f"{(entropy <= 0.2).mean():.1%}"),
+                *(f"{curve.loc[size]:.0%}" for size in sizes),
+            ]
+        )
+    headings = ["run", "network", "seeds", "accuracy", "entropy on notMNIST"]
+    headings += ["letters under 0.2 nats", *(f"`mean-sign` at {size}" for size in sizes)]
+    return as_written(headings, rows)
+
+
+def toy_spread(folder: str, *labels: str) -> str:
+    """The spread of the draws wherever the authors' was read, with its range over seeds."""
+    rows = read(folder)[1]["toy-regression"].rename(columns={"spread_std": "y"})
+    theirs = poster.FIGURE_2.theirs[HYPERNET]
+    lines = [["the authors'", *(f"{value:.0f}" for value in theirs)]]
+    for label in labels:
+        spreads = (poster.FIGURE_2.at(rows, label, x) for x in theirs.index)
+        cells = (f"{s.mean():.0f} ({s.min():.0f} to {s.max():.0f})" for s in spreads)
+        lines.append([f"`{label}`", *cells])
+    return as_written(["spread", *(f"x = {x}" for x in theirs.index)], lines)
+
+
+def attack_readings() -> str:
+    """For each reading and method, the largest gap from the authors' accuracy, in points."""
+    rows = read(folder := "studies/attack-readings")[1]["attack-readings"]
+    reading = ["pixels", "signs", "loss"]
+    ours = rows.pivot_table("accuracy", [*reading, "epsilon"], "method")
+    gap = 100 * ours.sub(poster.FIGURE_4B.theirs, level="epsilon")[poster.FIGURE_4B.theirs.columns]
+    largest = gap.groupby(reading).agg(lambda one: one.loc[one.abs().idxmax()])
+    table = largest.map("{:+.0f}".format).rename(columns=names(folder))
+    return markdown(table.reset_index().rename(columns={"signs": "draws"}))
+
+
+def under_pgd() -> str:
+    """The accuracy under the paper's attack and under PGD, at equal ε."""
+    rows = read("paper")[1]["metrics"].query("metric == 'accuracy' and benchmark != 'calibration'")
+    rows = rows[(rows["benchmark"] == "fgsm") | rows["condition"].str.startswith("attack=pgd")]
+    means = rows.pivot_table("value", "method", "condition")
+    columns = {
+        f"`{attack}` at {size}": means[f"attack={attack};epsilon={size}"].map("{:.1%}".format)
+        for size in (0.1, 0.2)
+        for attack in ("mean-sign", "pgd")
+    }
+    return markdown(pd.DataFrame(columns).rename(names("paper")).reset_index())
+
+
+def soft_targets() -> str:
+    rows = read("paper")[1]["metrics"].query("benchmark == 'notmnist-cdf' and method == @HYPERNET")
+    means = rows[rows["eval_dataset"] == "mnist"].groupby("metric")["value"].mean()
+    entropy = means["mean_entropy"] - means["mutual_information"]
+    return f"On test digits, one draw's output has a mean entropy of {entropy:.2f} nats.\n"
+
+
 def attack_size() -> str:
     rows = read(folder := "studies/attack-size")[1]["metrics"]
     means, columns = rows.pivot_table("value", "method", "condition"), {}
@@ -150,7 +226,7 @@ def attack_size() -> str:
 
 def toy(folder: str, *metrics: str) -> str:
     """The mean over seeds of each named metric, among the toy's data and away from them."""
-    rows = read(folder)[1]["metrics"].query("dataset == 'cubic' and condition != 'region=all'")
+    rows = read(folder)[1]["metrics"].query("condition in ('region=inside', 'region=outside')")
     means = rows.pivot_table("value", "method", ["metric", "condition"])
     columns = {
         f"`{name}` {region}": means[name, f"region={region}"].map("{:.2f}".format)
@@ -158,7 +234,7 @@ def toy(folder: str, *metrics: str) -> str:
         for region in ("inside", "outside")
     }
     (seeds,) = set(rows.groupby("method")["seed"].nunique())
-    table = pd.DataFrame(columns).rename(names(folder, "cubic")).reset_index()
+    table = pd.DataFrame(columns).rename(names(folder, *set(rows["dataset"]))).reset_index()
     return f"{markdown(table)}\nEach entry is the mean of {seeds} seeds.\n"
 
 
