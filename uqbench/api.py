@@ -20,6 +20,8 @@ from uqbench.base.method import Budget, UncertaintyMethod
 from uqbench.base.network import Network
 from uqbench.base.profile import OWN_DATA, is_built_in
 from uqbench.base.settings import override
+from uqbench.base.task import Transform
+from uqbench.base.torch_data import TorchData, is_torch_data, read_torch_data
 from uqbench.data.arguments import task_from_arguments
 from uqbench.data.config import DataConfig
 from uqbench.errors import InputError, unknown
@@ -65,7 +67,7 @@ def compare(
 @plain_torch()
 def fit(
     method: str | type[UncertaintyMethod],
-    x: Array | PathLike,
+    x: Array | PathLike | TorchData,
     y: Array | None = None,
     *,
     target: str | None = None,
@@ -75,7 +77,8 @@ def fit(
     network: str | Factory | None = None,
     base: str | type[UncertaintyMethod] | None = None,
     settings: Mapping[str, object] | None = None,
-    validation: tuple[Array, Array] | pd.DataFrame | None = None,
+    validation: tuple[Array, Array] | pd.DataFrame | TorchData | None = None,
+    augment: Transform | None = None,
     noise_std: float | None = None,
     budget: Budget = "quick",
     seed: int = 0,
@@ -86,16 +89,19 @@ def fit(
 
     Args:
         method: A name, or a class of your own.
-        x: An array, a data frame or, with `target`, a table's path.
+        x: An array, a data frame or, with `target`, a table's path. A torch `Dataset` or
+            `DataLoader` holds both `x` and `y`.
         y: The targets. Text, two values, or up to 20 whole numbers mean classification.
         target: In place of `y`, the column of the data frame to predict.
         task: "classification" or "regression", to override that.
         group: A column whose groups each stay within the training or the validation rows.
         time: A column by which the validation rows are the latest.
-        network: A name as in `compare`, or any function that returns a new `nn.Module`.
+        network: A name as in `compare`, any function that returns a new `nn.Module`, or a
+            module to start from a copy of.
         base: The method that a post-hoc one builds on, in place of `map`.
         settings: The method's by their short names, and those of `own-data.` by their full ones.
         validation: A further `x` and `y`; or with `target`, a further data frame.
+        augment: A random transform of each training batch, as `Task.augment` is.
         noise_std: The observation noise in the targets' units, where it is known.
         seed: It decides all the fit's random numbers.
         device: "auto", "cpu", "cuda" or "mps".
@@ -118,8 +124,14 @@ def fit(
         of_data = {"select": validation is not None, **of_data, "raw": True}
     if noise_std is not None:  # which leaves the validation rows no noise to choose
         of_data = {"task": "regression", **of_data, "select": False}
+    if is_torch_data(x):
+        if y is not None or target is not None:
+            raise InputError("a Dataset or a DataLoader holds its own targets, so give no others")
+        x, y = read_torch_data(x, "x")
+    if is_torch_data(validation):
+        validation = read_torch_data(validation, "validation")
     data = task_from_arguments(x, y, validation, override(DataConfig(), of_data, OWN_DATA))
-    rows = replace(data.task, noise_std=noise_std)
+    rows = replace(data.task, noise_std=noise_std, augment=augment)
     if noise_std is not None and (rows.classes or rows.train.y.shape[1] != 1 or not noise_std > 0):
         raise InputError("noise_std must be positive, and is for regression on one target")
     check_task(rows, "the data")

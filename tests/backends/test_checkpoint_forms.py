@@ -1,7 +1,9 @@
 """Checkpoints in the forms in which people keep them."""
 
 import copy
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -84,3 +86,14 @@ def test_a_module_given_as_the_network_is_left_as_it_was():
     uqbench.fit("map", X, Y, network=module, settings={"steps": 3})
     assert_close(module.state_dict(), before, atol=0, rtol=0)
     assert not module.training
+
+
+def test_a_run_scores_a_graph_and_skips_the_methods_that_need_its_weights():
+    torch.jit.script(nn.Linear(2, 2)).save("graph.pt")
+    Path("net.py").write_text("import torch\nload = lambda: torch.jit.load('graph.pt')")
+    np.savez("rows.npz", x=np.random.RandomState(0).randn(150, 2), y=np.arange(150) % 2)
+    settings = {"own-data.references": False, "own-data.splits": 1}
+    options = {"data": "rows.npz", "network": "net.py:load", "settings": settings, "jobs": 1}
+    results = uqbench.compare(["pretrained", "map"], ["calibration"], **options)
+    assert set(results.metrics["method"]) == {"pretrained"}
+    assert "load_state_dict" in results.skips["reason"].item()

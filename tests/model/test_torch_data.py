@@ -7,8 +7,10 @@ from PIL import Image
 from torch.utils import data
 from torch.utils.data import DataLoader, TensorDataset
 
+import uqbench
 from uqbench import InputError, Task
 
+FEW = {"steps": 5}
 X, Y = torch.arange(140.0).view(70, 2), torch.arange(70) % 3
 
 
@@ -91,3 +93,20 @@ def test_reading_leaves_the_random_numbers_as_they_were():
 def test_a_source_that_cannot_be_read_once_is_refused(source, cause):
     with pytest.raises(InputError, match=cause):
         Task(train=source)
+
+
+@pytest.mark.parametrize("wrapped", [lambda rows: rows, lambda rows: DataLoader(rows, 8, True)])
+def test_fit_gives_the_model_that_it_gives_for_the_same_arrays(wrapped):
+    def predictions(*rows, validation):
+        return uqbench.fit("map", *rows, validation=validation, settings=FEW).predict(X).mean
+
+    train, held_out = (wrapped(TensorDataset(X[part], Y[part])) for part in np.s_[:50, 50:])
+    expected = predictions(X[:50], Y[:50], validation=(X[50:], Y[50:]))
+    assert predictions(train, validation=held_out).equal(expected)
+
+
+def test_fit_trains_on_what_its_transform_makes():
+    x, y = torch.eye(2).repeat(20, 1).view(40, 1, 1, 2), torch.arange(40) % 2
+    options = {"network": "linear", "settings": {"steps": 100}}
+    model = uqbench.fit("map", TensorDataset(x, y), augment=lambda x: x.flip(3), **options)
+    assert model.predict(x).mean.argmax(1).equal(1 - y)

@@ -89,6 +89,12 @@ class Unresumable(Sound):
             optimizer.step()
 
 
+class NeedsValidation(Sound):
+    def fit(self, data):
+        super().fit(data)
+        assert len(data.validation)
+
+
 class Crashing(Sound):
     def fit(self, data):
         raise ZeroDivisionError
@@ -179,6 +185,7 @@ def test_a_sound_method_fails_nothing():
         (predicting(lambda f, w, x: f(w, x.detach())), "input gradients", "detach"),
         (Forgetful, "save and load", "register_buffer"),
         (Unresumable, "resumes", "state="),
+        (NeedsValidation, "as in a run", "no validation rows"),
         (Vandal, "data unmodified", "Clone"),
         (Idle, "learns", "optimiser"),
         (Crashing, "fit", "test_verify.py, line"),
@@ -220,21 +227,21 @@ def test_randomness_from_elsewhere_is_found():
 def test_built_in_methods_pass(cli, name):
     result = cli("verify-method", name)
     assert result.status == 0, result.out
-    assert "32 checks passed, 0 failed" in result.out
+    assert "35 checks passed, 0 failed" in result.out
 
 
 @pytest.mark.parametrize(
     ("name", "checks"),
     [
-        ("sgld --set=sgd_steps=20", 32),
-        ("swag --set=sgd_steps=20", 32),
-        ("laplace", 32),
-        ("ivon", 32),
-        ("sngp --set=random_features=64", 36),
-        ("evidential", 37),
-        ("hmc --set=leapfrogs=5 --set=chains=4", 12),
-        ("deep-ensemble-outliers --set=members=2", 9),
-        ("adversarial-hypernet-plus --set=teacher=brief", 23),
+        ("sgld --set=sgd_steps=20", 35),
+        ("swag --set=sgd_steps=20", 35),
+        ("laplace", 35),
+        ("ivon", 35),
+        ("sngp --set=random_features=64", 39),
+        ("evidential", 40),
+        ("hmc --set=leapfrogs=5 --set=chains=4", 13),
+        ("deep-ensemble-outliers --set=members=2", 10),
+        ("adversarial-hypernet-plus --set=teacher=brief", 25),
     ],
 )
 def test_the_further_methods_pass(cli, name, checks):

@@ -128,6 +128,6 @@ class OpaqueNetwork(Network):
 
     @property
     def frozen(self) -> dict[str, Tensor]:
-        """A frozen graph holds its weights as constants, so its outputs identify it too."""
+        """A frozen graph holds its weights as constants, so its outputs must identify it."""
         with torch.no_grad():
-            return tensors_of(self._module) | {"outputs": self._outputs(self._probe)}
+            return tensors_of(self._module) or {"outputs": self._outputs(self._probe)}

@@ -14,12 +14,12 @@ from uqbench.data.standardize import Standardizer, standardizes_inputs
 from uqbench.model.augmentation import TrainingRows, augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
-from uqbench.model.cost import restart_steps
+from uqbench.model.cost import TrainingCost, counting_steps, restart_steps
 from uqbench.model.fitted import FittedMethod
-from uqbench.model.model_file import SavedModel
+from uqbench.model.model_file import SavedModel, to_bytes
 from uqbench.model.resolve import Classes
 from uqbench.model.seeding import isolated
-from uqbench.model.sharing import holds_rows
+from uqbench.model.sharing import holds_rows, require_same_when_loaded
 from uqbench.model.state import ModelState, build
 
 _LOG_TEMPERATURE_STD = 0.3  # a prior, without which a few rows set wild temperatures
@@ -63,6 +63,14 @@ def fit(
         for warning in set(judged.journal.warnings) & {*temperature.WARNINGS}:
             fitted.journal.warn(warning)
         return fitted
+
+
+def fit_and_save(fit_anew: Callable[[], FittedMethod]) -> tuple[FittedMethod, bytes, TrainingCost]:
+    """A fit as a run takes it: with its steps counted, and saved in a form that predicts alike."""
+    with counting_steps() as cost:
+        model = fit_anew()
+    require_same_when_loaded(model, data := to_bytes(model))
+    return model, data, cost
 
 
 def _encoded(task: Task, network: Network, device: str) -> Task:

@@ -1,12 +1,14 @@
 """The checks of the contract, each with how to mend what it finds."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from uqbench import attacks
 from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.factory import Factory
 from uqbench.base.fit_spec import FitSpec
@@ -21,9 +23,10 @@ from uqbench.base.prediction import (
     regress,
 )
 from uqbench.base.settings import Range, override
-from uqbench.base.task import Task
+from uqbench.base.task import Rows, Task
+from uqbench.errors import Unsupported
 from uqbench.model.checkpoints import Monitor, monitored
-from uqbench.model.fit import fit
+from uqbench.model.fit import fit, fit_and_save
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel, from_bytes, to_bytes
 from uqbench.model.resolve import Classes, make_problem, resolve
@@ -190,6 +193,20 @@ class ContractCheck:
         self.model.method.sample(_DRAWS)(x := self.x)
         _expect(torch.equal(x, self.x), "the predictor changed its input")
 
+    def as_in_a_run(self) -> None:
+        """The steps of a run's jobs, on a task that has no validation rows, as many have."""
+        case = replace(self, task=replace(self.task, validation=Rows()))
+        case.teacher = self.teacher
+        try:
+            with monitored(Monitor(lambda *_: None, lambda _: None, interval=math.inf), None):
+                _, data, _ = fit_and_save(lambda: case.fit(self.steps))
+        except Unsupported:
+            raise Inapplicable from None
+        model = FittedMethod._of(from_bytes(data, self.cls, "cpu", self._factory))
+        model.predict(self.x, _DRAWS)
+        if self.task.images:
+            attacks.directions(model.sample, _DRAWS, self.x[:2], self.task.test.y[:2])
+
     def own_scores(self) -> None:
         with isolated(1):
             whole = _scores(predictor := self.model.method.sample(_DRAWS), self.x)
@@ -295,9 +312,13 @@ ADVICE = {
         "Keep all that fit() learns in parameters or buffers (register_buffer in __init__)."
     ),
     ContractCheck.resumes: (
-        "Pass every module and optimiser that the loop changes to batches(state=...)."
+        "Pass every module, optimiser and scheduler that the loop changes to batches(state=...)."
     ),
     ContractCheck.data_unmodified: ("Clone a tensor before changing it in place."),
+    ContractCheck.as_in_a_run: (
+        "A run may give no validation rows, predicts from the saved model without gradients, and "
+        "attacks it."
+    ),
     ContractCheck.own_scores: (
         "Give each score as a finite tensor [n] that depends only on its own input, and on "
         "parameters or buffers."

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import starmap
 from types import MappingProxyType
 
 import safetensors.torch
@@ -17,13 +18,12 @@ from uqbench.base.prediction import Probabilities, Regression, classify, regress
 from uqbench.base.sequential import Round, RoundResult
 from uqbench.base.task import Rows, Task
 from uqbench.model.checkpoints import snapshot, under
-from uqbench.model.cost import counting_steps
-from uqbench.model.fit import fit
+from uqbench.model.cost import TrainingCost, counting_steps
+from uqbench.model.fit import fit, fit_and_save
 from uqbench.model.fitted import FittedMethod
-from uqbench.model.model_file import SavedModel, from_bytes, to_bytes
+from uqbench.model.model_file import SavedModel, from_bytes
 from uqbench.model.resolve import make_problem, resolve
 from uqbench.model.seeding import derive_seed, isolated
-from uqbench.model.sharing import require_same_when_loaded
 from uqbench.runner.job import Context, Output
 
 NOTHING: Mapping[str, bytes] = MappingProxyType({})
@@ -64,9 +64,8 @@ def fit_method(
         encoded = with_features(_own_copy(task), features)
         return fit(spec, classes, encoded, problem, lambda _: context.seed, context.device, saved)
 
-    model, costs, counting_seconds = _with_costs(fit_anew)
-    require_same_when_loaded(model, data := to_bytes(model))
-    return data, costs | {"seconds": time.monotonic() - start - counting_seconds}
+    model, data, cost = fit_and_save(fit_anew)
+    return data, {"seconds": time.monotonic() - start} | _costs(model, cost, fit_anew)
 
 
 def _own_copy(task: Task) -> Task:
@@ -74,20 +73,16 @@ def _own_copy(task: Task) -> Task:
     return replace(task, augment=copy.copy(task.augment))
 
 
-def _with_costs(
-    fit_anew: Callable[[], FittedMethod],
-) -> tuple[FittedMethod, dict[str, float], float]:
-    """A fit, its costs, and the seconds that counting its FLOPs took."""
-    with counting_steps() as cost:
-        model = fit_anew()
-    start = time.monotonic()
-    costs = {
+def _costs(
+    model: FittedMethod, cost: TrainingCost, fit_anew: Callable[[], FittedMethod]
+) -> dict[str, float]:
+    """Counting FLOPs replays the fit, so call this once the model has done its work."""
+    return {
         "stored_parameters": sum(tensor.numel() for tensor in model.method.state_dict().values()),
         "training_steps": cost.steps,
         # A reference works outside torch, so its replay would take as long and count nothing.
         "training_flops": 0 if model.method.reference_kind else cost.flops(fit_anew),
     }
-    return model, costs, time.monotonic() - start
 
 
 def load_model(context: Context, method: str, data: bytes) -> FittedMethod:
@@ -148,7 +143,7 @@ def run_round(
         teachers: Unresolved too, by the name under which each is required.
     """
     classes, start = context.classes, time.monotonic()
-    costs: dict[str, float] = dict.fromkeys(("stored_parameters", "seconds"), 0)
+    fits: list[tuple[FittedMethod, TrainingCost, Callable[[], FittedMethod]]] = []
 
     def fit_on(rows: Rows) -> FittedMethod:
         chosen = replace(task, train=rows, test=Rows())
@@ -158,10 +153,9 @@ def run_round(
             spec = resolve(asked, classes, chosen, problem, teachers.__getitem__)
             return fit(spec, classes, _own_copy(chosen), problem, seed_of, context.device)
 
-        model, spent, counting_seconds = _with_costs(fit_anew)
-        costs["stored_parameters"] = spent.pop("stored_parameters")
-        costs.update({name: costs.get(name, 0) + value for name, value in spent.items()})
-        costs["seconds"] -= counting_seconds
+        with counting_steps() as cost:
+            model = fit_anew()
+        fits.append((model, cost, fit_anew))
         return model
 
     def seed_of(method: str) -> int:
@@ -174,7 +168,10 @@ def run_round(
     given = Round(task, results[-1] if results else {}, shared_seed, fit_on)
     with isolated(context.seed, context.device):
         results.append(sequential.run_round(given))
-    costs["seconds"] += time.monotonic() - start
+    costs = {"seconds": time.monotonic() - start, "stored_parameters": 0}
+    for spent in starmap(_costs, fits):
+        costs["stored_parameters"] = spent.pop("stored_parameters")
+        costs |= {name: costs.get(name, 0) + value for name, value in spent.items()}
     tensors = {f"{n}/{key}": v for n, result in enumerate(results) for key, v in result.items()}
     return safetensors.torch.save(snapshot(tensors)), costs
 
