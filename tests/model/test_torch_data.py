@@ -110,3 +110,34 @@ def test_fit_trains_on_what_its_transform_makes():
     options = {"network": "linear", "settings": {"steps": 100}}
     model = uqbench.fit("map", TensorDataset(x, y), augment=lambda x: x.flip(3), **options)
     assert model.predict(x).mean.argmax(1).equal(1 - y)
+
+
+def scores(**options):
+    settings = {"own-data.references": False, "own-data.select": False, "own-data.splits": 1}
+    settings |= {"map.steps": 3}
+    return uqbench.compare(["map"], settings=settings, jobs=1, **options).metrics["value"].tolist()
+
+
+@pytest.mark.parametrize("form", ["arrays", "data set", "two sets", "names"])
+def test_compare_scores_data_in_memory_as_it_does_their_file(form):
+    x, y = torch.randn(120, 2).numpy(), np.arange(120) % 2
+    arrays = {"x_train": x[:80], "y_train": y[:80], "x_test": x[80:], "y_test": y[80:]}
+    np.savez("rows.npz", **(arrays if form in ("two sets", "names") else {"x": x, "y": y}))
+    np.savez("far.npz", x=x + 5)
+    rows = TensorDataset(torch.tensor(x), torch.tensor(y))
+    given = {
+        "arrays": (x, y),
+        "data set": rows,
+        "two sets": (DataLoader(data.Subset(rows, range(80)), 7, True), (x[80:], y[80:])),
+        "names": arrays,
+    }
+    options = {"benchmarks": ["ood-detection"]}
+    expected = scores(data="rows.npz", ood="far.npz", **options)
+    assert scores(data=given[form], ood=x + 5, **options) == expected
+
+
+def test_compare_takes_a_module_as_its_network():
+    rows, module = (torch.randn(120, 2), torch.arange(120) % 2), torch.nn.Linear(2, 2)
+    first = scores(data=rows, network=module, benchmarks=["calibration"])
+    module.weight.data *= 9
+    assert scores(data=rows, network=module, benchmarks=["calibration"]) != first

@@ -154,7 +154,7 @@ def confidence(prediction):
 
 
 def failures(cls):
-    verdicts = verify(cls, {}, None)
+    verdicts = verify(cls, {}, {})
     return {one.check: one.message for one in verdicts if one.status in ("failed", "warning")}
 
 

@@ -55,14 +55,18 @@ def verify(
 
 
 def _checks(name: str, case: ContractCheck) -> Iterator[Verdict]:
+    is_sound = True
     for method, advice in ADVICE.items():
         check = method.__name__.replace("_", " ")
+        if method is ContractCheck.as_in_a_run and not is_sound:  # it would find the same again
+            continue
         try:
             with isolated(3):
                 method(case)
         except Inapplicable:
             continue
         except Exception as error:
+            is_sound = False
             yield Verdict(name, check, "failed", f"{_finding(error, case)}. {advice}")
             if method in BASIC:  # every later check would fail for the same reason
                 break

@@ -19,7 +19,7 @@ from uqbench.files import write_atomically, writing
 
 FORMAT_VERSION = 1
 _FILE = r"\.?[0-9a-f]{32}\.(features|fit|prediction|scores|checkpoint|lock)(\.[0-9a-f]{8}\.part)?"
-_FRAME = r"\.?[0-9a-f]{16}\.(csv|parquet)(\.[0-9a-f]{8}\.part)?"
+_FRAME = r"\.?[0-9a-f]{16}\.(csv|npz|parquet)(\.[0-9a-f]{8}\.part)?"
 logger = logging.getLogger("uqbench")
 
 
@@ -78,12 +78,12 @@ class Cache:
         checksum = hashlib.sha256(body).hexdigest().encode()
         write_atomically({self.folder / f"{key}.{kind}": checksum + b"\n" + body})
 
-    def keep_frame(self, parquet: bytes) -> Path:
-        path = self.frames / f"{hashlib.sha256(parquet).hexdigest()[:16]}.parquet"
+    def keep_frame(self, content: bytes, suffix: str = ".parquet") -> Path:
+        path = self.frames / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
         with writing(path):  # only the owner may read the rows, even while they are written
             self.frames.mkdir(parents=True, exist_ok=True)
             self.frames.chmod(0o700)
-        write_atomically({path: parquet})
+        write_atomically({path: content})
         path.chmod(0o600)
         return path
 

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
 if TYPE_CHECKING:
     import pandas as pd
 
+    from uqbench.data.in_memory import InMemory
+
 PathLike = str | os.PathLike[str]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -89,12 +91,12 @@ class Keywords(TypedDict, total=False):
         About("What post-hoc methods such as laplace build on. By default, map.", "METHOD"),
     ]
     data: Annotated[
-        "PathLike | pd.DataFrame | None",
+        "PathLike | pd.DataFrame | InMemory | None",
         About(
             "Your own data: a table, an .npz file or a folder of images.",
             "PATH",
             Path,
-            in_python="It may also be a data frame.",
+            in_python="It may also be a data frame, a pair of x and y, or torch data.",
         ),
     ]
     target: Annotated[str | None, About("The column of the table to predict.", "COLUMN")]
@@ -109,7 +111,7 @@ class Keywords(TypedDict, total=False):
         About("A column by which to train on the past and test on the future.", "COLUMN"),
     ]
     ood: Annotated[
-        "PathLike | pd.DataFrame | None",
+        "PathLike | pd.DataFrame | InMemory | None",
         About("Out-of-distribution inputs, in the form of the data.", "PATH", Path),
     ]
     out: Annotated[

@@ -8,11 +8,12 @@ from typing import Any, cast
 
 import pandas as pd
 
+from uqbench.backends.factory import as_factory
 from uqbench.base.profile import OWN_DATA, is_built_in
 from uqbench.base.settings import override
 from uqbench.data.config import DataConfig
+from uqbench.data.in_memory import ood_npz, training_npz
 from uqbench.data.stored import ood_parquet, training_parquet
-from uqbench.errors import InputError
 from uqbench.plugins.classes import file_of
 from uqbench.plugins.networks import name_of
 from uqbench.runner import sweep as sweeps
@@ -47,29 +48,36 @@ def with_files(options: Options) -> Options:
 def keep_frames(
     given: Mapping[str, Any], settings: Mapping[str, object], cache: Cache
 ) -> dict[str, Path]:
-    """Save the data frames among the options, for workers and `export` to find.
+    """Save the data frames, arrays and torch data among the options, for workers and `export` to find.
 
     `settings` are those of `own-data`, which decide the columns that the cache needs.
     """
     kept, config = {}, override(DataConfig(), settings, OWN_DATA)
     if isinstance(frame := given.get("data"), pd.DataFrame):
         kept["data"] = cache.keep_frame(training_parquet(frame, config))
+    elif is_in_memory(given.get("data")):
+        kept["data"] = cache.keep_frame(training_npz(given["data"]), ".npz")
+    if kept:
         config = replace(config, path=str(kept["data"]))
     if isinstance(frame := given.get("ood"), pd.DataFrame):
         kept["ood"] = cache.keep_frame(ood_parquet(frame, config))
+    elif is_in_memory(given.get("ood")):
+        kept["ood"] = cache.keep_frame(ood_npz(given["ood"]), ".npz")
     return kept
 
 
+def is_in_memory(data: object) -> bool:
+    return not isinstance(data, str | os.PathLike | None)
+
+
 def as_fields(given: dict[str, Any]) -> dict[str, Any]:
-    """Python's values as a command line would name them. A data frame's path comes later."""
+    """Python's values as a command line would name them. The data's path comes later."""
     given = dict(given)
     for key in ("data", "ood"):
-        if isinstance(given.get(key), pd.DataFrame):
+        if is_in_memory(given.get(key)):
             given[key] = Path(key)
-        elif not isinstance(given.get(key, ""), str | os.PathLike):
-            raise InputError(f"{key}= takes a data frame or a path; save arrays as an .npz file")
     if callable(given.get("network")):
-        given["network"] = name_of(given["network"])
+        given["network"] = name_of(as_factory(given["network"]))
     if "sweep" in given:
         given["sweep"] = {path: sweeps.as_list(values) for path, values in given["sweep"].items()}
     if "target" in given:

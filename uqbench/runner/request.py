@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import pandas as pd
 import pydantic
 from pydantic import Field
 
@@ -19,7 +18,7 @@ from uqbench.files import read_text
 from uqbench.runner import sweep as sweeps
 from uqbench.runner.cache import Cache
 from uqbench.runner.options import ABOUT, Options
-from uqbench.runner.python_values import as_fields, keep_frames, with_files
+from uqbench.runner.python_values import as_fields, is_in_memory, keep_frames, with_files
 from uqbench.runner.resources import Resources
 
 Names = Annotated[list[str], Field(min_length=1)]
@@ -125,7 +124,7 @@ class Request(pydantic.BaseModel):
             request = _validated(fields | given, "")
         request.seeds = sorted(set(request.seeds))
         request._resources, request._command = resources, list(command or ["run"])
-        if any(isinstance(value, pd.DataFrame) for value in values.values()):
+        if any(is_in_memory(values.get(key)) for key in ("data", "ood")):
             (resolved := request.model_copy(deep=True))._apply(settings)
             own = resolved.settings.get(OWN_DATA, {})
             request = request.model_copy(
