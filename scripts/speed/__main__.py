@@ -1,5 +1,6 @@
 import argparse
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -20,14 +21,14 @@ from .contests import LENET, Contest, Sizes, contests
 from .scaling import scaling
 
 
-def race(contest: Contest, repeats: int, with_peers: bool) -> dict[str, object]:
-    others = contest.peers if with_peers else {}
+def race(contest: Contest, repeats: int, peer_names: Sequence[str]) -> dict[str, object]:
+    others = {name: work for name, work in contest.peers.items() if name in peer_names}
     contest.check(others)  # which also compiles, and warms the caches
     # Taking turns, so that a slow spell of the machine falls on both.
     turns = [(seconds(contest.ours), seconds(contest.yardstick)) for _ in range(repeats)]
     own, yardstick = map(min, zip(*turns, strict=True))
     row = {"seconds": own, "yardstick_seconds": yardstick, "speedup": yardstick / own}
-    for name in peers.NAMES if with_peers else ():
+    for name in peer_names:
         row[f"{name}_seconds"] = seconds(others[name]) if name in others else math.nan
     print(f"{contest.name}: {yardstick / own:.2f} times as fast", flush=True)
     return {"work": contest.name, **row}
@@ -78,7 +79,9 @@ def main() -> None:
         help="turns for each side",
     )
     parser.add_argument("--device", default="cpu", help="cpu, cuda or mps")
-    parser.add_argument("--peers", action="store_true", help="as `make speed-peers` passes")
+    parser.add_argument(
+        "--peers", nargs="*", choices=peers.NAMES, help="time these too; without names, all of them"
+    )
     parser.add_argument("--no-scaling", action="store_true", help="skip the tenfold sizes")
     parser.add_argument("--no-commands", action="store_true", help="skip the whole commands")
     parser.add_argument("--tests", action="store_true", help="also time the test suite")
@@ -90,12 +93,13 @@ def main() -> None:
         device = choose_device(options.device, available_devices())
     except InputError as error:
         parser.error(str(error))
+    peer_names = () if options.peers is None else options.peers or peers.NAMES
     options.out.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
     digits, facts = MNIST5k(None).load(Path(), 0).train.to(device), machine(device)
     print(", ".join(facts.values()), flush=True)
     with isolated(0, device):
-        rows = [race(one, options.repeats, options.peers) for one in contests(digits, Sizes())]
+        rows = [race(one, options.repeats, peer_names) for one in contests(digits, Sizes())]
         write(options.out / "speed.csv", speed := pd.DataFrame(rows), facts)
         write(options.out / "speed-rate.csv", rate(speed["seconds"][0], Sizes()), facts)
     if not options.no_scaling:

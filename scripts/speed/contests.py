@@ -106,7 +106,8 @@ def contests(digits: Rows, sizes: Sizes) -> Iterator[Contest]:
     networks = plain.lenets(weights)
     yield predicting("predict-weights", weights, networks, seen)
     own_lenet = network_for(digits.x, "own", plain.users_lenet)
-    yield predicting("predict-sequential", replace(weights, network=own_lenet), networks, seen)
+    own = predicting("predict-sequential", replace(weights, network=own_lenet), networks, seen)
+    yield replace(own, peers={})  # they are those of predict-weights
     dropout = mc_dropout.MCDropout(problem, mc_dropout.Config()).sample(sizes.draws)
     yield predicting("predict-dropout", dropout, plain.lenets(dropout), seen)
 
