@@ -55,7 +55,7 @@ class MNFLayer(nn.Module):
         Inside, examples come last. A convolution is then one wide product with its patches.
         """
         h, z = h.movedim(0, -1), z.T.contiguous()
-        inputs, squares, sides = h, h.square(), ()
+        inputs, squares, sides = h, h.square(), tuple[int, ...]()
         if isinstance(layer, nn.Conv2d):
             (inputs, sides), (squares, _) = _patches(inputs, layer), _patches(squares, layer)
         weight_variance, bias_variance = (std.square() for std in self._capped_stds())

@@ -22,7 +22,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 class VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"float32x{LANES}")
 
 
 vector = VectorType()
@@ -31,7 +31,7 @@ vector = VectorType()
 @extending.register_model(VectorType)
 class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -48,7 +48,7 @@ def with_files(options: Options) -> Options:
 def keep_frames(
     given: Mapping[str, Any], settings: Mapping[str, object], cache: Cache
 ) -> dict[str, Path]:
-    """Save the data frames, arrays and torch data among the options, for workers and `export` to find.
+    """Save any data in memory among the options, for workers and `export` to find.
 
     `settings` are those of `own-data`, which decide the columns that the cache needs.
     """
