@@ -171,13 +171,13 @@ def beside_the_poster(method: str, *sources: str) -> str:
 
 
 def toy_spread(folder: str, *labels: str) -> str:
-    """The spread of the draws wherever the authors' was read, with its range over seeds."""
+    """The median and range over seeds of the draws' spread, wherever the authors' was read."""
     rows = read(folder)[1]["toy-regression"].rename(columns={"spread_std": "y"})
     theirs = poster.FIGURE_2.theirs[HYPERNET]
     lines = [["the authors'", *(f"{value:.0f}" for value in theirs)]]
     for label in labels:
         spreads = (poster.FIGURE_2.at(rows, label, x) for x in theirs.index)
-        cells = (f"{s.mean():.0f} ({s.min():.0f} to {s.max():.0f})" for s in spreads)
+        cells = (f"{s.median():.0f} ({s.min():.0f} to {s.max():,.0f})" for s in spreads)
         lines.append([f"`{label}`", *cells])
     return as_written(["spread", *(f"x = {x}" for x in theirs.index)], lines)
 
