@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from uqbench.backends.architectures import default_network
-from uqbench.backends.factory import Misfit, frozen_tensors
+from uqbench.backends.factory import IncompatibleNetwork, frozen_tensors
 from uqbench.backends.layered import LayeredNetwork
 from uqbench.base.task import Task
 from uqbench.errors import InputError
@@ -24,7 +24,9 @@ class OnBackbone(LayeredNetwork):
     ) -> None:
         """`version` is that of the model format for which `backbone` was loaded."""
         if len(image_shape) != 3 or image_shape[0] not in (1, 3):
-            raise Misfit(f"{name} needs grey or colour images, not inputs of {list(image_shape)}")
+            raise IncompatibleNetwork(
+                f"{name} needs grey or colour images, not inputs of {list(image_shape)}"
+            )
         self.backbone, self.image_shape = backbone.eval().requires_grad_(False), tuple(image_shape)
         width = self.encode(torch.zeros(1, *image_shape)).shape[1]
         super().__init__(default_network(images=False), (width,), outputs)

@@ -61,7 +61,9 @@ class Builder:
                 module.to(torch.empty(0).device).eval()(torch.zeros(2, *self._input_shape))
         except Exception as error:
             hint = "; it may take only outputs and input_shape" if "required" in str(error) else ""
-            raise Misfit(f"the network cannot be built: {explain(error)}{hint}") from error
+            raise IncompatibleNetwork(
+                f"the network cannot be built: {explain(error)}{hint}"
+            ) from error
         if torch.initial_seed() != seed:  # it seeds torch, which would make all seeds one
             restore_generators()
         if not isinstance(module, nn.Module):
@@ -99,7 +101,7 @@ def _saved_generators() -> Callable[[], None]:
     return restore
 
 
-class Misfit(InputError):
+class IncompatibleNetwork(InputError):
     """The network does not suit this task, though it may suit another."""
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from uqbench.backends.architectures import look_up, unknown_network
-from uqbench.backends.factory import Misfit
+from uqbench.backends.factory import IncompatibleNetwork
 from uqbench.backends.sequential import Stack
 from uqbench.base.network import Head, Network
 from uqbench.errors import InputError
@@ -32,7 +32,7 @@ class LayeredNetwork(Network):
             with torch.device("meta"):  # its size is not yet known to be within the limit
                 module = self.module()
         except ValueError as error:
-            raise Misfit(str(error)) from None
+            raise IncompatibleNetwork(str(error)) from None
         self.layers = list(module.children())
         self.shapes = [tuple(weight.shape) for weight in module.parameters()]
         if self.size > MOST_WEIGHTS:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from uqbench.backends.factory import Builder, Factory, Misfit, tensors_of
+from uqbench.backends.factory import Builder, Factory, IncompatibleNetwork, tensors_of
 from uqbench.backends.wrapped import PROBE_ROWS, as_rows
 from uqbench.base.network import Head, Network
 from uqbench.base.task import Task
@@ -62,12 +62,12 @@ class OpaqueNetwork(Network):
         try:
             shape = list(self._outputs(self._probe).shape[1:])
         except Exception as error:
-            raise Misfit(
+            raise IncompatibleNetwork(
                 f"the network fails on inputs of shape {list(input_shape)}: {explain(error)}"
             ) from error
         self._one_logit = classifies and (shape, outputs) == ([1], 2)
         if shape != [outputs] and not self._one_logit:
-            raise Misfit(f"the network returns {shape} per example, not [{outputs}]")
+            raise IncompatibleNetwork(f"the network returns {shape} per example, not [{outputs}]")
 
     @property
     def _probe(self) -> Tensor:

@@ -25,7 +25,7 @@ _ACTIVATIONS = (
 _POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
 Norm = nn.BatchNorm1d | nn.BatchNorm2d
 _DROPOUTS = (nn.Dropout, nn.Dropout2d)
-_CPU_VALUES, _DEVICE_VALUES = 1_500_000, 2**28
+_CPU_VALUES, _DEVICE_VALUES = 1_500_000, 2**27
 """In the largest activation of one block. On a CPU, it then stays in the cache."""
 _MAX_TAPS = 800  # with larger filters, torch's convolution is faster than the stage's kernel
 

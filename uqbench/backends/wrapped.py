@@ -10,7 +10,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from uqbench.backends.conventions import Conventions
-from uqbench.backends.factory import Misfit, seeded
+from uqbench.backends.factory import IncompatibleNetwork, seeded
 from uqbench.backends.modes import prepare, set_mode, spectral_buffers
 from uqbench.backends.passes import Pass, Sites, Statistics
 from uqbench.backends.recurrent import UnfusedRecurrence
@@ -128,7 +128,7 @@ class Wrapped:
             except Exception as error:
                 errors.append(error)
         else:
-            raise Misfit(
+            raise IncompatibleNetwork(
                 f"the network fails on inputs of shape {list(self.input_shape)}: "
                 f"{explain(errors[1])}"
             ) from errors[1]
@@ -140,7 +140,7 @@ class Wrapped:
         shape = list(self.as_rows(result).shape[1:])
         self.one_logit = classifies and (shape, outputs) == ([1], 2)
         if shape != [outputs] and not self.one_logit:
-            raise Misfit(f"the network returns {shape} per example, not [{outputs}]")
+            raise IncompatibleNetwork(f"the network returns {shape} per example, not [{outputs}]")
         self.has_batch_norm = seen.normalisations > 0
         if seen.lookups:  # those of positions, say, do not depend on the inputs
             self.run({}, x + 1, other := Pass())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from uqbench.backends.architectures import default_network, look_up
-from uqbench.backends.factory import Misfit
+from uqbench.backends.factory import IncompatibleNetwork
 from uqbench.base.method import Problem
 from uqbench.base.profile import OWN_DATA, OWN_OOD, Profile
 from uqbench.base.task import Task
@@ -67,7 +67,7 @@ class Tasks:
         self.datasets = Datasets(registry, request.settings | own, request.resources.data_dir)
         self._untrained: dict[tuple[str, int], SplitWithNetwork] = {}
         self._trained: dict[str, list[SplitWithNetwork]] = {}
-        self._misfits: dict[str, Misfit] = {}
+        self._misfits: dict[str, IncompatibleNetwork] = {}
 
     def splits(self, dataset: str) -> list[Split]:
         """Those of a training set. Where a checkpoint fits, it takes some of their test rows."""
@@ -123,7 +123,7 @@ class Tasks:
         try:
             tasks = (for_checkpoint(split.task) for split in self.datasets.splits(dataset))
             problems = [make_problem(task, network.choice, self._budget) for task in tasks]
-        except Misfit as misfit:
+        except IncompatibleNetwork as misfit:
             self._misfits[dataset] = misfit
             return []
         held_out = self.datasets.hold_out(dataset)
@@ -139,6 +139,6 @@ class Tasks:
         if asked:
             try:
                 return self.with_network(split, asked)
-            except Misfit as misfit:
+            except IncompatibleNetwork as misfit:
                 self._misfits[split.name] = misfit
         return self.with_network(split, self._find(task.network or default_network(task.images)))
