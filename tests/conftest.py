@@ -49,7 +49,8 @@ def _sandbox(tmp_path, monkeypatch):
 def unrendered(monkeypatch):
     """For tests of a report's text and files: figures are made, but not laid out or saved."""
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    for method in ("savefig", "draw_without_rendering"):
+        monkeypatch.setattr(f"matplotlib.figure.Figure.{method}", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -31,6 +31,8 @@ BASELINE = ROOT / "results/baselines/quick.json"
 HYPERNET = "adversarial-hypernet"
 MNIST = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
 
+pytestmark = pytest.mark.usefixtures("uncounted")
+
 
 @pytest.fixture(autouse=True)
 def _one_job(monkeypatch):
@@ -156,7 +158,7 @@ def test_every_method_reaches_85_percent_on_a_residual_network():
 
 
 @documented("python.md")
-def test_the_python_page(blocks):
+def test_the_python_page(blocks, unrendered):
     names = {}
     exec("\n".join(blocks("python.md", "python")), names)
     assert names["model"].predict([[2.0, 2], [2, -2]]).mean.argmax(1).tolist() == [1, 0]

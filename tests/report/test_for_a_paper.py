@@ -27,7 +27,7 @@ def test_a_leaderboard_shows_each_methods_budget(cli, unrendered):
     assert "training steps" in result.out
 
 
-def test_a_method_from_another_machine_is_drawn_against_flops(cli, unrendered):
+def test_a_method_from_another_machine_is_drawn_against_flops(cli, unrendered, no_report):
     run = "run", "--profile=paper", "--methods=ivon", "--benchmarks=toy-regression", "--jobs=1"
     assert cli(*run, "--set=ivon.steps=40", "--out=mine").status == 0
 

@@ -17,7 +17,7 @@ def texts(figure):
     return " ".join(" ".join(text.get_text().split()) for text in figure.findobj(Text))
 
 
-def test_another_discriminator_is_named_exactly_where_it_serves():
+def test_another_discriminator_is_named_exactly_where_it_serves(unrendered):
     figures = uqbench.plot(QUICK, methods=["adversarial-hypernet"])
     for name, figure in figures.items():
         named = "Adversarial Hypernetwork (projection discriminator" in texts(figure)

@@ -54,7 +54,7 @@ def test_version_1_results_are_drawn_and_checked_against_a_version_1_baseline(cl
 @pytest.mark.parametrize(
     "name", ["results-v1", "results-v1-drawn", "results-v2", "results-v2-0.3.0"]
 )
-def test_results_open_whole_and_keep_their_digits(cli, name):
+def test_results_open_whole_and_keep_their_digits(cli, name, unrendered):
     shutil.copytree(FORMATS / name, "out")
     assert cli("merge", "out", "--out=out").status == 0
     for table in ("metrics.csv", "costs.csv"):

@@ -124,14 +124,14 @@ def test_the_studies_choose_on_validation_rows(study):
 
 def test_the_long_config_runs_for_a_few_steps(monkeypatch):
     monkeypatch.setattr("uqbench.backends.statistics.MOST_ROWS", 4)
-    manifest = planned(config=(config := ROOT / "studies/cifar-long.toml"))
+    manifest = planned(config=(config := ROOT / "studies/cifar-long.toml"), methods=["map"])
     assert manifest.benchmarks["calibration"].protocol.networks == {"cifar10": "resnet-20"}
     assert manifest.methods["map"].settings["cifar10"]["steps"] * 128 >= 200 * 45_000
     trained = set(METHODS.split()) - {"knn", "mahalanobis"}
     short = {f"{name}.{key}": 2 for name in trained for key in ("steps", "batch_size")}
     short |= {"swag.sgd_steps": 2, "calibration.draws": 2}
     results = uqbench.compare(
-        None, ["calibration"], config=config, settings=short, seeds=[0], jobs=1
+        None, ["calibration"], config=config, settings=short, seeds=[0], jobs=1, network="resnet-8"
     )
     assert " ".join(sorted(set(results.metrics["method"]))) == METHODS
 

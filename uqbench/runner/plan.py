@@ -80,6 +80,7 @@ class Planner:
             commands=[request.command()],
         )
         self._plan = Plan(self.manifest)
+        self._resolved = cache(self.specs.resolved)  # once for all benchmarks: it builds the method
 
     def plan(self) -> Plan:
         request, manifest, labels = self.request, self.manifest, self.lineup.labels()
@@ -171,7 +172,7 @@ class Planner:
         cells = [Cell(benchmark.name, split.name, split.number, label, seed) for seed in seeds]
         try:
             place = self.specs.place(label, split)
-            spec = self.specs.resolved(label, place)
+            spec = self._resolved(label, place)
             benchmark.check_method(self.specs.classes[spec.method])
             if isinstance(benchmark, SequentialBenchmark):
                 self._require_rounds(benchmark, spec, split, place)
