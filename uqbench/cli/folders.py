@@ -42,7 +42,12 @@ def merge(
 
     paths = [locate(folder) for folder in folders]
     written = merge_folders(
-        paths, out.expanduser(), Registry(plugins or []), overwrite, report, names(methods)
+        paths,
+        out.expanduser(),
+        Registry(plugins or [], for_jobs=False),
+        overwrite,
+        report,
+        names(methods),
     )
     print(summary.of_folder(written))
     if written.failures:
@@ -77,7 +82,9 @@ def plot(
     if out is None and is_published(folder):
         out = default_out("redrawn", folder.resolve().name)
         print(f"The published results are left as they are; drawing into {out}.")
-    written = redraw(folder, (out or folder).expanduser(), Registry(plugins or []), style)
+    written = redraw(
+        folder, (out or folder).expanduser(), Registry(plugins or [], for_jobs=False), style
+    )
     print(*(f"Failed: {failure}" for failure in written.failures), summary.where(written), sep="\n")
     if written.failures:
         raise Exit(1)
