@@ -39,7 +39,7 @@ def test_a_method_from_another_machine_is_drawn_against_flops(cli, unrendered, n
     assert cli("merge", "published:paper", "mine", "--out=both").status == 0
     figure = uqbench.plot("both", methods=["map", "ivon"])["quality-vs-cost"]
     training, prediction, _ = figure.axes[:3]
-    assert training.get_ylabel().startswith("the cubic")
+    assert training.get_ylabel().startswith("the authors' cubic")
     assert [p.get_xlabel() for p in (training, prediction)] == [
         "training FLOPs",
         "prediction FLOPs",

@@ -123,7 +123,8 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
     texts = {}
 
     def render(drawing):
-        if drawing.name == "turning-mnist-figure-3":  # it shows none of these methods
+        # The first shows none of these methods, and the others need the paper's data.
+        if drawing.name.endswith(("turning-mnist-figure-3", "against-paper")):
             assert drawing.draw() is None
             return figures.Picture(drawing, {})
         words = " ".join(text.get_text() for text in drawing.draw().findobj(Text))

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 import uqbench
+from uqbench.model.cost import Replay, current_observer
 
 from ._amount import NOISE
 
@@ -44,7 +45,8 @@ class Jitter(uqbench.WeightDistribution):
             self.mean.data[0, 0] = torch.nan
 
     def loss(self, batch, loop):
-        if trap := os.environ.get("JITTER_TRAP"):
+        is_counting_flops = isinstance(current_observer(), Replay)
+        if (trap := os.environ.get("JITTER_TRAP")) and not is_counting_flops:
             with Path(f"{trap}.log").open("a") as log:
                 print(loop, batch.step, file=log)
             if (loop, batch.step) == (1, 10) and Path(trap).exists():
