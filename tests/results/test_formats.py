@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from support import NETWORKS, PAPER_METHODS, ROOT, edit, manifest, reseal
+from support import NETWORKS, PAPER_METHODS, ROOT, edit, edit_manifest, manifest, reseal
 
 import uqbench
+from uqbench.base.fit_spec import FitSpec, Tuning
+from uqbench.results.folder import Folder
 
 FORMATS = ROOT / "tests" / "formats"
 
@@ -166,3 +168,28 @@ def test_a_version_3_export_answers_as_it_did(cli):
     (model := uqbench.load(f"{stem}.safetensors")).applies_temperature = False
     now["mutual_information"] = uqbench.predict(model, f"{stem}-inputs.csv")["mutual_information"]
     pd.testing.assert_frame_equal(now, then, rtol=1e-3)
+
+
+def test_version_3_results_keep_a_teacher_with_its_tuning_and_pass_their_baseline():
+    (teacher,) = Folder(FORMATS / "results-v3").manifest.methods["laplace"].teachers.values()
+    assert (teacher.method, teacher.settings["steps"], teacher.tuning.trials) == ("map", 30, 2)
+    assert uqbench.check(FORMATS / "results-v3", FORMATS / "baseline-v3.json").passed
+
+
+def test_the_keys_that_version_2_kept_among_settings_become_the_parts_of_a_fit():
+    shutil.copytree(FORMATS / "results-v2", "out")
+    search = {"trials": 4, "splits": [{"depth": 2}], "caveat": "on other data"}
+
+    def as_a_student(document):
+        (record,) = document["methods"].values()
+        (settings,) = record["settings"].values()
+        settings["chosen among"] = [{"rate": 0.1}, {}]
+        settings["requires elder"] = {"settings": {"depth": 2}, "base": True}
+        settings["tuned by"] = {"elder": search}
+
+    edit_manifest("out", as_a_student)
+    (record,) = Folder(Path("out")).manifest.methods.values()
+    (fit,) = record.fits.values()
+    assert fit.teacher == FitSpec("elder", {"depth": 2}, is_base=True, tuning=Tuning(**search))
+    assert (fit.candidates, fit.tuning) == ([{"rate": 0.1}, {}], None)
+    assert all(name.isidentifier() for name in fit.settings)
