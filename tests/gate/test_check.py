@@ -266,8 +266,9 @@ def test_a_baseline_takes_the_seeds_that_every_method_has(cli, no_report):
 
 @pytest.mark.parametrize("seeds", [[0], [0, 1, 2]], ids=["one seed", "three seeds"])
 def test_three_points_of_accuracy_fail_against_the_published_three_seeds(cli, seeds):
-    assert cli("baseline", PAPER, "--out=paper.json").refused("pgd:adversarial-hypernet", "seeds")
-    cli("baseline", PAPER, "--out=paper.json", "--tolerance=pgd:*:accuracy=0.2")
+    assert cli("baseline", PAPER, "--out=paper.json").refused(":adversarial-hypernet:", "seeds")
+    attacks = (f"--tolerance={name}:*:accuracy=0.2" for name in ("fgsm", "pgd"))
+    assert cli("baseline", PAPER, "--out=paper.json", *attacks).status == 0
     assert uqbench.check(PAPER, "paper.json").passed
     baseline, evidence = read_baseline(Path("paper.json")), Evidence.read(Folder(PAPER))
     for method in ("mnf", "mc-dropout", "adversarial-hypernet"):

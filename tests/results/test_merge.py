@@ -169,7 +169,8 @@ def test_a_new_method_from_another_instruction_set_joins_the_papers_figures(cli,
     for name in ("toy-regression", "turning-mnist", "notmnist-cdf", "fgsm"):
         assert {"newcomer", "Adversarial Hypernetwork", "MNF"} <= drawn[name]
     for name in ("toy-regression-figure-2", "notmnist-cdf-figure-4a", "fgsm-figure-4b"):
-        assert {"newcomer", "MAP", "MNF"} & drawn[name] == {"newcomer", "MNF"}
+        assert {"newcomer", "MNF"} <= drawn[name]
+        assert ("MAP" in drawn[name]) == ("figure-4" in name)
     assert "(d) newcomer" in drawn["turning-mnist-figure-3"]
     for name in ("metrics", "fgsm", "notmnist-cdf", "turning-mnist-images"):
         lines = Path(f"joined/{name}.csv").read_text().splitlines()

@@ -144,7 +144,7 @@ def test_dry_run_shows_the_plan_and_writes_nothing(cli):
 
 def test_dry_run_estimates_from_the_published_costs_of_what_is_not_cached(cli):
     costs = pd.read_csv(ROOT / "results/published/paper/costs.csv")
-    bbb = costs.query("method == 'bbb' and dataset == 'cubic'")
+    bbb = costs.query("method == 'bbb' and dataset == 'cubic-paper'")
     seconds = 5 * (bbb["training_seconds"] + bbb["prediction_seconds"]).min()
     run = ["run", "--profile=paper", "--benchmarks=toy-regression", "--seeds=0-4", "--jobs=1"]
     out = cli(*run, "--methods=bbb,map", "--set=map.steps=7", "--dry-run").out

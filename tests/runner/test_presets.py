@@ -146,13 +146,15 @@ def _tiny_mnist(monkeypatch):
 @pytest.mark.usefixtures("_tiny_mnist")
 @pytest.mark.parametrize("profile", ["paper", "extended"])
 def test_the_papers_discriminator_serves_unless_another_is_asked_for(profile):
+    toy = "cubic-paper" if profile == "paper" else "cubic"
+
     def discriminators(settings):
         options = {"benchmarks": ["calibration", "toy-regression"], "profile": profile}
         record = planned(settings, methods=[name], **options).methods[name]
         return {dataset: own["discriminator"] for dataset, own in record.settings.items()}
 
     name = "adversarial-hypernet"
-    assert discriminators({}) == {"mnist": "paper-lean", "cubic": "paper"}
+    assert discriminators({}) == {"mnist": "paper-lean", toy: "paper"}
     assert discriminators({f"{name}.discriminator": "projection"})["mnist"] == "projection"
 
 
