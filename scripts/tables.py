@@ -275,10 +275,12 @@ def file(name: str, *columns: str) -> str:
 def speed() -> str:
     works = {
         "predict-weights": "100 weight draws of `lenet` on 2,000 images",
+        "predict-sequential": "the same for a user's own `nn.Sequential` LeNet",
         "predict-dropout": "100 frozen masks on 2,000 images",
         "attack": "the input gradient through 100 draws on 512 images",
         "attack-mixture": "the same with the mixture's gradient alone, as in PGD",
         "train-ensemble": "20 steps of 10 members, without adversarial training",
+        "train-sequential": "the same for a user's own `nn.Sequential` LeNet",
         "train-hypernet": "20 steps of the game with the `paper` discriminator",
         "train-mnf": "20 steps of MNF on `lenet`; both sides share its flows",
         "predict-resnet": "20 draws of `resnet-8` on 512 images",
