@@ -1,6 +1,7 @@
 """Counts of operations and steps, against closed forms and torch's own counter."""
 
 import math
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -104,6 +105,16 @@ class FailsWhenCounted(OwnLoop):
         super().fit(data)
 
 
+class SavesEachStep(OwnLoop):
+    name = "saves-each-step"
+
+    def fit(self, data):
+        optimizer = torch.optim.SGD(self.parameters())
+        for step in range(30):
+            optimizer.step()
+            Path("step.txt").write_text(str(step))
+
+
 def costs_of(method):
     results = uqbench.compare([method], ["hits"], plugins=[PLUGINS / "blobs.py"], jobs=1)
     return results.costs.iloc[0]
@@ -112,6 +123,11 @@ def costs_of(method):
 def test_a_plain_optimiser_loop_runs_and_is_counted():
     costs = costs_of(OwnLoop)
     assert (costs["training_steps"], costs["training_flops"]) == (30, 30 * 2 * (2 * 150 * 2 * 2))
+
+
+def test_counting_leaves_the_files_that_a_fit_saved():
+    costs_of(SavesEachStep)
+    assert Path("step.txt").read_text() == "29"
 
 
 def test_a_fit_that_cannot_be_counted_runs_and_has_blank_flops():

@@ -3,8 +3,10 @@
 import copy
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, chdir
 from dataclasses import replace
 from itertools import starmap
+from tempfile import TemporaryDirectory
 from types import MappingProxyType
 
 import safetensors.torch
@@ -15,6 +17,7 @@ from uqbench.backends.flops import count_flops
 from uqbench.base.fit_spec import Changes, FitSpec
 from uqbench.base.method import Budget
 from uqbench.base.prediction import Probabilities, Regression, classify, regress
+from uqbench.base.profile import is_built_in
 from uqbench.base.sequential import Round, RoundResult
 from uqbench.base.task import Rows, Task
 from uqbench.model.checkpoints import snapshot, under
@@ -77,11 +80,15 @@ def _costs(
     model: FittedMethod, cost: TrainingCost, fit_anew: Callable[[], FittedMethod]
 ) -> dict[str, float]:
     """Counting FLOPs replays the fit, so call this once the model has done its work."""
+    with ExitStack() as stack:
+        if not is_built_in(type(model.method)):  # whose replay must not overwrite what `fit` saved
+            stack.enter_context(chdir(stack.enter_context(TemporaryDirectory())))
+        # A reference works outside torch, so its replay would take as long and count nothing.
+        flops = 0 if model.method.reference_kind else cost.flops(fit_anew)
     return {
         "stored_parameters": sum(tensor.numel() for tensor in model.method.state_dict().values()),
         "training_steps": cost.steps,
-        # A reference works outside torch, so its replay would take as long and count nothing.
-        "training_flops": 0 if model.method.reference_kind else cost.flops(fit_anew),
+        "training_flops": flops,
     }
 
 
