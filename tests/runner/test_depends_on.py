@@ -187,3 +187,11 @@ def test_a_data_sets_own_augment_reaches_workers_and_counts_by_its_effect(cli):
     ):
         Path("size.txt").write_text(size)
         assert computed(cli(*tiny(plugins=plugins, jobs=where))) == jobs
+
+
+def test_results_from_other_contents_of_a_declared_file_are_kept_apart(cli, plugins, monkeypatch):
+    declare(plugins, ["levels/a.bin"])
+    set_level(1, monkeypatch)
+    assert cli(*tiny(plugins=plugins), "--seeds=0").status == 0
+    set_level(5, monkeypatch)
+    assert cli(*tiny(plugins=plugins), "--seeds=1").refused("jitter.revision")

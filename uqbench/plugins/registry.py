@@ -20,7 +20,7 @@ from uqbench.base.names import check_name
 from uqbench.base.profile import Profile, is_built_in
 from uqbench.errors import InputError, unknown
 from uqbench.plugins.catalogue import Catalogue
-from uqbench.plugins.code import Code, declared_files
+from uqbench.plugins.code import Code, declared_files, digest_of
 from uqbench.plugins.hashes import source_hash
 from uqbench.plugins.modules import import_tracked, module_of_file
 from uqbench.plugins.sources import Roots, Source, is_core
@@ -52,18 +52,22 @@ class Plugin(Generic[T]):
 
     @property
     def revision(self) -> int | str:
-        """The number that the class itself declares or, failing that, its source hash."""
+        """The number that the class declares, or else a hash of its source and declared files."""
         if isinstance(declared := vars(self.cls).get("revision"), int):
             return declared
-        return source_hash(self.sources, drawing=not issubclass(self.cls, Benchmark))
+        source = source_hash(self.sources, drawing=not issubclass(self.cls, Benchmark))
+        contents = [digest for _, digest in sorted(self._files.items())]
+        return digest_of([source, contents])[: len(source)] if contents else source
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        return declared_files(vars(self.cls).get("depends_on") or (), vars(self.cls)["name"])
 
     @cached_property
     def code(self) -> Code:
         """A user's class may read anything, so it is cached only if it says what it reads."""
-        declared = vars(self.cls).get("depends_on")
-        files = declared_files(declared or (), vars(self.cls)["name"])
-        reusable = declared is not None or is_built_in(self.cls)
-        return Code.of(self.reference, self.sources, files, reusable)
+        reusable = vars(self.cls).get("depends_on") is not None or is_built_in(self.cls)
+        return Code.of(self.reference, self.sources, self._files, reusable)
 
 
 class Registry:
