@@ -349,6 +349,14 @@ def test_an_ensemble_of_means_and_standard_deviations(run):
         (("own.csv", BOUNDS, "--columns=predicted,lower_bound,upper_bound"), ["--level 0.9"]),
         (("own.csv", BOUNDS.set_axis([*"abcy"], axis=1), "--columns=a,b,c"), ["--values"]),
         (("own.csv", table(y=BITS, a=P, p1=P), "--columns=a,p1"), ["--values"]),
+        (
+            (
+                "own.csv",
+                table(y=TARGET, mean=MEAN, std=STD, low=MEAN, high=MEAN + 1),
+                "--level=0.9",
+            ),
+            ["--values interval", "--values mean-std"],
+        ),
         (("own.csv", BOUNDS, "--level=90"), ["between 0 and 1"]),
         (("own.csv", named("p_{}", y=Y), "--level=0.9"), ["for a regression"]),
         (

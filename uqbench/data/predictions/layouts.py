@@ -32,16 +32,23 @@ def by_names(names: list[str], kinds: Sequence[Values], options: ScoreOptions) -
     """The first of these layouts that `names` have, and that `options` allow."""
     if options.columns and options.values == "draws":
         return Layout("draws", [names])
-    if options.level is not None:  # a file's own bounds then come before its spread
-        kinds = sorted(kinds, key=lambda kind: kind != "interval")
-    for values in (kind for kind in kinds if options.values in (None, kind)):
-        series = [_numbered(names, one) for one in LAYOUTS[values]]
-        if series[0] and all(one.keys() == series[0].keys() for one in series):
-            return Layout(values, [[one[number] for number in series[0]] for one in series])
-        parts = [named(names, one, one.replace("mean", "prediction")) for one in LAYOUTS[values]]
-        if all(len(part) == 1 for part in parts):
-            return Layout(values, parts)
-    return None
+    allowed = (kind for kind in kinds if options.values in (None, kind))
+    found = [layout for kind in allowed if (layout := _layout(names, kind))]
+    if options.level is not None and len(found) > 1 and found[-1].values == "interval":
+        raise InputError(
+            f"the predictions have both bounds and a spread, and the bounds may be of another "
+            f"level; choose with {as_option('values', 'interval')} or "
+            f"{as_option('values', str(found[0].values))}"
+        )
+    return found[0] if found else None
+
+
+def _layout(names: list[str], values: Values) -> Layout | None:
+    series = [_numbered(names, one) for one in LAYOUTS[values]]
+    if series[0] and all(one.keys() == series[0].keys() for one in series):
+        return Layout(values, [[one[number] for number in series[0]] for one in series])
+    parts = [named(names, one, one.replace("mean", "prediction")) for one in LAYOUTS[values]]
+    return Layout(values, parts) if all(len(part) == 1 for part in parts) else None
 
 
 def as_asked(names: list[str], values: Values, origin: str) -> Layout:
