@@ -330,7 +330,8 @@ ADVICE = {
     ),
     ContractCheck.search_space: "Name only its own settings, within the values that they allow.",
     ContractCheck.learns: (
-        "Check the loss's sign and scale, and that the optimiser holds the parameters."
+        "Train for enough steps on a small task, and check the loss's sign and scale, and that the "
+        "optimiser holds the parameters."
     ),
 }
 """Every check, in order, with how to mend what it finds."""
