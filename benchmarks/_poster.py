@@ -6,7 +6,8 @@ the toy, and to one or two points elsewhere. The poster's `l2` is our `map`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ class Curves:
             if means.notna().any():
                 x = float((means - theirs).abs().idxmax())
                 curve = f"{self.figure}: {self.y_label}"
-                place = f"{self.x_label} = {x:g}"
+                place = f"{self.x_label} = {x:g}" + " (the only reading)" * (len(theirs) == 1)
                 yield Gap(curve, str(method), place, means.loc[x], theirs.loc[x], self.format)
 
     def plot(self, data: plotting.PlotData, ours: pd.DataFrame) -> Figure | None:
@@ -98,9 +99,9 @@ class Curves:
         gaps = {gap.method: gap for gap in self.gaps(ours) if gap.method in data.colors}
         if not gaps:
             return None
-        data = data.among(gaps)
+        data = replace(data.among(gaps), highlighted=tuple(gaps.keys() & {*data.highlighted}))
         figure, axes = plotting.panels(data, columns=3, sharex=True, sharey=True)
-        style = {"color": "k", "marker": "o", "ms": 4, "mfc": "white", "lw": 1}
+        style: dict[str, Any] = {"color": "k", "marker": "o", "ms": 4, "mfc": "white", "lw": 1}
         for method, panel in axes.items():
             theirs = self.theirs[method].dropna()
             plotting.lines(panel, data, ours[ours["method"] == method], "x", "y", marker="", lw=2)
