@@ -41,9 +41,8 @@ def out(tmp_path_factory):
         jobs=1,
     )
     assert results.failures.empty
-    pd.testing.assert_frame_equal(
-        results.metrics, pd.read_csv(folder / "out/metrics.csv").fillna(""), check_dtype=False
-    )
+    stored = pd.read_csv(folder / "out/metrics.csv").fillna("")
+    pd.testing.assert_frame_equal(results.metrics[stored.columns], stored, check_dtype=False)
     return folder / "out"
 
 

@@ -35,7 +35,7 @@ def out(tmp_path_factory):
 
 def test_detection_metrics_agree_with_the_curves(out):
     metrics = pd.read_csv(out / "metrics.csv").query("benchmark == 'ood-detection'")
-    assert len(metrics) == 3 * 4  # by entropy, mutual information, energy and max logit
+    assert len(metrics) == 3 * 5  # entropy, mutual information, max probability, energy, max logit
     values = metrics.query("condition == 'score=entropy'").set_index("metric")["value"]
     curve = pd.read_csv(out / "ood-detection.csv").query("score == 'entropy'")
     area = torch.trapezoid(*(torch.tensor(curve[c].to_numpy()) for c in ("tpr", "fpr")))

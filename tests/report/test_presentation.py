@@ -225,7 +225,7 @@ def test_a_table_finds_its_training_set():
     ("option", "words"),
     [
         ("--columns=acuracy", ["did you mean accuracy"]),
-        ("--columns=AUROC", ["did you mean AUROC MI or AUROC entropy"]),
+        ("--columns=AUROC", ["did you mean AUROC MI or AUROC energy or AUROC entropy"]),
         ("--columns=NLLL", ["did you mean NLL"]),
         ("--columns=fgsm:accuracy", ["condition", "attack=mixture;epsilon=0.1"]),
         ("--columns=notmnist-cdf:mean_entropy", ["several sets", ":notmnist"]),
@@ -234,7 +234,7 @@ def test_a_table_finds_its_training_set():
         ("--methods=", ["empty"]),
         ("--name=mnf", ["LABEL=TEXT"]),
         ("--name=mine=Mine", ["unknown method"]),
-        ("--dataset=cifar10", ["cubic, mnist"]),
+        ("--dataset=cifar10", ["cubic-paper, mnist"]),
         ("--format=html", ["latex"]),
     ],
 )

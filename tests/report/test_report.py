@@ -48,7 +48,7 @@ def test_the_page_stands_alone_sorts_and_exports(out, width):
         page.goto(alone.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
         assert all(len(text) > 80 for text in page.locator("figcaption").all_inner_texts())
         assert "Skipped: hmc" in page.inner_text("#problems")
         assert "--seeds 0,1,2" in page.inner_text("#reproduce")

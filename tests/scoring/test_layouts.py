@@ -290,7 +290,7 @@ def test_the_draws_of_a_regression(run, case):
             *("own.csv", BOUNDS.set_axis(["q50", "q10", "q90", "y"], axis=1)),
             *("--values=interval", "--columns=q10,q50,q90"),
         ),
-        "beside a spread": ("own.csv", BOUNDS.assign(std=9)),
+        "beside a spread": ("own.csv", BOUNDS.assign(std=9), "--values=interval"),
         "npz": ("own.npz", {"lower": MEAN - STD, "upper": MEAN + 2 * STD, "y": TARGET}),
         "npy": ("own.npy", BOUNDS.to_numpy()[:, 1:3], ("y.npy", TARGET), "--values=interval"),
     }
