@@ -89,7 +89,7 @@ class Curves:
             theirs = self.theirs[method].dropna()
             means = pd.Series({x: self.at(ours, str(method), x).mean() for x in theirs.index})
             if means.notna().any():
-                x = float((means - theirs).abs().idxmax())
+                x = theirs.index[(means - theirs).abs().argmax()]
                 curve = f"{self.figure}: {self.y_label}"
                 place = f"{self.x_label} = {x:g}" + " (the only reading)" * (len(theirs) == 1)
                 yield Gap(curve, str(method), place, means.loc[x], theirs.loc[x], self.format)

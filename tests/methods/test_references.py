@@ -56,7 +56,7 @@ def test_a_class_without_training_rows_is_unlikely_but_possible(name):
     assert probs[:, 1].tolist() == pytest.approx([0.5 / 200.5] * 300, rel=1e-4)
 
 
-def test_a_weak_signal_is_judged_against_the_base_rate(cli, no_report):
+def test_a_weak_signal_is_judged_against_the_base_rate(cli, unrendered):
     random = np.random.RandomState(1)
     x = random.randn(1500, 12)
     faulty = random.logistic(size=1500) < 1.2 * x[:, 0] - 3.4
