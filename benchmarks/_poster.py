@@ -87,9 +87,13 @@ class Curves:
         """For each method, where the mean of our seeds lies farthest from the authors' curve."""
         for method in self.theirs:
             theirs = self.theirs[method].dropna()
-            means = pd.Series({x: self.at(ours, str(method), x).mean() for x in theirs.index})
+            curve = ours[ours["method"] == method].groupby("x")["y"].mean()
+            if curve.empty:
+                continue
+            inside = np.interp(theirs.index, curve.index, curve, left=np.nan, right=np.nan)
+            means = pd.Series(inside, theirs.index)
             if means.notna().any():
-                x = theirs.index[(means - theirs).abs().argmax()]
+                x = theirs.index[int((means - theirs).abs().argmax())]
                 curve = f"{self.figure}: {self.y_label}"
                 place = f"{self.x_label} = {x:g}" + " (the only reading)" * (len(theirs) == 1)
                 yield Gap(curve, str(method), place, means.loc[x], theirs.loc[x], self.format)

@@ -62,7 +62,7 @@ def test_the_papers_figures(cli, unrendered):
 
 @NEEDS_DIGITS
 @documented("README.md")
-def test_a_method_joins_the_published_ones(cli, blocks, no_report):
+def test_a_method_joins_the_published_ones(cli, blocks, no_report, unrendered):
     short = ["--set=noisy.steps=5", "--benchmarks=toy-regression,turning-mnist"]
     for words in unpacked(blocks)["compare"]:
         result = cli(*words, *short * (words[0] == "run"))

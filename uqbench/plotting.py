@@ -17,6 +17,8 @@ __all__ = ["PlotData", "dots", "grid", "legend", "lines", "panels"]
 
 _MARKERS = "osD^vP*X<>hpd"
 _MARKS_ON_A_LINE = 5
+_RANGE = ("pi", 100)
+_GROUPING = {"estimator", "size", "style", "units", "weights"}  # seaborn's own ways to aggregate
 _MOST_LINES, _GROUP = 9, 6  # in one panel; and in each, once there are more
 _LEGEND_INCHES, _LEGEND_ROW_INCHES = 2.2, 0.2  # the width that figures leave free; a row's height
 
@@ -216,9 +218,19 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
     earlier, scale = len(axes.lines), axes.get_yscale()
     if scale == "log":  # on which seaborn would draw the geometric mean
         axes.set_yscale("linear")
-    style.setdefault("errorbar", ("pi", 100) if data.repeats else None)
-    if not rows.duplicated(["method", x]).any():  # seaborn would average each point by itself
-        style.setdefault("estimator", None)
+    band = {"alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)), "linewidth": 0}
+    is_plain = not style.keys() & _GROUPING and pd.api.types.is_numeric_dtype(rows[x])
+    if (
+        style.setdefault("errorbar", _RANGE if data.repeats else None) in (_RANGE, None)
+        and is_plain
+    ):
+        # Seaborn would aggregate point by point, which is slow.
+        points = rows.groupby(["method", x])[y].agg(["mean", "min", "max"]).reset_index()
+        if style.pop("errorbar"):
+            for method, color in data.colors.items():
+                if len(own := points[points["method"] == method]):
+                    axes.fill_between(own[x], own["min"], own["max"], color=color, **band)
+        rows, style = points.rename(columns={"mean": y}), style | {"estimator": None}
     sns.lineplot(
         rows,
         x=x,
@@ -226,7 +238,7 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         hue="method",
         hue_order=list(data.colors),
         palette=data.colors,
-        err_kws={"alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)), "linewidth": 0},
+        err_kws=band,
         legend=False,
         ax=axes,
         **style,
