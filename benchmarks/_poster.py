@@ -87,10 +87,10 @@ class Curves:
         """For each method, where the mean of our seeds lies farthest from the authors' curve."""
         for method in self.theirs:
             theirs = self.theirs[method].dropna()
-            curve = ours[ours["method"] == method].groupby("x")["y"].mean()
-            if curve.empty:
+            mean = ours[ours["method"] == method].groupby("x")["y"].mean()
+            if mean.empty:
                 continue
-            inside = np.interp(theirs.index, curve.index, curve, left=np.nan, right=np.nan)
+            inside = np.interp(theirs.index, mean.index, mean, left=np.nan, right=np.nan)
             means = pd.Series(inside, theirs.index)
             if means.notna().any():
                 x = theirs.index[int((means - theirs).abs().argmax())]

@@ -218,7 +218,10 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
     earlier, scale = len(axes.lines), axes.get_yscale()
     if scale == "log":  # on which seaborn would draw the geometric mean
         axes.set_yscale("linear")
-    band = {"alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)), "linewidth": 0}
+    band: dict[str, Any] = {
+        "alpha": min(0.15, 1 / max(rows["method"].nunique(), 1)),
+        "linewidth": 0,
+    }
     is_plain = not style.keys() & _GROUPING and pd.api.types.is_numeric_dtype(rows[x])
     if (
         style.setdefault("errorbar", _RANGE if data.repeats else None) in (_RANGE, None)
@@ -227,8 +230,8 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
         # Seaborn would aggregate point by point, which is slow.
         points = rows.groupby(["method", x])[y].agg(["mean", "min", "max"]).reset_index()
         if style.pop("errorbar"):
-            for method, color in data.colors.items():
-                if len(own := points[points["method"] == method]):
+            for label, color in data.colors.items():
+                if len(own := points[points["method"] == label]):
                     axes.fill_between(own[x], own["min"], own["max"], color=color, **band)
         rows, style = points.rename(columns={"mean": y}), style | {"estimator": None}
     sns.lineplot(
