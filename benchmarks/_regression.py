@@ -4,9 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqbench import Regression, Resampling, metrics
+from uqbench import Profile, Regression, Resampling, metrics
 
 _LEVELS = (torch.arange(1000, dtype=torch.float64) + 0.5) / 1000
+
+
+def default_dataset(profile: Profile) -> str:
+    """The user's data, or else a UCI set, since the built-in profiles' sets are all of classes."""
+    return profile.dataset if profile.dataset == "own-data" else "uci-concrete"
 
 
 def by_own_distribution(prediction: Regression, y: Tensor) -> dict[str, Tensor]:

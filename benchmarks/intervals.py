@@ -27,6 +27,8 @@ from uqbench import (
     plotting,
 )
 
+from ._regression import default_dataset
+
 AXES = {"interval_score": "interval score", "coverage": "coverage", "width": "mean width"}
 
 
@@ -69,8 +71,7 @@ class Intervals(PredictionBenchmark):
 
     @classmethod
     def defaults(cls, profile: Profile) -> Config:
-        has_own = profile.dataset == "own-data"  # the built-in profiles' sets are all of classes
-        return Config(datasets=(profile.dataset if has_own else "uci-concrete",))
+        return Config(datasets=(default_dataset(profile),))
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
         return {"test": task.test.x}
@@ -99,12 +100,8 @@ class Intervals(PredictionBenchmark):
         panels = figure.subplots(1, len(AXES), sharey=True)
         for (metric, label), panel in zip(AXES.items(), panels, strict=True):
             panel.set_xlabel(label)
-            for place, method in enumerate(data.colors):
-                value = data.rows.loc[data.rows["method"] == method, metric].mean()
-                panel.errorbar(value, place, **data.mark(method))
+            plotting.dots(panel, data, data.rows, metric)
         level = data.rows["level"].iloc[0]
         panels[1].axvline(level, color="k", ls="--", lw=0.9)
-        panels[0].set_yticks(range(len(data.colors)), map(data.name, data.colors))
-        panels[0].set_ylim(len(data.colors) - 0.4, -0.6)
         figure.suptitle(f"Central {100 * level:g}% intervals")
         return figure

@@ -23,7 +23,7 @@ from uqbench import (
 )
 
 from ._chosen import as_cell
-from ._regression import measures
+from ._regression import default_dataset, measures
 
 AXES = {"rmse": "RMSE", "nll": "NLL (nats)", "crps": "CRPS", "coverage95": "95% coverage"}
 
@@ -49,8 +49,7 @@ class RegressionScores(PredictionBenchmark):
 
     @classmethod
     def defaults(cls, profile: Profile) -> BenchmarkConfig:
-        has_own = profile.dataset == "own-data"  # the built-in profiles' sets are all of classes
-        return BenchmarkConfig(datasets=(profile.dataset if has_own else "uci-concrete",))
+        return BenchmarkConfig(datasets=(default_dataset(profile),))
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
         return {"test": task.test.x}
