@@ -50,6 +50,7 @@ from .model.fitted import FittedMethod as FittedMethod
 from .model.loop import Batch as Batch
 from .model.loop import TrainingConfig as TrainingConfig
 from .model.loop import batches as batches
+from .model.loop import blocks as blocks
 from .model.loop import minimize as minimize
 from .presentation import plot as plot
 from .presentation import read as read

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from uqbench.backends.architectures import look_up, unknown_network
 from uqbench.backends.factory import IncompatibleNetwork
@@ -33,7 +34,7 @@ class LayeredNetwork(Network):
                 module = self.module()
         except ValueError as error:
             raise IncompatibleNetwork(str(error)) from None
-        self.layers = list(module.children())
+        self._template, self.layers = module, list(module.children())
         self.shapes = [tuple(weight.shape) for weight in module.parameters()]
         if self.size > MOST_WEIGHTS:
             raise InputError(
@@ -61,5 +62,11 @@ class LayeredNetwork(Network):
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
         return self._stack.run(self.unflatten(weights), x, masks)
 
-    def _paired_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
+    def layer_by_layer(self, weights: Tensor, x: Tensor) -> Tensor:
+        names = (name for name, _ in self._template.named_parameters())
+        tensors = dict(zip(names, self.unflatten(weights), strict=True))
+        outputs: Tensor = functional_call(self._template, tensors, (x,))
+        return outputs
+
+    def _paired_with_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         return self._stack.run(self.unflatten(weights), x, masks, features=True)

@@ -198,7 +198,13 @@ class ModuleNetwork(Network):
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
         return self._draws(weights, x, masks, features=False)
 
-    def _paired_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
+    def layer_by_layer(self, weights: Tensor, x: Tensor) -> Tensor:
+        self._module.to(x.device)
+        statistics = self._statistics(weights[None], []) if self.has_batch_norm else None
+        held = statistics and [(mean[0], variance[0]) for mean, variance in statistics]
+        return self.wrapped.as_rows(self._run(weights, x, (), held, training=False)[0])
+
+    def _paired_with_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         _ = self.head  # to decline a network without one
         return self._draws(weights, x, masks, features=True)
 
@@ -207,7 +213,7 @@ class ModuleNetwork(Network):
         return self._head or super().head
 
     def _draws(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor], features: bool) -> Tensor:
-        """The outputs or the features of each draw."""
+        """The outputs of each draw, followed by its features if `features` is set."""
         if next(self._module.parameters()).device != x.device:
             with outside_transforms():
                 self._module.to(x.device)
@@ -228,9 +234,7 @@ class ModuleNetwork(Network):
         if training and stack.dropouts and not masks and not self.is_trained:
             masks = stack.dropout_masks(draws, x)
         outputs = stack.run([*self.by_name(weights).values()], x, masks, statistics, features)
-        return (
-            functional.pad(outputs, (1, 0)) if self.wrapped.one_logit and not features else outputs
-        )
+        return functional.pad(outputs, (1, 0)) if self.wrapped.one_logit else outputs
 
     def _by_module(
         self,
@@ -247,7 +251,8 @@ class ModuleNetwork(Network):
         def one(inputs: Tensor, masks: Masks, own: Tensor, moments: Sequence[Tensor]) -> Tensor:
             held = list(zip(moments[::2], moments[1::2], strict=True)) if statistics else None
             outputs, read_features = self._run(own, inputs, masks, held, training)
-            return read_features().to(x.dtype) if features else self.wrapped.as_rows(outputs)
+            outputs = self.wrapped.as_rows(outputs)
+            return torch.cat([outputs, read_features().to(x.dtype)], -1) if features else outputs
 
         def batched(x: Tensor, masks: Masks, own: Masks, moments: Masks) -> Tensor:
             result: Tensor = torch.vmap(one, randomness="different")(x, masks, own[0], moments)

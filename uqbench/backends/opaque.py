@@ -119,7 +119,7 @@ class OpaqueNetwork(Network):
     def fan_in(self) -> Tensor:
         raise Unsupported(_REASON)
 
-    def features(self, weights: Tensor, x: Tensor) -> Tensor:
+    def outputs_and_features(self, weights: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         raise Unsupported(_REASON)
 
     @property

@@ -98,12 +98,12 @@ class Stack:
                 self._steps.append(_Mask(len(self.hidden_shapes)))
                 by_channels = isinstance(layer, nn.Dropout2d)
                 self.hidden_shapes.append((shape[0], 1, 1) if by_channels else shape)
-        dense = [place for place, step in enumerate(self._steps) if isinstance(step, nn.Linear)]
+        dense = [step for step in self._steps if isinstance(step, nn.Linear)]
         if len(shape) != 1 or not dense:
             raise NotPlain
         self._head, self._largest = dense[-1], max(sizes)
         self._mixes_rows = any(map(_lacks_statistics, self._steps))
-        self._plans: dict[tuple[bool, int, bool], list[Step | list[_Pooled]]] = {}
+        self._plans: dict[tuple[int, bool], list[Step | list[_Pooled]]] = {}
 
     def run(
         self,
@@ -113,13 +113,14 @@ class Stack:
         statistics: Statistics | None = None,
         features: bool = False,
     ) -> Tensor:
-        """The outputs of each draw, or what its last layer reads, as [draws, n, width].
+        """The outputs of each draw, [draws, n, outputs].
 
         Args:
             tensors: For each of the module's trainable parameters, the draws' values.
             statistics: For each BatchNorm, the draws' values. By default they are the batch's.
+            features: Whether to append what the last layer reads to the outputs.
         """
-        plan = self._plan(features, len(masks), folds=statistics is not None)
+        plan = self._plan(len(masks), folds=statistics is not None)
 
         def block(h: Tensor, masks: Tensors, tensors: Tensors, moments: Tensors) -> Tensor:
             pairs = None if statistics is None else zip(moments[::2], moments[1::2], strict=True)
@@ -127,8 +128,12 @@ class Stack:
             for step in plan:
                 if isinstance(step, list):
                     h = apply_stages(h, [_stage(pooled, draws) for pooled in step])
-                else:
-                    h = _apply(step, h, draws)
+                    continue
+                if step is self._head:
+                    read = h
+                h = _apply(step, h, draws)
+            if features:
+                h = torch.cat([h, read.expand(len(h), -1, -1)], -1)
             count = max(len(tensor) for tensor in (h, tensors[0], *masks))
             return h if len(h) == count else h.expand(count, -1, -1)
 
@@ -139,11 +144,10 @@ class Stack:
         whole_batch = statistics is None and self._mixes_rows
         return in_blocks(block, x, masks, [tensors, moments], pairs, whole_batch)
 
-    def _plan(self, features: bool, masks: int, folds: bool) -> list[Step | list[_Pooled]]:
+    def _plan(self, masks: int, folds: bool) -> list[Step | list[_Pooled]]:
         """The steps to take, with each run of stages as one list."""
-        if (key := (features, masks, folds)) not in self._plans:
-            steps = self._steps[: self._head] if features else self._steps
-            steps = [step for step in steps if not isinstance(step, _Mask) or step.index < masks]
+        if (key := (masks, folds)) not in self._plans:
+            steps = [s for s in self._steps if not isinstance(s, _Mask) or s.index < masks]
             plan: list[Step | list[_Pooled]] = []
             for step in _fused(steps, folds):
                 if not isinstance(step, _Pooled):

@@ -136,7 +136,20 @@ class Network(ABC):
 
     def features(self, weights: Tensor, x: Tensor) -> Tensor:
         """What the head reads, [draws, n, head.width]."""
-        return self._paired_features(weights, x[None], ())
+        return self.outputs_and_features(weights, x)[1]
+
+    def outputs_and_features(self, weights: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs and the `features`, from one pass."""
+        both = self._paired_with_features(weights, x[None], ())
+        return both[..., : self.outputs], both[..., self.outputs :]
+
+    def layer_by_layer(self, weights: Tensor, x: Tensor) -> Tensor:
+        """The outputs [n, outputs] under one weight vector [K], without any fast path.
+
+        Each layer calls its function in `torch.nn.functional` with a view of `weights`, so a
+        `TorchFunctionMode` can watch the layers.
+        """
+        raise Unsupported("the network has no form as an nn.Module")
 
     def body(self) -> "Network":
         """The network without its head, for a method that brings one: its outputs are features."""
@@ -185,7 +198,8 @@ class Network(ABC):
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         return
 
-    def _paired_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
+    def _paired_with_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
+        """As `paired`, with the features after the outputs on the last axis."""
         raise Unsupported("it needs a network that shows its features")
 
 
@@ -207,7 +221,7 @@ class _Body(Network):
         if self._kept.device != weights.device:  # only once, since a copy makes the host wait
             self._kept = self._kept.to(weights.device)
         whole = weights.new_zeros(len(weights), self._whole.size).index_copy(1, self._kept, weights)
-        return self._whole._paired_features(whole, x, masks)
+        return self._whole._paired_with_features(whole, x, masks)[..., self._whole.outputs :]
 
     def training_mode(self, on: bool) -> AbstractContextManager[None]:
         return self._whole.training_mode(on)

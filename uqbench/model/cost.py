@@ -28,12 +28,12 @@ class TrainingCost:
     steps: int = 0
     """Steps of the final model."""
     loop_steps: list[int] = field(default_factory=list)
-    """Steps of each loop over `batches`, in order."""
+    """Steps of each loop over `batches` or `blocks`, in order."""
     own_steps: int = 0
     """Steps of optimisers outside those loops."""
     open_loops: int = 0
 
-    def loop(self, first: int, steps: int) -> Iterator[int]:
+    def loop(self, first: int, steps: int, trains: bool = True) -> Iterator[int]:
         """`range(first, steps)`. The steps before `first`, of a resumed fit, count too."""
         index = len(self.loop_steps)
         self.loop_steps.append(first)
@@ -41,7 +41,7 @@ class TrainingCost:
         self.open_loops += 1
         try:
             for step in range(first, steps):
-                self.steps += 1
+                self.steps += trains
                 self.loop_steps[index] += 1
                 yield step
         finally:
@@ -115,6 +115,12 @@ _OBSERVER: ContextVar[TrainingCost | Replay | None] = ContextVar("observer", def
 
 def current_observer() -> TrainingCost | Replay | None:
     return _OBSERVER.get()
+
+
+def untrained_steps(count: int) -> Iterator[int]:
+    """`range(count)` for a loop that trains nothing. A replay cuts the loop short."""
+    observer = _OBSERVER.get() or TrainingCost()
+    return observer.loop() if isinstance(observer, Replay) else observer.loop(0, count, False)
 
 
 def restart_steps() -> None:

@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from uqbench.base.task import Rows
 from uqbench.model.augmentation import augmented
 from uqbench.model.checkpoints import Stateful, resumable_steps
+from uqbench.model.cost import untrained_steps
 
 _CHECK_EVERY = 200
 
@@ -91,6 +92,15 @@ def batches(
         index = order.narrow(-1, step % per_epoch * size, size)
         x = augmented(rows.x[index], by_member=bool(members))
         yield Batch(x, rows.y[index], step=step, progress=step / steps)
+
+
+def blocks(rows: Rows, size: int = 256) -> Iterator[Rows]:
+    """Yield every row once, in order and without augmentation, for a pass that trains nothing.
+
+    The runner counts the operations of such a pass from a few blocks, without repeating the pass.
+    """
+    for number in untrained_steps(math.ceil(len(rows) / size)):
+        yield rows[number * size : (number + 1) * size]
 
 
 def minimize(
