@@ -21,7 +21,7 @@ RUNNABLE := $(VENV)/.runnable
 BASELINE := results/baselines/quick.json
 
 .PHONY: results test test-stopping test-device test-gpu test-lowest test-newest
-.PHONY: docs lint gate baseline measure-gate measure-own-data studies speed speed-peers tables pins
+.PHONY: docs lint gate baseline measure-gate measure-own-data studies speed speed-peers tables prune pins
 
 results: $(RUNNABLE)
 	$(BIN)/python run_all.py $(ARGS)
@@ -53,6 +53,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python scripts/freshness.py
 
 docs: $(READY)
 	$(BIN)/mkdocs build --strict
@@ -89,6 +90,9 @@ speed-peers:
 
 tables: $(READY)
 	$(BIN)/python scripts/tables.py
+
+prune:
+	$(PYTHON) scripts/prune.py
 
 pins: $(READY)
 	$(BIN)/python scripts/pins.py

@@ -1,7 +1,7 @@
 """Rewrite the tables in the README and docs from the committed results; `make tables` runs this.
 
 A table stands between `<!-- table NAME ARGUMENT... -->` and `<!-- end -->`, where NAME is a
-function below. It also writes the costs that `--dry-run` reads. A test fails if one has drifted.
+function below. It also writes the costs that `--dry-run` reads. `make lint` finds stale ones.
 """
 
 import re
@@ -15,6 +15,7 @@ from uqbench.benchmarks import _poster as poster
 from uqbench.gating import reproduction
 from uqbench.gating.evidence import Evidence, values_of
 from uqbench.plugins.registry import Registry, run_by
+from uqbench.report import statistics
 from uqbench.report.claims import check_claims
 from uqbench.report.contents import Contents
 from uqbench.report.drawings import footnotes
@@ -24,7 +25,6 @@ from uqbench.report.headlines import headlines
 from uqbench.report.labels import PLAIN, display_names
 from uqbench.report.sections import claims_table, leaderboards
 from uqbench.report.selection import selection
-from uqbench.report.statistics import analyse
 from uqbench.results.folder import Folder
 from uqbench.results.manifest import Cell, Manifest
 from uqbench.results.merge import merge, only
@@ -63,7 +63,7 @@ def leaderboard(folder: str, dataset: str, *benchmarks: str) -> str:
     manifest, tables = read(folder)
     rows = tables["metrics"][tables["metrics"]["dataset"] == dataset]
     rows = rows[rows["benchmark"].isin(benchmarks or manifest.benchmarks)]
-    leaders, _ = analyse(list(headlines(rows, manifest)), manifest, tables)
+    leaders = statistics.leaderboard(list(headlines(rows, manifest)), manifest, tables)
     views = benchmark_views(manifest, tables, REGISTRY.benchmark_classes)
     notes, _ = footnotes(view for view in views if view[1].name in set(rows["benchmark"]))
     return next(leaderboards(leaders, manifest, partial(names, folder), notes)).markdown()
@@ -314,7 +314,7 @@ def published_costs() -> str:
     """What `--dry-run` estimates from: the fastest seed's cost of each fit and benchmark."""
     parts = []
     for folder in sorted(path.parent for path in RESULTS.rglob("manifest.json")):
-        manifest, tables = read(str(folder))
+        manifest, tables = read(folder.relative_to(RESULTS).as_posix())
         cells = map(Cell._make, tables["costs"][list(Cell._fields)].itertuples(index=False))
         fits, teachers = zip(*([*fit_keys(manifest, c), ""][:2] for c in cells), strict=True)
         parts.append(tables["costs"].assign(folder=str(folder), fit=fits, teacher=teachers))

@@ -54,6 +54,12 @@ def unrendered(monkeypatch):
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    """For tests of a report's text and tables: the report is written without any figure."""
+    monkeypatch.setattr("uqbench.report.derive.drawings", lambda *_: [])
+
+
+@pytest.fixture
 def no_report(cli):
     """Adds --no-report to the test's commands that take it, such as those copied from the docs."""
     cli.report = False

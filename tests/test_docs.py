@@ -1,9 +1,8 @@
-"""The manual's code runs, and its numbers are those of the committed results."""
+"""The manual's examples run, with shorter training where they train."""
 
 import gzip
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -14,22 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import NEEDS_DIGITS, PAPER_METHODS, ROOT, bars, documented, houses, save_images
-
-from uqbench import LayeredNetwork, Problem
-from uqbench.base.profile import preset
-from uqbench.base.settings import as_json, override
-from uqbench.gating.stored import read_baseline
-from uqbench.plugins.registry import Registry
-from uqbench.results.folder import Folder
-from uqbench.runner.estimate import COSTS
-from uqbench.runner.plan import Planner
-from uqbench.runner.request import Request
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BASELINE = ROOT / "results/baselines/quick.json"
-HYPERNET = "adversarial-hypernet"
-MNIST = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
+from support import NEEDS_DIGITS, bars, documented, houses, save_images
 
 pytestmark = pytest.mark.usefixtures("uncounted")
 
@@ -37,64 +21,6 @@ pytestmark = pytest.mark.usefixtures("uncounted")
 @pytest.fixture(autouse=True)
 def _one_job(monkeypatch):
     monkeypatch.setattr("uqbench.runner.run._default_jobs", lambda: 1)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_tables_match_the_results_and_links_lead_somewhere(page):
-    text = page.read_text(encoding="utf-8")
-    assert runpy.run_path(str(ROOT / "scripts/tables.py"))["refreshed"](text) == text, (
-        "run `make tables`"
-    )
-    targets = re.findall(r"\]\((?!https://)([^)#]+)", text)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_costs_behind_estimates_are_the_published_ones():
-    assert runpy.run_path(str(ROOT / "scripts/tables.py"))["published_costs"]() == COSTS.read_text()
-
-
-def test_committed_results_were_made_with_todays_defaults():
-    registry = Registry()
-    quick = Planner(Request(), registry, "cpu").plan().manifest
-    baseline = read_baseline(BASELINE)
-    assert len(baseline.seeds) >= 20
-    for name in PAPER_METHODS:
-        assert quick.methods[name].settings == baseline.methods[name].settings
-
-    paper, extended = (
-        Folder(ROOT / "results/published" / name).manifest for name in ("paper", "extended")
-    )
-    assert paper.methods.keys() >= set(PAPER_METHODS)
-    for name, record in (*paper.methods.items(), *extended.methods.items()):
-        if name in registry.methods and "mnist" in record.settings:
-            own = record.settings["mnist"]
-            assert as_json(on_mnist(registry, "paper", name, {})) == own
-    assert paper.methods[HYPERNET].settings["mnist"]["discriminator"].startswith("paper")
-
-
-@pytest.mark.parametrize("name", ["paper", "extended", "cifar", "decisions"])
-def test_published_results_lack_no_seed_and_are_of_todays_revisions(name):
-    manifest, registry = Folder(ROOT / "results/published" / name).manifest, Registry()
-    plugins = {**registry.methods, **registry.benchmarks}
-    stored = {name: number for name, number in manifest.revisions.items() if name in plugins}
-    assert stored == {name: plugins[name].revision for name in stored}
-    cells = pd.DataFrame(list(manifest.completed_cells()))
-    counts = cells.groupby(["benchmark", "dataset", "method"]).size()
-    assert (counts.groupby(["benchmark", "dataset"]).nunique() == 1).all(), counts.to_string()
-
-
-def on_mnist(registry, profile, name, given):
-    cls = registry.methods[name].cls
-    return override(cls.defaults(MNIST), {**preset(registry.profile(profile), cls), **given}, name)
-
-
-@pytest.mark.parametrize("study", ["as-printed", "chunked", "projection", "real-samples"])
-def test_a_study_on_mnist_still_asks_for_its_published_settings(study):
-    request, registry = Request.of({"config": ROOT / f"studies/{study}.toml"}), Registry()
-    recorded = Folder(ROOT / "results/published/studies" / study).manifest.methods
-    for label in request.methods:
-        config = on_mnist(registry, request.profile, HYPERNET, request.given(label))
-        assert as_json(config).items() <= recorded[label].settings["mnist"].items()
 
 
 @documented("adding-a-method.md")
@@ -150,13 +76,6 @@ def test_the_example_of_jacobians(blocks):
         torch.testing.assert_close(names["jacobians"][3, 7], row.grad)
 
 
-def test_every_method_reaches_85_percent_on_a_residual_network():
-    metrics = pd.read_csv(ROOT / "results/published/studies/any-network/metrics.csv")
-    accuracies = metrics.query("metric == 'accuracy'").groupby("method")["value"].min()
-    assert {*PAPER_METHODS, "swag", "laplace", "ivon"} <= set(accuracies.index)
-    assert accuracies.min() >= 0.85
-
-
 @documented("python.md")
 def test_the_python_page(blocks, unrendered):
     names = {}
@@ -205,14 +124,6 @@ def test_the_page_on_models(blocks, cli, no_report):
         result = cli(*shlex.split(line.partition(">")[0])[1:])
         assert result.status == 0, result
     assert len(result.out.splitlines()) == 4
-
-
-def test_the_planted_faults_still_apply_to_the_source():
-    script = runpy.run_path(str(ROOT / "scripts/gate_faults.py"))
-    faults = (*script["GROSS"], *script["SUBTLE"])
-    assert [
-        f.name for f in faults if f.old not in (ROOT / f.file).read_text(encoding="utf-8")
-    ] == []
 
 
 @documented("figures.md")

@@ -245,11 +245,16 @@ def test_a_mistake_in_a_table_is_named(cli, option, words):
 def test_users_text_stays_text_in_latex():
     latex = uqbench.table(PAPER, methods=["mnf", "map"], names={"map": AWKWARD}, format="latex")
     assert r"{[}$\lambda$\_1] 50\% \& \$5 \{x\} \#2" in latex
-    if not shutil.which("pdflatex"):
-        pytest.skip("there is no pdflatex to compile it")
-    exported = "".join(path.read_text() for path in ROOT.glob("results/published/*/tables/*.tex"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_kind_of_exported_table_compiles(cli, no_figures):
+    assert cli("plot", PAPER, "--methods=mnf,map", f"--name=map={AWKWARD}", "--out=out").status == 0
+    files = sorted(Path("out/tables").glob("*.tex"))
+    assert {"claims", "against-paper", "costs-mnist", "tuning"} <= {file.stem for file in files}
+    tables = "".join(file.read_text() for file in files)
     Path("paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{latex}{exported}"
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}"
         r"\end{document}"
     )
     compiled = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True)
