@@ -8,7 +8,7 @@ from uqbench.gating.baseline import Baseline, record
 from uqbench.gating.confirm import Pairs, confirm
 from uqbench.gating.evidence import Evidence
 from uqbench.gating.judge import Judge, Scope
-from uqbench.gating.limits import Noise, looks
+from uqbench.gating.limits import Noise, interim_seed_counts
 from uqbench.gating.report import GateReport
 from uqbench.results.scales import Array
 
@@ -65,7 +65,7 @@ def simulate(
     With `worse_by`, one metric of each run is worse by so many standard deviations, and only its
     own failure counts.
     """
-    measures, totals = Judge(baseline, Scope()).measures, looks(len(baseline.seeds))
+    measures, totals = Judge(baseline, Scope()).measures, interim_seed_counts(len(baseline.seeds))
     deviation, floor, counts, sign = (
         np.array([getattr(one.noise, name) for one in measures])
         for name in ("deviation", "floor", "counts", "sign")

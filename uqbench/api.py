@@ -1,4 +1,4 @@
-"""The Python front door: run a comparison, or fit, save and load one method."""
+"""The Python interface for running a comparison, and for fitting and loading one method."""
 
 import logging
 import os
@@ -54,8 +54,9 @@ def compare(
 ) -> Results:
     """Fit methods and score them on benchmarks, as `uqbench run` does.
 
-    It takes the keyword arguments in `Options`, and writes files only if it is given `out`. A
-    method that fails is logged and listed in `failures`. Bad input raises `InputError`.
+    The keyword arguments are listed in `Options`. Results are written to files only if `out` is
+    given. A method that fails does not raise an exception: it is logged, and listed in
+    `Results.failures`. Invalid input raises `InputError`.
     """
     request = Request.of({"methods": methods, "benchmarks": benchmarks, **options})
     results = as_results(run(request).run, request.plugins)
@@ -85,27 +86,31 @@ def fit(
     device: str = "cpu",
     plugins: Sequence[PathLike] = (),
 ) -> FittedMethod:
-    """Fit one method, choosing its settings on validation rows as `uqbench run --data` does.
+    """Fit one method, selecting its settings on validation rows as `uqbench run --data` does.
 
     Args:
-        method: A name, or a class of your own.
-        x: An array, a data frame or, with `target`, a table's path. A torch `Dataset` or
-            `DataLoader` holds both `x` and `y`.
-        y: The targets. Text, two values, or up to 20 whole numbers mean classification.
-        target: In place of `y`, the column of the data frame to predict.
-        task: "classification" or "regression", to override that.
-        group: A column whose groups each stay within the training or the validation rows.
-        time: A column by which the validation rows are the latest.
-        network: A name as in `compare`, any function that returns a new `nn.Module`, or a
-            module to start from a copy of.
-        base: The method that a post-hoc one builds on, in place of `map`.
-        settings: The method's by their short names, and those of `own-data.` by their full ones.
-        validation: A further `x` and `y`; or with `target`, a further data frame.
-        augment: A random transform of each training batch, as `Task.augment` is.
-        noise_std: The observation noise in the targets' units, where it is known.
-        seed: It decides all the fit's random numbers.
+        method: The name of a method, or your own method class.
+        x: The inputs, as an array, a data frame or, with `target`, the path of a table. A torch
+            `Dataset` or `DataLoader` supplies both `x` and `y`.
+        y: The targets. The task is classification if they are text, or have two distinct values, or
+            are up to 20 distinct integers.
+        target: The column of `x` to predict, as an alternative to `y`.
+        task: "classification" or "regression". By default, it is inferred from the targets.
+        group: A column of group identifiers. No group is divided between the training and the
+            validation rows.
+        time: A column of times. The latest rows become the validation rows.
+        network: A network's name as in `compare`, a function that returns a new `nn.Module`, or a
+            module, which is copied and used as the starting point.
+        base: The method that a post-hoc method builds on. Defaults to `map`.
+        settings: Settings of the method without a prefix, such as "steps", and settings of the data
+            with their prefix, such as "own-data.ignore".
+        validation: Validation data, as a pair `(x, y)` or torch data. With `target`, a data frame.
+        augment: A random transform of each training batch, like `Task.augment`.
+        noise_std: Standard deviation of the observation noise in the targets' units, if known.
+        budget: The default length of training, either "quick" or "full".
+        seed: The seed for all of the fit's random numbers.
         device: "auto", "cpu", "cuda" or "mps".
-        plugins: Python files that define further methods.
+        plugins: Python files that define additional methods.
     """
     if budget not in ("quick", "full"):
         raise unknown("budget", budget, ("quick", "full"))
@@ -120,13 +125,15 @@ def fit(
             raise InputError(f"{option} must be a name, not a {type(value).__name__}")
         if value is not None:
             of_data[option] = str(value)
-    if trained:  # it has probably seen `x`, so only rows given as `validation` can choose anything
+    if trained:  # a checkpoint has probably seen `x`, so select only on explicit `validation` rows
         of_data = {"select": validation is not None, **of_data, "raw": True}
-    if noise_std is not None:  # which leaves the validation rows no noise to choose
+    if noise_std is not None:  # the noise is known, so validation rows need not calibrate it
         of_data = {"task": "regression", **of_data, "select": False}
     if is_torch_data(x):
         if y is not None or target is not None:
-            raise InputError("a Dataset or a DataLoader holds its own targets, so give no others")
+            raise InputError(
+                "a Dataset or a DataLoader holds its own targets, so leave out y and target"
+            )
         x, y = read_torch_data(x, "x")
     if is_torch_data(validation):
         validation = read_torch_data(validation, "validation")
@@ -153,7 +160,7 @@ def fit(
 
 
 class _Classes(dict[str, type[UncertaintyMethod]]):
-    """The classes that were given. The registry, which is slow to load, has any others."""
+    """Method classes by name. The registry is slow to load, so only missing names use it."""
 
     def __init__(self, given: Sequence[Any], plugins: Sequence[Path]) -> None:
         super().__init__({one.name: one for one in given if not isinstance(one, str | None)})
@@ -172,15 +179,18 @@ def predict(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
 ) -> pd.DataFrame:
-    """The table that `uqbench predict` prints, with one row for each row or image of `data`.
+    """Return the table that `uqbench predict` prints, with one row for each input.
 
     Args:
-        data: A data frame or an array, or the path of a table, an `.npz` file or images.
-        level: The share of true answers that intervals and conformal sets are to cover.
-        settings: How to read a table, such as {"own-data.dayfirst": True}.
+        model: A model from `fit` or `load`.
+        data: A data frame, an array, or the path of a table, an `.npz` file or images.
+        level: The target coverage of intervals and conformal sets.
+        draws: Number of draws to average over.
+        seed: The seed for the draws.
+        settings: Settings for reading a table, such as {"own-data.dayfirst": True}.
     """
     if not isinstance(model, FittedMethod):
-        raise InputError("predict takes what fit or load returned; open a file with uqbench.load")
+        raise InputError("predict takes a model from fit or load; open a file with uqbench.load")
     source = Path(data).expanduser() if isinstance(data, str | os.PathLike) else data
     table = answers(model, source, level, draws, seed, settings or {})
     return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
@@ -194,15 +204,16 @@ def load(
     device: str = "cpu",
     plugins: Sequence[PathLike] = (),
 ) -> FittedMethod:
-    """Open what `FittedMethod.save` or `uqbench export` wrote.
+    """Load a model that was written by `FittedMethod.save` or `uqbench export`.
 
-    The file holds no code, so pass again a `method` class, plug-in or `network` of your own.
+    The file contains no code. If the model uses your own method or network, pass that code again.
 
     Args:
-        method: Your own class, if the model is of one.
-        network: Your own function, or its name as in `compare`, if the model has one.
+        path: The model file.
+        method: Your own method class, if the model was fitted with one.
+        network: Your own network function, or its name as in `compare`, if the model uses one.
         device: "auto", "cpu", "cuda" or "mps".
-        plugins: Python files that define further methods.
+        plugins: Python files that define additional methods.
     """
     data = read_bytes(Path(path))
     header = read_header(data, str(path))

@@ -1,10 +1,12 @@
 """Adversarial attacks on a classifier's distribution over functions.
 
-For one draw s with p_s the label's probability, the margin is
+The attacks differentiate a margin rather than the cross-entropy. If draw s gives the label the
+probability p_s, its margin is
 
     m_s = logsumexp(other logits) - label's logit = ln(1 - p_s) - ln p_s.
 
-Its gradient has the sign of the cross-entropy's, but does not underflow when p_s rounds to 1.
+The margin's gradient has the same sign as the cross-entropy's gradient, but does not underflow when
+p_s rounds to 1.
 """
 
 import math
@@ -31,7 +33,7 @@ _NO_GRADIENT = "the predictor is not differentiable in its input; does it detach
 
 @dataclass(frozen=True)
 class Directions:
-    """Two directions in which to push each input, both of the inputs' shape."""
+    """Two directions in which to perturb each input. Both have the shape of the inputs."""
 
     mixture: Tensor
     """The gradient of the predictive distribution's margin, ln(1 - p) - ln p with p = mean p_s."""
@@ -40,22 +42,23 @@ class Directions:
 
 
 def directions(sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor) -> Directions:
-    """The directions of attack, from the gradients with respect to the inputs.
+    """Compute the attack directions from the gradients with respect to the inputs.
 
     Args:
         sample: A function from a number of draws to a predictor, such as `FittedMethod.sample`.
-        y: The inputs' classes, [n].
+        y: The class labels of the inputs, [n].
     """
     return Directions(*_in_blocks(sample, draws, x, y, signs=True))
 
 
 def fgsm(x: Tensor, towards: Directions, epsilon: float, attack: str) -> Tensor:
-    """The inputs after one step of the fast gradient sign method.
+    """Perturb the inputs by one step of the fast gradient sign method (FGSM).
 
     Args:
-        towards: What `directions` returned.
-        epsilon: The most that a pixel may change.
-        attack: "mixture", which is clipped to 0..1, or "mean-sign", which is not.
+        towards: The result of `directions` for these inputs.
+        epsilon: The maximum change to any pixel.
+        attack: "mixture" follows the sign of `Directions.mixture`, and clips the result to 0..1.
+            "mean-sign" follows `Directions.mean_sign`, and does not clip.
     """
     if attack == "mixture":
         _require_pixels(x)
@@ -75,14 +78,15 @@ def pgd(
     steps: int = 20,
     random_start: bool = True,
 ) -> Tensor:
-    """Projected gradient descent (Madry et al., 2018) within `epsilon` of `x` and within 0..1.
+    """Perturb the inputs by projected gradient descent (PGD; Madry et al., 2018).
 
-    Each step has size 2.5 epsilon / steps, and follows the mixture of `draws` fresh draws.
+    The result stays within `epsilon` of `x` in every pixel, and within 0..1. Each step has the size
+    2.5 epsilon / steps, and follows the sign of the mixture's gradient over `draws` new draws.
 
     Args:
         sample: A function from a number of draws to a predictor, such as `FittedMethod.sample`.
-        y: The inputs' classes, [n].
-        epsilon: The most that a pixel may change.
+        y: The class labels of the inputs, [n].
+        epsilon: The maximum change to any pixel.
         steps: The number of steps.
         random_start: Whether to start at a random point within `epsilon`.
     """
@@ -99,7 +103,7 @@ def pgd(
 def _mixture_gradient(
     sample: Callable[[int], Predictor], draws: int, x: Tensor, y: Tensor
 ) -> Tensor:
-    """`Directions.mixture` alone, for which no draw's own gradient is needed."""
+    """Compute only `Directions.mixture`, which needs no per-draw gradients."""
     return _in_blocks(sample, draws, x, y, signs=False)[0]
 
 

@@ -1,4 +1,4 @@
-"""The errors that uqbench raises on purpose, and how it words those of others."""
+"""uqbench's exception classes, and helpers for wording error messages."""
 
 import json
 import shlex
@@ -13,15 +13,15 @@ LIBRARIES = {
     *("matplotlib", "numpy", "pandas", "PIL", "pydantic"),
     *("scipy", "seaborn", "sklearn", "torch", "torchvision"),
 }
-"""uqbench's own. They are never a user's code, however they were installed."""
+"""uqbench's dependencies. They never count as a user's code, however they were installed."""
 
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
-"""Whether messages spell an option as the shell takes it, or as Python does."""
+"""Whether messages spell options in command-line syntax, rather than as Python keywords."""
 
 
 class InputError(ValueError):
-    """Bad input or usage. The command line prints it on one line and exits with status 2."""
+    """Invalid input or usage. The command line prints the message and exits with status 2."""
 
 
 class UnknownName(InputError):
@@ -33,15 +33,15 @@ class Unsupported(Exception):
 
 
 class BadPrediction(ValueError):
-    """A predictor returned something that breaks the contract."""
+    """A predictor returned a value that violates the prediction interface."""
 
 
 class StorageError(OSError):
-    """A file could not be written. It stops the run, since later jobs would be lost too."""
+    """A file could not be written. This error stops the run, since later jobs would be lost too."""
 
 
 class ClusterError(OSError):
-    """The scheduler has gone. It stops the run, whose finished jobs are in the cache."""
+    """The connection to the scheduler was lost. The run stops, and finished jobs stay cached."""
 
 
 def as_option(name: str, value: object = None) -> str:
@@ -67,7 +67,7 @@ def _quoted(value: object) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UnknownName:
-    """The error for a mistyped name: its near matches or, failing those, every choice."""
+    """Build the error for an unknown name, which lists close matches or else every choice."""
     choices = sorted(known)
     by_lower = {choice.lower(): choice for choice in choices}
     near = [by_lower[one] for one in get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)]
@@ -83,9 +83,10 @@ def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None
 
 
 def explain(error: BaseException, suspect: object = None) -> str:
-    """The error on one line, with the last line of a plug-in's author that led to it.
+    """Describe an error on one line, with the innermost line of plug-in code in its traceback.
 
-    Where it arose after their code had returned, the function `suspect` is named instead.
+    If the traceback contains no plug-in code, the location of the function `suspect` is given
+    instead.
     """
     places = [
         (frame.f_code.co_filename, line)

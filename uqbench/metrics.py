@@ -1,8 +1,12 @@
-"""The suite's metrics. Arguments are arrays or tensors; results are means per example.
+"""The suite's metrics, as functions of arrays or tensors. Results are averaged over examples.
 
-Classification takes probabilities [n, classes] and labels [n]. Logarithms are natural. Detection
-takes the scores of in-distribution inputs, `familiar`, and of OOD inputs, `novel`, which should be
-higher. In regression, a `mean` has the shape of the `targets`, and a `std` broadcasts to it.
+Classification metrics take probabilities [n, classes] and labels [n]. Logarithms are natural.
+
+Detection metrics take the scores of in-distribution inputs as `familiar`, and the scores of
+out-of-distribution (OOD) inputs as `novel`. OOD inputs are the positive class, and should score
+higher.
+
+In regression metrics, `mean` has the shape of `targets`, and `std` broadcasts to that shape.
 """
 
 import math
@@ -50,7 +54,7 @@ _Bins = tuple[NDArray[np.intp], NDArray[np.intp], _Array, _Array]
 
 
 def classified_rows(probs: ArrayLike, labels: ArrayLike) -> dict[str, _Array]:
-    """Each example's `accuracy`, `nll`, `brier` and `confidence`, which are quick to resample."""
+    """Per-example `accuracy`, `nll`, `brier` and `confidence`, for fast bootstrapping."""
     p, y = _classified(probs, labels)
     return {
         "accuracy": (p.argmax(1) == y).astype(np.float64),
@@ -61,22 +65,27 @@ def classified_rows(probs: ArrayLike, labels: ArrayLike) -> dict[str, _Array]:
 
 
 def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The share of examples whose most probable class, the first in a tie, is the label."""
+    """The fraction of examples whose top class is the label. Ties go to the first class."""
     return float(_confident(probs, labels)[1].mean())
 
 
 def nll(probs: ArrayLike, labels: ArrayLike) -> float:
-    """Minus the log-probability of the label. A zero counts as 1e-300, which is 690.8 nats."""
+    """Negative log-likelihood of the labels. Probabilities are clipped at 1e-300 (690.8 nats)."""
     return _scaling.nll(*_classified(probs, labels))
 
 
 def brier(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The squared distance to the one-hot label, summed over classes: between 0 and 2."""
+    """Brier score: the squared error to the one-hot label, summed over classes (0 to 2)."""
     return float(classified_rows(probs, labels)["brier"].mean())
 
 
 def reliability(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> _Bins:
-    """For each occupied confidence bin (low, high]: index, count, mean confidence, accuracy."""
+    """The data of a reliability diagram, with equal-width confidence bins (low, high].
+
+    Returns:
+        Four arrays with an entry for each non-empty bin: the bin's index, its number of examples,
+        its mean confidence and its accuracy.
+    """
     return _binned(*_confident(probs, labels), bins)
 
 
@@ -86,31 +95,34 @@ def ece(probs: ArrayLike, labels: ArrayLike, bins: int = 15) -> float:
 
 
 def ece_of_rows(confidence: _Array, correct: _Array, bins: int = 15) -> float:
-    """As `ece`, from the `confidence` and `accuracy` of `classified_rows`."""
+    """Compute `ece` from the `confidence` and `accuracy` arrays of `classified_rows`."""
     _, counts, mean_confidence, share_correct = _binned(confidence, correct, bins)
     return float(np.average(np.abs(mean_confidence - share_correct), weights=counts))
 
 
 def risk_coverage(probs: ArrayLike, labels: ArrayLike) -> _Array:
-    """The error rate among the 1, 2, ... n most confident examples; ties share their errors."""
+    """Risk-coverage curve: the error rate among the k most confident examples, for k = 1 to n.
+
+    Examples with equal confidence share their errors equally.
+    """
     return _risks(*_confident(probs, labels))
 
 
 def aurc(probs: ArrayLike, labels: ArrayLike) -> float:
-    """The area under `risk_coverage`: the mean error rate when the least sure are left out."""
+    """Area under the `risk_coverage` curve, which is the mean of its n error rates."""
     return aurc_of_rows(*_confident(probs, labels))
 
 
 def aurc_of_rows(confidence: _Array, correct: _Array) -> float:
-    """As `aurc`, from the `confidence` and `accuracy` of `classified_rows`."""
+    """Compute `aurc` from the `confidence` and `accuracy` arrays of `classified_rows`."""
     return float(_risks(confidence, correct).mean())
 
 
 def tempered(probs: ArrayLike, temperature: float) -> _Array:
-    """The probabilities to the power 1 / temperature, renormalised.
+    """Temperature scaling: the probabilities to the power 1 / temperature, renormalised.
 
     Args:
-        temperature: Above 1 it flattens the probabilities.
+        temperature: A value above 1 flattens the probabilities, and a value below 1 sharpens them.
     """
     return _scaling.tempered(_finite(probs), temperature)
 
@@ -118,20 +130,23 @@ def tempered(probs: ArrayLike, temperature: float) -> _Array:
 def fit_temperature(
     probs: ArrayLike, labels: ArrayLike, *, warn: Callable[[str], object] = lambda message: None
 ) -> float:
-    """The temperature, between 1/20 and 20, with the least NLL.
+    """The temperature between 1/20 and 20 that minimises the NLL.
 
-    Without errors, the NLL falls with the temperature for ever, and the answer is 1. `warn` is told
-    of that, and of the upper bound.
+    If every example is classified correctly, the NLL has no minimum, and the result is 1. The
+    result is also 1 if the minimum lies at the lower bound. `warn` is called with a message in both
+    cases, and also if the temperature reaches the upper bound.
     """
     return _scaling.fit_temperature(*_classified(probs, labels), warn)
 
 
 def conformal_threshold(scores: ArrayLike, level: float) -> float:
-    """The ceil((n + 1) level)-th smallest of n scores, or infinity if there are too few.
+    """The split-conformal threshold, which is the ceil((n + 1) level)-th smallest of n scores.
+
+    The threshold is infinite if there are too few scores for the level.
 
     Args:
-        scores: The true answers' scores of nonconformity on held-out rows, [n].
-        level: The coverage to promise, between 0 and 1.
+        scores: Nonconformity scores of the true targets on held-out rows, [n].
+        level: The target coverage, between 0 and 1.
     """
     ranked = np.sort(_finite(scores))
     rank = math.ceil((len(ranked) + 1) * Fraction(str(level)))  # floats would miss whole numbers
@@ -139,13 +154,17 @@ def conformal_threshold(scores: ArrayLike, level: float) -> float:
 
 
 def auroc(familiar: ArrayLike, novel: ArrayLike) -> float:
-    """The chance that an OOD input's score exceeds an in-distribution one's; a tie counts half."""
+    """Area under the ROC curve of OOD detection.
+
+    It is the probability that an OOD input scores higher than an in-distribution input, with a tie
+    counted as one half.
+    """
     fpr, tpr = roc(familiar, novel)
     return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2)
 
 
 def aupr(familiar: ArrayLike, novel: ArrayLike) -> float:
-    """The average precision of flagging inputs as novel, highest score first."""
+    """Area under the precision-recall curve (average precision), with OOD inputs as positives."""
     false, true = _flagged(familiar, novel)
     return float(np.diff(true) @ (true[1:] / (true + false)[1:]) / true[-1])
 
@@ -157,7 +176,7 @@ def fpr95(familiar: ArrayLike, novel: ArrayLike) -> float:
 
 
 def roc(familiar: ArrayLike, novel: ArrayLike) -> tuple[_Array, _Array]:
-    """The false- and true-positive rates of each threshold, from the highest."""
+    """ROC curve: the false- and true-positive rates at each threshold, from the highest down."""
     false, true = _flagged(familiar, novel)
     return false / false[-1], true / true[-1]
 
@@ -168,7 +187,7 @@ def rmse(mean: ArrayLike, targets: ArrayLike) -> float:
 
 
 def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
-    """Minus the log-density under N(mean, std²), per target. A zero `std` counts as 1e-12."""
+    """Negative log-density of the targets under N(mean, std²). A zero `std` is taken as 1e-12."""
     stds = _stds(std, mean)
     scale = np.where(stds > 0, stds, 1e-12)
     terms = 0.5 * np.square(_errors(mean, targets) / scale) + np.log(scale)
@@ -176,24 +195,26 @@ def gaussian_nll(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
 
 
 def coverage95(mean: ArrayLike, std: ArrayLike, targets: ArrayLike) -> float:
-    """The share of targets inside the central 95% interval of N(mean, std²)."""
+    """The fraction of targets inside the central 95% interval of N(mean, std²)."""
     reach = scipy.special.ndtri(0.975) * _stds(std, mean)
     return float(np.mean(np.abs(_errors(mean, targets)) <= reach))
 
 
 def interval_score(low: ArrayLike, high: ArrayLike, targets: ArrayLike, level: float) -> float:
-    """The width of an interval, plus 2 / (1 - level) times the distance by which it misses.
+    """Interval score: the width, plus 2 / (1 - level) times the target's distance outside it.
 
-    It is a proper score for central intervals (Gneiting and Raftery, 2007).
+    This is a proper scoring rule for central intervals (Gneiting and Raftery, 2007).
 
     Args:
         low: The lower bounds, in the shape of `targets`.
         high: The upper bounds.
-        level: The share of targets that the intervals are meant to cover, between 0 and 1.
+        level: The nominal coverage of the intervals, between 0 and 1.
     """
     above, below = _errors(low, targets), -_errors(high, targets)
     if not 0 < level < 1 or (widths := _errors(high, low)).min() < 0:
-        raise ValueError("the level must lie between 0 and 1, and no lower bound above its upper")
+        raise ValueError(
+            "the level must lie between 0 and 1, and no lower bound may exceed its upper bound"
+        )
     return float(np.mean(widths + 2 / (1 - level) * (above.clip(min=0) + below.clip(min=0))))
 
 
@@ -201,8 +222,9 @@ def crps(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLike) -> f
     """The exact CRPS, E|X - y| - E|X - X'| / 2, of an equal mixture of Gaussians or points.
 
     Args:
-        means: The draws' means, [draws, *targets.shape].
-        noise_std: Their noise, which broadcasts to `means`; None makes them points.
+        means: The mean of each draw, [draws, *targets.shape].
+        noise_std: The standard deviation of each draw, which broadcasts to `means`. If it is None,
+            the draws are point masses.
     """
     return float(crps_by_row(means, noise_std, targets).mean())
 
@@ -211,8 +233,9 @@ def crps_by_row(means: ArrayLike, noise_std: ArrayLike | None, targets: ArrayLik
     """The `crps` of each target, in the shape of `targets`.
 
     Args:
-        means: The draws' means, [draws, *targets.shape].
-        noise_std: Their noise, which broadcasts to `means`; None makes them points.
+        means: The mean of each draw, [draws, *targets.shape].
+        noise_std: The standard deviation of each draw, which broadcasts to `means`. If it is None,
+            the draws are point masses.
     """
     centres = _finite(means)
     stds = _stds(0.0 if noise_std is None else noise_std, centres)
@@ -230,7 +253,7 @@ def _finite(values: ArrayLike) -> _Array:
 
 
 def _stds(std: ArrayLike, mean: ArrayLike) -> _Array:
-    """In the shape of `mean`, which they may not enlarge."""
+    """Validate the standard deviations, and broadcast them to the shape of `mean`."""
     values, shape = _finite(std), _finite(mean).shape
     if values.min() < 0:
         raise ValueError("a standard deviation cannot be negative")
@@ -259,7 +282,7 @@ def _risks(confidence: _Array, correct: _Array) -> _Array:
 
 
 def _flagged(familiar: ArrayLike, novel: ArrayLike) -> list[NDArray[np.intp]]:
-    """How many of each reach each threshold, from one above all the scores downwards."""
+    """False- and true-positive counts at each threshold, from infinity downwards."""
     scores = [np.sort(_finite(own), axis=None) for own in (familiar, novel)]
     thresholds = np.append(np.unique(np.concatenate(scores)), math.inf)[::-1]
     return [len(own) - own.searchsorted(thresholds) for own in scores]
@@ -278,7 +301,7 @@ def _classified(probs: ArrayLike, labels: ArrayLike) -> tuple[_Array, NDArray[np
         raise ValueError(
             f"expected probabilities [n, classes] and labels [n]: {p.shape}, {y.shape}"
         )
-    if p.min() < 0 or np.abs(p.sum(1) - 1).max() > 5e-3:  # as bfloat16 can be out
+    if p.min() < 0 or np.abs(p.sum(1) - 1).max() > 5e-3:  # allows for bfloat16 rounding
         raise ValueError("probabilities must be non-negative and sum to 1; are these logits?")
     if not np.isin(y, np.arange(p.shape[1])).all():
         raise ValueError(f"labels must be whole numbers from 0 to {p.shape[1] - 1}")

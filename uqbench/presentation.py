@@ -1,4 +1,4 @@
-"""Data frames, figures and tables, from results that exist."""
+"""Data frames, figures and tables from existing results."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -42,15 +42,16 @@ def plot(
     width: float | None = None,
     plugins: Sequence[PathLike] = (),
 ) -> dict[str, "Figure"]:
-    """The figures that `uqbench plot` draws, by their files' names. Nothing is written.
+    """Return the figures that `uqbench plot` draws, by file name, without writing any files.
 
     Args:
-        results: What `compare` or `read` returned, a results folder, or "published:paper".
-        methods: Only these methods or labels, in this order. By default, all.
-        names: What to call a method, by its label. By default, what its paper calls it.
-        highlight: The methods to make stand out.
-        width: In inches. The panels wrap to fit it, the type stays legible, and the title goes.
-        plugins: Python files that define further methods and benchmarks of these results.
+        results: The result of `compare` or `read`, a results folder, or "published:paper".
+        methods: The methods or labels to show, in order. By default, all are shown.
+        names: Display names by method or label. The default is the name in the method's paper.
+        highlight: The methods to emphasise.
+        width: Figure width in inches. The panels are rearranged to fit, the text stays legible, and
+            the title is omitted.
+        plugins: Python files that define any additional methods and benchmarks in the results.
     """
     from uqbench.report.drawings import drawings, views_of
     from uqbench.report.figures import house_style
@@ -81,20 +82,22 @@ def table(
     standard_errors: bool = False,
     plugins: Sequence[PathLike] = (),
 ) -> str:
-    """The table that `uqbench table` prints.
+    """Return the table that `uqbench table` prints.
 
     Args:
-        results: What `compare` or `read` returned, a results folder, or "published:paper".
-        columns: In order, headings of the leaderboard, any score as "benchmark:metric:condition",
-            or costs such as "training FLOPs". By default, the leaderboard's scores.
-        methods: Only these methods or labels, in this order. By default, all.
-        names: What to call a method, a column or a data set instead.
-        dataset: The training set, or several. It is needed only where several have the columns.
-        datasets_as: "rows" or "columns", for one table of several training sets.
+        results: The result of `compare` or `read`, a results folder, or "published:paper".
+        columns: The columns to show, in order. Each is a leaderboard heading, a score written as
+            "benchmark:metric:condition", or a cost such as "training FLOPs". The default is the
+            leaderboard's scores.
+        methods: The methods or labels to show, in order. By default, all are shown.
+        names: Display names for methods, columns or data sets.
+        dataset: The training set or sets to show. It is needed only if several training sets have
+            the requested columns.
+        datasets_as: "rows" or "columns", to show several training sets in one table.
         format: "markdown", or "latex" for a booktabs table.
-        intervals: Whether each mean has its 95% interval.
-        standard_errors: Whether it has its standard error instead.
-        plugins: Python files that define further methods and benchmarks of these results.
+        intervals: Whether to show a 95% confidence interval with each mean.
+        standard_errors: Whether to show the standard error instead of the interval.
+        plugins: Python files that define any additional methods and benchmarks in the results.
     """
     if format not in ("markdown", "latex"):
         raise unknown("format", format, ("markdown", "latex"))
@@ -124,7 +127,7 @@ def _opened(results: Results | PathLike, plugins: Sequence[PathLike]) -> tuple[R
 
 
 def _described(run: Run, files: Sequence[Path]) -> "Registry":
-    """Load the plug-ins, and let the run show what they now say of themselves."""
+    """Load the plug-ins, and update the run's manifest with their current display attributes."""
     from uqbench.plugins.registry import Registry  # it imports torch, which a table rarely needs
 
     describe(run.manifest, registry := Registry(files, for_jobs=False))

@@ -16,7 +16,11 @@ MOST_WEIGHTS = 50_000_000
 
 
 class LayeredNetwork(Network):
-    """`lenet` (the paper's 21,840 weights), `lenet-wide`, or `mlp-` and hidden widths."""
+    """A built-in network that is a plain sequence of layers.
+
+    The name is `lenet` (the paper's network, with 21,840 weights), `lenet-wide`, or `mlp-` followed
+    by the hidden widths.
+    """
 
     built_in = True
     layers: list[nn.Module]

@@ -1,1 +1,1 @@
-"""What a plug-in's author reads: methods, benchmarks, data sets, networks and predictions."""
+"""The plug-in interfaces: methods, benchmarks, data sets, networks and predictions."""

@@ -1,4 +1,4 @@
-"""The interface of a benchmark: what it measures, and how it is drawn."""
+"""Base classes for benchmarks, which score fitted methods and plot the scores."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -30,90 +30,103 @@ class BenchmarkConfig:
     """The settings that every benchmark has. Subclass it to add more."""
 
     datasets: Annotated[tuple[str, ...], Field(min_length=1)]
-    """What methods are trained on, each in turn."""
+    """Names of the training sets. Each method is trained on each of them separately."""
     eval_datasets: tuple[str, ...] = ()
-    """Further sets to score on."""
+    """Names of additional data sets to evaluate on, such as out-of-distribution (OOD) sets."""
     draws: Annotated[int, Field(gt=0, le=10_000)] = 100
-    """How many draws to take from each method."""
+    """Number of draws to sample from each method."""
 
 
 @dataclass(frozen=True)
 class Resampling:
-    """How a score follows from the test rows, so that the runner can bootstrap it."""
+    """The function and the per-row data behind a score, so that the runner can bootstrap it."""
 
     function: Callable[..., float]
-    """From the arrays to the score."""
+    """The function that computes the score, called as `function(*arrays)`."""
     arrays: Sequence[Any]
     """The function's arguments, each with one entry for each row."""
     aligned: bool = True
-    """Whether they are about the same rows. If not, each is resampled on its own."""
+    """Whether the arrays describe the same rows. If not, each array is resampled independently."""
 
 
 @dataclass(frozen=True)
 class Score:
-    """One row of `metrics.csv`."""
+    """One value of one metric, which becomes a row of `metrics.csv`."""
 
     metric: str
     value: float
     condition: Mapping[str, str | float] = field(default_factory=dict)
-    """What sets it apart from other scores of that metric, as a size of attack does."""
+    """Parameters that distinguish scores of the same metric, such as `{"epsilon": 0.1}`."""
     eval_dataset: str | None = None
-    """None for the set that the method was trained on."""
+    """Name of the data set that was evaluated, or None if the method was trained on that set."""
     resampling: Resampling | None = field(default=None, compare=False, repr=False)
-    """How to recompute it on other rows, for its interval."""
+    """How to recompute the score on resampled test rows, for its bootstrap interval."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What a benchmark measured of one fitted method."""
+    """The result of evaluating one fitted method on one benchmark."""
 
     rows: pd.DataFrame
-    """The tidy rows behind the figure. An `eval_dataset` column is optional."""
+    """The data behind the figure, in long format. An `eval_dataset` column is optional."""
     scores: Sequence[Score]
-    """Its rows of `metrics.csv`."""
+    """The scores to write to `metrics.csv`."""
     draws: int
-    """How many draws the predictions really had."""
+    """Number of draws that the predictions actually used."""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    """Further tidy rows, written to `<benchmark>-<name>.csv`."""
+    """Additional long-format tables by name, each written to `<benchmark>-<name>.csv`."""
 
 
 class Benchmark(ABC):
-    """Scores fitted methods and draws the result."""
+    """Base class for benchmarks, which score fitted methods and plot the results."""
 
     name: ClassVar[str]
     revision: ClassVar[int]
-    """Raise it when the scores change meaning. A class that sets none has its source hash."""
+    """Version number, to increase when the scores change meaning. Defaults to the source hash."""
     depends_on: ClassVar[Sequence[str | PathLike[str]]]
-    """The files, folders and glob patterns that it reads, or `()` if it reads none.
+    """Files, folders and glob patterns that the benchmark reads, or `()` if it reads none.
 
-    Without this, a class of your own is computed afresh in every run. With it, its results are
-    cached until its source or the content of one of these changes. A subclass does not inherit it.
+    If a user-defined benchmark does not set this attribute, it is recomputed in every run. If it
+    does, its results are cached until its source or the content of a listed file changes.
+    Subclasses do not inherit this attribute.
     """
     kind: ClassVar[Kind | None] = "classification"
-    """The tasks that it takes; None for both kinds."""
+    """The kind of task that the benchmark accepts, or None for both kinds."""
     metric_records: ClassVar[Mapping[str, Metric]] = {}
-    """The metrics that it reports and `metrics.METRICS` does not list."""
+    """Descriptions of the benchmark's metrics that `metrics.METRICS` does not list, by name."""
     headlines: ClassVar[Sequence[Headline] | None] = None
-    """Its columns in the leaderboard; None for its first score."""
+    """The benchmark's columns in the leaderboard. None selects its first score."""
     also_gated: ClassVar[Sequence[Headline]] = ()
-    """What the gate judges beside the headlines. Without either, it judges every score."""
+    """Scores that the gate judges in addition to `headlines`.
+
+    If neither attribute is set, the gate judges every score.
+    """
     display_order: ClassVar[float] = 100
-    """Where its columns stand. Prediction is timed by a data set's first benchmark."""
+    """Sort key for the position of the benchmark's columns in the leaderboard.
+
+    The prediction time on a data set is taken from the first benchmark in this order.
+    """
     asked_by: ClassVar[Literal["data", "ood", "level"] | None] = None
-    """The option that runs it on the user's data. A subclass does not inherit it."""
+    """The option that runs the benchmark on a user's own data. Subclasses do not inherit it."""
     draws_seed: ClassVar[str] = "calibration"
-    """Benchmarks with the same word here share their draws, and so their clean predictions."""
+    """Key from which the seed of the draws is derived.
+
+    Benchmarks with the same key share their draws, and therefore their clean predictions.
+    """
     profiles: ClassVar[tuple[str, ...] | None] = None
-    """The profiles that run the benchmark without being asked to; None for all of them."""
+    """Profiles that run the benchmark by default, or None for all profiles."""
     one_figure: ClassVar[bool] = False
-    """Whether `plot` gets all the training sets at once, rather than each in turn."""
+    """Whether `plot` is called once for all training sets, rather than once for each."""
     further_figures: ClassVar[Mapping[str, bool]] = {}
-    """By name, whether the report shows it. The class method `plot_<name>` draws it."""
+    """Additional figures, as a mapping from each name to whether the report shows that figure.
+
+    The class method `plot_<name>` draws each figure.
+    """
     opening_figures: ClassVar[Mapping[str, float]] = {}
-    """The further figures that come first in the report, each with its place among them."""
+    """The `further_figures` that open the report, as a mapping from each name to its position."""
     config: BenchmarkConfig
     reference: "FittedMethod"
-    """In `evaluate`, the fitted method that `requires` asked for."""
+    """The fitted method that `requires` asked for. It is available in `evaluate`."""
     _stored_predictions: Mapping[str, Probabilities | Regression] | None = None
 
     def __init__(self, config: Any) -> None:
@@ -121,37 +134,42 @@ class Benchmark(ABC):
 
     @classmethod
     def defaults(cls, profile: Profile) -> BenchmarkConfig:
-        """The settings under `profile` that the user has not chosen."""
+        """Return the benchmark's default settings under `profile`."""
         config: BenchmarkConfig = (config_class(cls) or BenchmarkConfig)(
             datasets=(profile.dataset,)
         )
         return config
 
     def requires(self) -> tuple[str, Mapping[str, object]] | None:
-        """The name and settings of a method to fit once, with a seed of its own, as `reference`."""
+        """Return the name and settings of a reference method, or None if none is needed.
+
+        The reference is fitted once, with its own seed, and is then available as `self.reference`.
+        """
         return None
 
     def check_method(self, method: type[UncertaintyMethod]) -> None:
-        """Raise `Unsupported`, with the reason, to leave a method's entries blank."""
+        """Raise `Unsupported`, with the reason, to skip a method and leave its entries blank."""
         return
 
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
-        """Before any training, refuse an unsuitable task with `InputError`.
+        """Validate the task before any training, and raise `InputError` if it is unsuitable.
 
-        Returns the tables that the figure needs and no method changes, by name.
+        Returns:
+            Tables that the figure needs and that are the same for every method, by name.
         """
         return {}
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
-        """The inputs, by names of your choice, whose predictions the runner is to store."""
+        """Return the unperturbed inputs whose predictions the runner should cache, by any names."""
         return {}
 
     def clean_predictions(
         self, model: "FittedMethod", task: Task, others: Mapping[str, Task]
     ) -> Mapping[str, Any]:
-        """`Probabilities` or a `Regression` for each of `clean_inputs`, from one set of draws.
+        """Return the predictions for each entry of `clean_inputs`, all from the same draws.
 
-        In a run they come from the cache, and cost no forward pass.
+        Each prediction is a `Probabilities` or a `Regression`. During a run, the predictions are
+        read from the cache and need no forward pass.
         """
         if self._stored_predictions is not None:
             return self._stored_predictions
@@ -160,67 +178,73 @@ class Benchmark(ABC):
 
     @abstractmethod
     def evaluate(self, model: "FittedMethod", task: Task, others: Mapping[str, Task]) -> Evaluation:
-        """Measure `model` on `task`, and on `config.eval_datasets` in `others`.
+        """Evaluate one fitted method.
 
-        The tasks come without their training rows.
+        Args:
+            model: The fitted method.
+            task: The task that the method was trained on, without its training rows.
+            others: The tasks of `config.eval_datasets` by name, without their training rows.
         """
 
     @classmethod
     def plot(cls, data: "PlotData") -> "Figure | None":
-        """The figure, from the CSV files alone. Its docstring is the caption in the report."""
+        """Draw the figure from the stored CSV files. The docstring is the report's caption."""
         return None
 
     @classmethod
     def footnote(cls, data: "PlotData") -> str:
-        """What a reader of its columns should know, to stand below the leaderboard."""
+        """Return a note on the benchmark's columns, which is printed below the leaderboard."""
         return ""
 
     @classmethod
     def claims(
         cls, tables: Mapping[str, pd.DataFrame], methods: Mapping[str, Mapping[str, Any]]
     ) -> Iterable[Claim]:
-        """A paper's claims about this benchmark, from a run's tables and its manifest's `methods`.
+        """Return a paper's claims about this benchmark, with the run's evidence for each.
 
-        It is asked about every run, so `tables` may hold no more than an empty "metrics".
+        This method is called for every run, so `tables` may hold only an empty "metrics" table.
 
         Args:
             tables: The run's tables, by file name without `.csv`.
-            methods: For each label, its `method`, and its `settings` and any `teachers` by data
-                set.
+            methods: The `methods` section of the run's manifest. For each label, it holds the
+                `method`, and the `settings` and any `teachers` by data set.
         """
         return ()
 
     @classmethod
     def gaps(cls, rows: pd.DataFrame) -> Iterable[Gap]:
-        """Each method's largest gap from a paper's curve, from the rows of `<benchmark>.csv`."""
+        """Return each method's largest gap from a paper's curve, given `<benchmark>.csv`."""
         return ()
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a method said about a benchmark's `clean_inputs`, under the same keys."""
+    """A method's predictions for a benchmark's `clean_inputs`, under the same keys."""
 
     results: Mapping[str, Probabilities | Regression]
     temperature: float | None = None
-    """The one that the fit chose on validation rows, if it did. It has not been applied."""
+    """The temperature fitted on validation rows, if any. It is not applied to `results`."""
     chosen: Mapping[str, object] = field(default_factory=dict)
-    """The settings that the method's candidates vary, as the fit chose them."""
+    """The values that the fit selected for the settings that the method's candidates vary."""
     warn: Callable[[str], object] = logging.getLogger("uqbench").warning
-    """Puts a warning beside the results."""
+    """A function that records a warning with the results."""
 
     def __getitem__(self, name: str) -> Any:
         return self.results[name]
 
 
 class PredictionBenchmark(Benchmark):
-    """A benchmark that needs only predictions, so that it can score those made elsewhere too."""
+    """Base class for benchmarks that need only predictions, and not the fitted model.
+
+    Such a benchmark can also score predictions that were made outside uqbench.
+    """
 
     @abstractmethod
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]: ...
 
     @abstractmethod
     def score(self, predictions: Predictions, task: Task, others: Mapping[str, Task]) -> Evaluation:
-        """Measure the predictions for `clean_inputs` against the tasks' targets."""
+        """Score the predictions for `clean_inputs` against the tasks' targets."""
 
     def evaluate(self, model: "FittedMethod", task: Task, others: Mapping[str, Task]) -> Evaluation:
         varied = sorted({name for changes in model.method.candidates() for name in changes})

@@ -1,4 +1,4 @@
-"""The interface of a data set, and the files that it downloads."""
+"""The base class for data sets, and verified downloads of their files."""
 
 import gzip
 import hashlib
@@ -17,16 +17,19 @@ _RETRIES = 2
 
 
 class Dataset(ABC):
-    """Turns files, or a recipe, into a `Task`. Annotate `config` to give it settings."""
+    """Base class for data sets, which load or generate a `Task`.
+
+    To give a data set settings, annotate `config` with a dataclass.
+    """
 
     name: ClassVar[str]
     display_name: ClassVar[str]
-    """What figures call it. A class that sets none is called by its `name`."""
+    """Name shown in figures. Defaults to `name`."""
     revision: ClassVar[int]
-    """Needed only with `Task.recipe`; otherwise the rows' digest identifies the data."""
+    """Version number, needed only with `Task.recipe`. Other data are identified by their hash."""
     splits: int = 1
     independent_splits: ClassVar[bool] = False
-    """Whether its splits are separate problems, rather than the same rows divided anew."""
+    """Whether the splits are separate problems, rather than different partitions of one set."""
     config: Any
 
     def __init__(self, config: Any) -> None:
@@ -34,32 +37,35 @@ class Dataset(ABC):
 
     @abstractmethod
     def load(self, folder: Path, split: int) -> Task:
-        """The rows of one split.
+        """Load one split of the data set.
 
         Args:
             folder: The user's data folder, which may be read-only.
+            split: Index of the split, from 0.
         """
 
     def stand_ins(self, folder: Path, split: int) -> Sequence[Task]:
-        """Other problems like this split, with validation rows, for `tune` to use in its place."""
+        """Return similar problems, with validation rows, for `tune` to use instead of the split."""
         return ()
 
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """A file with a known checksum, kept at `path` under the data folder."""
+    """A downloadable file with a known checksum, stored under the data folder."""
 
     path: str
-    """Its place under the data folder."""
+    """The file's path, relative to the data folder."""
     urls: tuple[str, ...]
     """Mirrors, tried in order."""
     sha256: str
     """The checksum of the file as it is downloaded."""
     unpacked_sha256: str | None = None
-    """For a `.gz` file: lets its unpacked form, as torchvision leaves it, serve in its place."""
+    """Checksum of a `.gz` file once unpacked. It allows torchvision's unpacked copy to be used."""
 
     def read(self, folder: Path) -> bytes:
-        """The verified content, gunzipped if need be, and downloaded if it is absent.
+        """Return the file's content, after downloading it if needed and verifying its checksum.
+
+        The content of a `.gz` file is returned decompressed.
 
         Args:
             folder: The user's data folder, which may be read-only.
@@ -102,9 +108,10 @@ class RemoteFile:
             except ValueError as error:
                 reasons.append(f"{url}: {'wrong checksum' if 'hash' in str(error) else error}")
             else:
-                write_atomically({target: read_bytes(target)})  # pooch leaves it private to us
+                write_atomically({target: read_bytes(target)})  # pooch's copy is owner-only
                 return
         raise InputError(
-            f"{target} is missing and could not be downloaded ({'; '.join(reasons)}); fetch it "
-            f"elsewhere and put it there, or point --data-dir at a folder that holds {self.path}"
+            f"{target} is missing and could not be downloaded ({'; '.join(reasons)}); download it "
+            "on another machine and copy it to that path, or point --data-dir at a folder that "
+            f"holds {self.path}"
         )

@@ -1,4 +1,4 @@
-"""A regression's own predictive distribution, for methods whose draws are not Gaussian."""
+"""Predictive distributions for regression methods whose draws are not Gaussian."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ from torch import Tensor
 
 from uqbench.errors import BadPrediction
 
-_POOLED = 4096  # quantiles of the draws, from which those of their mixture are read
+_POOLED = 4096  # number of pooled quantiles from which the mixture's quantiles are interpolated
 
 
 class Distribution(Protocol):
-    """One distribution for each draw, row and output, as `torch.distributions.Laplace` can be.
+    """A distribution for each draw, row and output, such as a `torch.distributions.Laplace`.
 
     Both methods broadcast their argument against [draws, n, outputs].
     """
@@ -43,7 +43,7 @@ class Stretched:
 
 @dataclass(frozen=True)
 class Interval:
-    """A prediction of which only one central interval is known, [1, n, outputs] for each bound."""
+    """A prediction given only as a central interval. Each bound is [1, n, outputs]."""
 
     low: Tensor
     high: Tensor
@@ -57,10 +57,10 @@ class Interval:
 
 @dataclass(frozen=True)
 class Blocks:
-    """The distributions of consecutive blocks of rows, as one in float64 on the CPU."""
+    """The distributions of consecutive blocks of rows, joined in float64 on the CPU."""
 
     parts: Sequence[tuple[Distribution, Tensor]]
-    """Each with its block's means, which say where and how precisely it computes."""
+    """Each block's distribution, with its means, which give the device and dtype to compute in."""
 
     @torch.no_grad()
     def log_prob(self, value: Tensor) -> Tensor:
@@ -73,23 +73,27 @@ class Blocks:
             return torch.cat([part.icdf(value.to(m)).cpu().double() for part, m in self.parts], -2)
         except NotImplementedError:
             raise BadPrediction(
-                "the prediction's distribution has no icdf, as torch's StudentT has none; "
-                "subclass it and add one, with SciPy's quantile function"
+                "the prediction's distribution does not implement icdf (torch's StudentT, for "
+                "example, has no icdf); subclass it and add one, using SciPy's quantile function"
             ) from None
 
 
 def mixture_log_density(distribution: Distribution, y: Tensor) -> Tensor:
-    """Of the equal mixture of the draws, at `y` [n, outputs]."""
+    """Log-density of the equally weighted mixture of the draws, at `y` [n, outputs]."""
     by_draw = distribution.log_prob(y[None])
     return by_draw.logsumexp(0) - math.log(len(by_draw))
 
 
 def mixture_quantiles(distribution: Distribution, draws: int, levels: Tensor) -> Tensor:
-    """[levels, n, outputs]: exact for one draw, and read from the draws' pooled ones otherwise."""
+    """Quantiles of the equally weighted mixture of the draws, [levels, n, outputs].
+
+    The quantiles are exact for one draw. For several, they are interpolated from the draws' pooled
+    quantiles.
+    """
     if draws == 1:
         return distribution.icdf(levels[:, None, None, None])[:, 0]
     count = draws * max(_POOLED // draws, 32)
-    grid = (torch.arange(count).to(levels) + 0.5) / count  # the draws take its levels in turn
+    grid = (torch.arange(count).to(levels) + 0.5) / count  # the draws take the levels in turn
     pooled = distribution.icdf(grid.view(-1, draws, 1, 1)).flatten(0, 1).sort(0).values
     place = (levels * count - 0.5).clamp(0, count - 1)
     below, above = pooled[place.floor().long()], pooled[place.ceil().long()]

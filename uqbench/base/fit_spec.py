@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 Changes = dict[str, Any]
-"""Values of settings by name, as JSON holds them."""
+"""Settings by name, with JSON-compatible values."""
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,17 @@ class Tuning:
 
 @dataclass(frozen=True)
 class FitSpec:
-    """A method with its settings. It is plain data, and names each method's class by its `name`."""
+    """A method with its settings, as plain data. Method classes are referred to by `name`."""
 
     method: str
     settings: Changes = field(default_factory=dict)
-    """Every setting once the spec is resolved; before that, the departures from the defaults."""
+    """All settings once the spec is resolved. Before that, only the changes to the defaults."""
     candidates: list[Changes] = field(default_factory=list)
-    """Changes to the settings, of which validation rows choose one."""
+    """Alternative changes to the settings, of which one is selected on validation rows."""
     teacher: "FitSpec | None" = None
     """The fit that the method requires."""
     is_base: bool = False
-    """Whether `--base` put this teacher in place of the method that its student requires."""
+    """Whether this fit is a teacher that `--base` substituted for the required method."""
     tuning: Tuning | None = None
 
     def chain(self) -> Iterator["FitSpec"]:
@@ -44,6 +44,6 @@ class FitSpec:
         return replace(self, settings=self.settings | changes)
 
     def essentials(self) -> "FitSpec":
-        """Only what decides the fitted model, without the record of how it was chosen."""
+        """A copy with only the fields that determine the fitted model."""
         teacher = self.teacher and self.teacher.essentials()
         return FitSpec(self.method, self.settings, self.candidates, teacher)

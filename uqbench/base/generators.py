@@ -9,7 +9,7 @@ import numpy as np
 
 @contextmanager
 def seeded_beside_torch(seed: int) -> Iterator[None]:
-    """Seed NumPy's and Python's global generators, and put them back afterwards."""
+    """Seed NumPy's and Python's global generators, and restore their states afterwards."""
     of_numpy, of_python = np.random.get_state(), random.getstate()
     try:
         np.random.seed(seed)

@@ -1,4 +1,4 @@
-"""What a fit says about itself: training curves and warnings. They are saved with the model."""
+"""The training curves and warnings of a fit, which are saved with the model."""
 
 import json
 from typing import Any
@@ -8,7 +8,11 @@ from torch import Tensor, nn
 
 
 class Journal(nn.Module):
-    """Name it in the `state` of `batches`, so that a resumed fit keeps its earlier entries."""
+    """A log of a fit's training curves and warnings.
+
+    Include the journal in the `state` of `batches`, so that a resumed fit keeps its earlier
+    entries.
+    """
 
     _text: Tensor
 
@@ -21,18 +25,18 @@ class Journal(nn.Module):
         self._add({"step": step, "values": values})
 
     def warn(self, message: str) -> None:
-        """Tell whoever reads the results that the fit went wrong, without failing it."""
+        """Record a warning that is shown with the results. The fit does not fail."""
         self._add({"warning": message})
 
     @property
     def curves(self) -> list[tuple[int, str, float]]:
-        """Every point, as step, name and value."""
+        """All recorded points, as tuples of step, curve name and value."""
         points = (entry for entry in self._entries() if "values" in entry)
         return [(point["step"], *item) for point in points for item in point["values"].items()]
 
     @property
     def warnings(self) -> list[str]:
-        """Every message that `warn` was given."""
+        """All messages that were passed to `warn`."""
         return [entry["warning"] for entry in self._entries() if "warning" in entry]
 
     def _add(self, entry: object) -> None:

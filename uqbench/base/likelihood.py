@@ -10,7 +10,10 @@ from uqbench.base.task import Kind
 
 
 class Likelihood(nn.Module):
-    """Categorical for classification; for regression Gaussian, its noise learned unless known."""
+    """The observation model: categorical for classification, and Gaussian for regression.
+
+    The Gaussian's standard deviation is a learned parameter, unless `noise_std` is given.
+    """
 
     log_noise: Tensor
 
@@ -23,9 +26,10 @@ class Likelihood(nn.Module):
             self.register_buffer("log_noise", torch.full([outputs], math.log(noise_std)))
 
     def nll(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """The negative log-likelihood of each row under each draw, [draws, n].
+        """Return the negative log-likelihood of each row under each draw, [draws, n].
 
         Args:
+            outputs: The network's outputs, [draws, n, outputs].
             y: Class indices [n], or targets [n, outputs].
         """
         if self.kind == "classification":
@@ -35,7 +39,7 @@ class Likelihood(nn.Module):
         return (0.5 * error.square() + self.log_noise + 0.5 * math.log(2 * math.pi)).sum(-1)
 
     def predict(self, outputs: Tensor) -> Prediction:
-        """The prediction that the network's `outputs` stand for."""
+        """Convert the network's `outputs` to a `Classification` or a `Regression`."""
         if self.kind == "classification":
             return Classification(outputs)
         return Regression(outputs, self.log_noise.detach().exp())

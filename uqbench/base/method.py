@@ -22,16 +22,16 @@ Budget = Literal["quick", "full"]
 
 @dataclass(frozen=True)
 class Problem:
-    """What a method may know before it sees data."""
+    """The description of a task that a method receives before it sees any data."""
 
     kind: Kind
     network: Network
     rows: int
     """N, the number of training rows."""
     budget: Budget = "full"
-    """Either "quick" or "full": how long defaults should train."""
+    """The default length of training, either "quick" or "full"."""
     noise_std: float | None = None
-    """The observation noise in standardised units, where it is known."""
+    """Standard deviation of the observation noise in standardised units, if it is known."""
 
     @property
     def images(self) -> bool:
@@ -39,110 +39,121 @@ class Problem:
         return len(self.network.input_shape) == 3
 
     def likelihood(self) -> Likelihood:
-        """A new observation model for this problem."""
+        """Create a new observation model for this problem."""
         return Likelihood(self.kind, self.network.outputs, self.noise_std)
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Standardised rows to learn from. `validation` may be empty."""
+    """The standardised data that `UncertaintyMethod.fit` receives."""
 
     train: Rows
     validation: Rows
-    """Held-out rows, for the method's own choices."""
+    """Held-out rows, which the method may use for model selection. There may be none."""
     teacher: "UncertaintyMethod | None" = None
     """The fitted method that `UncertaintyMethod.requires` asked for."""
     journal: Journal = field(default_factory=Journal)
-    """Where to record training curves and warnings."""
+    """The log in which to record training curves and warnings."""
 
 
 class UncertaintyMethod(nn.Module, ABC):
-    """A way to fit a distribution over functions.
+    """Base class for uncertainty methods, which fit a distribution over functions.
 
-    Annotate `config` with a frozen dataclass of settings. Keep everything learned in parameters
-    or buffers: benchmarks see the method as rebuilt from its `state_dict`.
+    To give a method settings, annotate `config` with a frozen dataclass. Store everything that the
+    method learns in parameters or buffers, because benchmarks receive a copy that is rebuilt from
+    its `state_dict`.
     """
 
     name: ClassVar[str]
     revision: ClassVar[int]
-    """Raise it when the results change. A class that sets none has its source hash."""
+    """Version number, to increase when the results change. Defaults to the source hash."""
     depends_on: ClassVar[Sequence[str | PathLike[str]]]
-    """The files, folders and glob patterns that it reads, or `()` if it reads none.
+    """Files, folders and glob patterns that the method reads, or `()` if it reads none.
 
-    Without this, a class of your own is computed afresh in every run. With it, its results are
-    cached until its source or the content of one of these changes. A subclass does not inherit it.
+    If a user-defined method does not set this attribute, it is retrained in every run. If it does,
+    its results are cached until its source or the content of a listed file changes. Subclasses do
+    not inherit this attribute.
     """
     display_name: ClassVar[str]
-    """What figures call it. A class that sets none is called by its `name`."""
+    """Name shown in figures. Defaults to `name`."""
     figure_color: ClassVar[str]
-    """Its colour in every figure. A class that sets none gets a spare one."""
+    """The method's colour in every figure. By default, an unused colour is assigned."""
     figure_marker: ClassVar[str]
-    """Its Matplotlib marker. A class that sets none gets one by its place."""
+    """The method's Matplotlib marker. By default, a marker is assigned by its position."""
     display_order: ClassVar[float] = 100
-    """Its place among the methods in a figure."""
+    """Sort key for the method's position in figures."""
     stochastic: ClassVar[bool] = True
     """Whether draws differ from each other."""
     has_joint_draws: ClassVar[bool] = True
-    """False if a draw already averages over functions, so that only its marginals have meaning."""
+    """False if each draw already averages over functions, so that only marginals are meaningful."""
     keeps_data: ClassVar[bool] = False
-    """Whether its state holds something of each training row, so that saving it needs consent."""
+    """Whether the fitted state holds per-row training data. Saving then needs `include_data`."""
     takes_checkpoint: ClassVar[bool] = False
-    """Whether its network comes trained. Methods that build on it then get that network too."""
+    """Whether the method uses a pretrained network. Methods that build on it use the same one."""
     is_default_base: ClassVar[bool] = False
-    """Whether `--base` takes its place for the methods that require it. It is not inherited."""
+    """Whether `--base` replaces this method as a teacher. Subclasses do not inherit it."""
     needs_one_network: ClassVar[bool] = False
-    """Whether what it requires must be a `WeightDistribution` that is not stochastic."""
+    """Whether the method's teacher must be a deterministic `WeightDistribution`."""
     profiles: ClassVar[tuple[str, ...] | None] = None
-    """The profiles that run the method without being asked to; None for all of them."""
+    """Profiles that run the method by default, or None for all profiles."""
     reference_kind: ClassVar[Literal["", "plain", "blind"]] = ""
-    """Makes it a reference that joins every run on users' data; "blind" if it ignores inputs."""
+    """If not empty, the method is a reference that is added to every run on a user's own data.
+
+    "blind" marks a reference that ignores its inputs, and "plain" marks any other reference.
+    """
     config: Any
 
     def __init__(self, problem: Problem, config: Any) -> None:
-        """Build modules, or raise `Unsupported` with the reason to decline the problem."""
+        """Build the method's modules. To decline the problem, raise `Unsupported` with a reason."""
         super().__init__()
         self.problem, self.config = problem, config
 
     @classmethod
     def defaults(cls, problem: Problem) -> Any:
-        """The settings for `problem` that the user has not chosen."""
+        """Return the method's default settings for `problem`."""
         return (config_class(cls) or NoConfig)()
 
     @classmethod
     def label_note(cls, settings: Mapping[str, object]) -> str:
-        """A few words that figures and tables put after its name, where a reader needs them."""
+        """Return a short qualifier that figures and tables show after the method's name."""
         return ""
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
-        """Changes to the settings, each tried on validation rows where the task selects."""
+        """Return alternative changes to the settings, to be compared on validation rows.
+
+        The candidates are tried only on tasks that set `Task.select`.
+        """
         return ()
 
     def search_space(self) -> Mapping[str, Range | Sequence[object]]:
-        """For `uqbench tune`: a `Range`, or a list of values, for each setting to search.
+        """Return the search space of `uqbench tune`: a `Range` or a list for each setting.
 
-        Without one, it tries the `candidates`.
+        If the search space is empty, `tune` tries the `candidates`.
         """
         return {}
 
     def requires(self) -> tuple[str, Mapping[str, object]] | None:
-        """The name and settings of a method to fit first and pass as `data.teacher`."""
+        """Return the name and settings of a method to fit first and pass as `data.teacher`."""
         return None
 
     @abstractmethod
     def fit(self, data: TrainingData) -> None:
-        """Learn from the data. The caller has seeded torch.
+        """Train the method. The caller has already seeded torch.
 
-        A setting that it chooses on `data.validation` goes into a new `self.config`. That is saved,
-        and a refit on all rows starts from it.
+        If the method selects a setting on `data.validation`, it should assign an updated
+        `self.config`. The updated settings are saved, and a refit on all rows starts from them.
         """
 
     @abstractmethod
     def sample(self, draws: int) -> Predictor:
-        """Draw fixed, differentiable functions. A finite ensemble returns all its members."""
+        """Sample `draws` fixed, differentiable functions, and return them as one predictor.
+
+        A finite ensemble returns all its members, whatever the value of `draws`.
+        """
 
 
 class WeightDistribution(UncertaintyMethod):
-    """A method that is a distribution over the main network's flat weight vector."""
+    """Base class for methods that are a distribution over the main network's flat weights."""
 
     def __init__(self, problem: Problem, config: Any) -> None:
         super().__init__(problem, config)
@@ -151,10 +162,10 @@ class WeightDistribution(UncertaintyMethod):
 
     @abstractmethod
     def sample_weights(self, draws: int) -> Tensor:
-        """Weight vectors, [draws, K]."""
+        """Sample flat weight vectors, [draws, K]."""
 
     def nll(self, weights: Tensor, rows: Rows) -> Tensor:
-        """The mean negative log-likelihood over draws and rows."""
+        """Return the negative log-likelihood of `rows`, averaged over draws and rows."""
         return self.likelihood.nll(self.network(weights, rows.x), rows.y).mean()
 
     def sample(self, draws: int) -> Predictor:
@@ -164,7 +175,7 @@ class WeightDistribution(UncertaintyMethod):
 
 
 def predicting_function(cls: type[UncertaintyMethod]) -> object:
-    """The function in which the method's author says what a draw is."""
+    """The function that defines the method's draws: `sample_weights`, or else `sample`."""
     if issubclass(cls, WeightDistribution) and cls.sample is WeightDistribution.sample:
         return cls.sample_weights
     return cls.sample

@@ -29,11 +29,11 @@ def _sum_over_points(points: _Array) -> _Array:
 
 
 def _sum_over_gaussians(centres: _Array, stds: _Array) -> float:
-    """The sum of E|A - B| over all ordered pairs, in a time that grows as the draws do.
+    """The sum of E|A - B| over all ordered pairs, in time linear in the number of draws.
 
-    Each octave of `stds` is paired with itself and with all narrower draws. A pair's term depends
-    only on the sum of its variances, so the octave lends variance to the narrower draws, and one
-    grid then resolves both.
+    The draws are grouped into octaves of `stds`. Each octave is paired with itself and with all
+    narrower draws. A pair's term depends only on the sum of its variances, so some variance is
+    moved from the octave to the narrower draws. One integration grid is then fine enough for both.
     """
     order = np.argsort(centres)
     centres, stds = centres[order], stds[order]

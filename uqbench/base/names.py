@@ -12,5 +12,5 @@ def check_name(name: object, what: str, error: type[Exception] = InputError) -> 
     if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
         raise error(
             f"{what}, {name!r}, must start with a letter or digit and hold up to 80 letters, "
-            "digits and the marks - _ . +"
+            "digits and the characters - _ . +"
         )

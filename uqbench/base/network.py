@@ -18,25 +18,29 @@ class Head:
     """A network's last linear or convolutional layer."""
 
     width: int
-    """The number of features that it reads."""
+    """Number of input features of the layer."""
     positions: Tensor
-    """Where its weights lie in the flat vector: a row for each unit, with the bias last.
+    """Indices of the layer's weights in the flat vector: one row per output unit, bias last.
 
-    An entry is -1 where there is no weight to train, as for a missing bias.
+    An index is -1 where there is no trainable weight, as for a missing bias.
     """
     linear: bool
-    """Whether the network's outputs are just this layer applied to the features."""
+    """Whether the network's outputs are exactly this layer applied to the features."""
 
     def of(self, weights: Tensor) -> Tensor:
-        """Its part of `weights` [draws, K], in the shape of `positions` and 0 at each -1."""
+        """Extract the head's weights from `weights` [draws, K], as [draws, *positions.shape].
+
+        An entry is 0 wherever `positions` is -1.
+        """
         positions = self.positions.to(weights.device)
         return weights[:, positions] * (positions >= 0)
 
 
 class Network(ABC):
-    """An architecture without weights: a function of a flat weight vector and an input.
+    """A network architecture, as a function of a flat weight vector and an input.
 
-    Throughout, `weights` are [draws, K] and inputs `x` are [n, ...].
+    In every method of this class, `weights` has the shape [draws, K], and inputs `x` have the shape
+    [n, ...].
     """
 
     name: str
@@ -45,23 +49,23 @@ class Network(ABC):
     shapes: list[tuple[int, ...]]
     """The shape of each weight or bias tensor, in the order of the flat vector."""
     hidden_shapes: list[tuple[int, ...]]
-    """The shape of each hidden activation of one example, where a mask can apply."""
+    """The shape, for one example, of each hidden activation to which a mask can be applied."""
     resizable: bool = True
-    """Whether `with_outputs` works."""
+    """Whether the network supports `with_outputs`."""
     dropout_rates: Sequence[float] = ()
-    """Rates of the network's own dropout layers, which are then the places of `hidden_shapes`."""
+    """Rates of the network's own dropout layers. If it has any, masks apply at those layers."""
     has_batch_norm: bool = False
-    """Whether it has BatchNorm layers whose statistics follow the weights."""
+    """Whether the network has BatchNorm layers whose statistics depend on the weights."""
     takes_indices: bool = False
-    """Whether it looks its inputs up, as an embedding does. They then have no gradient."""
+    """Whether the inputs are indices, as for an embedding. Such inputs have no gradient."""
     is_trained: bool = False
-    """Whether it is a checkpoint: its initial weights are trained, and it stays in eval mode."""
+    """Whether the network is a checkpoint, with trained initial weights. It stays in eval mode."""
     has_encoder: bool = False
-    """Whether a frozen backbone turns the data into its inputs."""
+    """Whether a frozen backbone encodes the data before they enter the network."""
     built_in: bool = False
-    """Whether all its code is uqbench's own."""
+    """Whether the network is defined entirely by uqbench's own code."""
     factory: Callable[..., nn.Module] | None = None
-    """The function that builds its module, if it is one."""
+    """The function that builds the network's `nn.Module`, if there is one."""
     version: int | None = None
     """Model-format version whose rules apply."""
 
@@ -71,7 +75,7 @@ class Network(ABC):
         return sum(map(math.prod, self.shapes))
 
     def fan_in(self) -> Tensor:
-        """For each of the K weights, the number of inputs to a unit of its layer."""
+        """Return the fan-in of the layer that each weight belongs to, [K]."""
         parts, fan_in = [], 1
         for shape in self.shapes:
             fan_in = math.prod(shape[1:]) if len(shape) > 1 else fan_in  # a bias follows its weight
@@ -79,7 +83,7 @@ class Network(ABC):
         return torch.cat(parts)
 
     def unflatten(self, weights: Tensor) -> list[Tensor]:
-        """Views of flat weights as the network's tensors, [..., *shape] each."""
+        """Split flat weights into views of the network's tensors, each [..., *shape]."""
         parts = weights.split([math.prod(shape) for shape in self.shapes], -1)
         return [
             part.view((*part.shape[:-1], *shape))
@@ -87,17 +91,19 @@ class Network(ABC):
         ]
 
     def __call__(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        """The outputs of each draw on the same inputs, [draws, n, outputs].
+        """Run each draw of the weights on the same inputs, and return [draws, n, outputs].
 
         Args:
-            masks: For each of `hidden_shapes`, non-negative factors [draws, n or 1, *shape] on that
-                activation. With masks, `weights` may be [1, K].
+            weights: Flat weight vectors, [draws, K]. If there are masks, [1, K] is also accepted.
+            x: Inputs, [n, ...].
+            masks: For each entry of `hidden_shapes`, non-negative factors [draws, n or 1, *shape]
+                that multiply that activation.
         """
         return self.paired(weights, x[None], masks)
 
     @abstractmethod
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
-        """As calling the network, with inputs of its own for each draw.
+        """Run each draw of the weights on its own inputs, and return [draws, n, outputs].
 
         Args:
             x: Inputs, [draws, n, ...].
@@ -105,37 +111,43 @@ class Network(ABC):
 
     @abstractmethod
     def initial_weights(self, draws: int) -> Tensor:
-        """Independent initialisations, [draws, K]."""
+        """Sample independent initialisations of the weights, [draws, K]."""
 
     @abstractmethod
     def with_outputs(self, outputs: int) -> "Network":
-        """The same architecture with another number of outputs, as for a variance head."""
+        """Return the same architecture with `outputs` outputs, for example for a variance head."""
 
     def module(self) -> nn.Module:
-        """The same architecture as a new, ordinary module from inputs to outputs [n, outputs].
+        """Return the architecture as a new `nn.Module` that maps inputs to [n, outputs].
 
-        A method may change it as it likes. As an attribute, it is saved and moved with the method.
+        A method may modify the module freely. If the module is stored as an attribute of the
+        method, it is saved and moved between devices with the method.
         """
         raise Unsupported("the network has no form as an nn.Module")
 
     def fixed_start(self) -> Tensor:
-        """[K]: the weights that every initialisation shares, as BatchNorm's scales, and else 0."""
+        """Return the deterministic part of the initial weights, [K].
+
+        Weights that are the same in every initialisation, such as BatchNorm's scales, have their
+        initial value. All other entries are 0.
+        """
         return torch.zeros(self.size)
 
     def training_mode(self, on: bool) -> AbstractContextManager[None]:
-        """It is on during `fit`. A pass whose weights need a gradient is then a training pass.
+        """Return a context manager that turns training mode on or off. It is on during `fit`.
 
-        Only such a pass uses the statistics of its batch, and the network's own dropout.
+        In training mode, a forward pass whose weights require a gradient is a training pass. Only a
+        training pass uses batch statistics and the network's own dropout.
         """
         return nullcontext()
 
     @property
     def head(self) -> Head:
-        """Its last layer. It raises `Unsupported` unless that is linear or convolutional."""
+        """The network's last layer. Raises `Unsupported` unless it is linear or convolutional."""
         raise Unsupported("the method needs a network that ends in a linear or convolutional layer")
 
     def features(self, weights: Tensor, x: Tensor) -> Tensor:
-        """What the head reads, [draws, n, head.width]."""
+        """Return the features that enter the head, [draws, n, head.width]."""
         return self.outputs_and_features(weights, x)[1]
 
     def outputs_and_features(self, weights: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -152,14 +164,14 @@ class Network(ABC):
         raise Unsupported("the network has no form as an nn.Module")
 
     def body(self) -> "Network":
-        """The network without its head, for a method that brings one: its outputs are features."""
+        """Return the network without its head, so that its outputs are the features."""
         return _Body(self)
 
-    # The rest serves uqbench's fitting and saving. A method needs none of it.
+    # The remaining members are used by uqbench's fitting and saving code. Methods do not need them.
 
     @property
     def data_shape(self) -> tuple[int, ...]:
-        """That of one example, before any encoder."""
+        """The shape of one example, before any encoder is applied."""
         return self.input_shape
 
     def encode(self, x: Tensor) -> Tensor:
@@ -167,12 +179,12 @@ class Network(ABC):
 
     @property
     def frozen(self) -> dict[str, Tensor]:
-        """The tensors that it needs beside the flat vector, and that a saved model lacks."""
+        """Tensors that the network needs besides the flat weights. A saved model omits them."""
         return {}
 
     @property
     def loaded(self) -> dict[str, Tensor]:
-        """The tensors that come from elsewhere, such as a checkpoint, and so identify it."""
+        """Tensors loaded from elsewhere, such as a checkpoint, which identify the network."""
         return self.frozen
 
     @property
@@ -180,19 +192,19 @@ class Network(ABC):
         return []
 
     def check(self, task: Task) -> None:
-        """Raise `InputError` if it would train on `task` and then give wrong numbers."""
+        """Raise `InputError` if training this network on `task` would give wrong results."""
         return
 
     def sample_inputs(self, x: Tensor) -> None:
-        """Keep those of the training inputs from which BatchNorm's statistics are measured."""
+        """Keep a sample of the training inputs, from which BatchNorm statistics are computed."""
         return
 
     def forget_inputs(self, predict: Callable[[Tensor], object]) -> None:
-        """Put a summary in their place, exact for the draws that `predict` runs."""
+        """Replace the sampled inputs with a summary that is exact for the draws of `predict`."""
         return
 
     def state(self) -> dict[str, Tensor]:
-        """That sample or summary, to be saved."""
+        """Return the sampled inputs or their summary, for saving."""
         return {}
 
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
@@ -200,7 +212,7 @@ class Network(ABC):
 
     def _paired_with_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         """As `paired`, with the features after the outputs on the last axis."""
-        raise Unsupported("it needs a network that shows its features")
+        raise Unsupported("the method needs a network that exposes its features")
 
 
 class _Body(Network):

@@ -14,18 +14,21 @@ _MAX_DRAWS = 100  # in one pass through the network, to bound the memory of its 
 
 @dataclass(frozen=True)
 class NetworkPredictor:
-    """Fixed draws of a main network. Attacks get each draw's gradient from it in one pass."""
+    """A predictor that runs the main network with fixed draws of its weights or masks.
+
+    Attacks can compute the input gradient of every draw in a single backward pass.
+    """
 
     network: Network
     weights: Tensor
-    """[draws, K], or [1, K] with masks."""
+    """Flat weight vectors, [draws, K]. If there are masks, [1, K] is also accepted."""
     head: Callable[[Tensor], Prediction]
-    """Turns the network's outputs into a prediction, as `Likelihood.predict` does."""
+    """A function that converts the network's outputs to a prediction, like `Likelihood.predict`."""
     masks: Sequence[Tensor] = ()
-    """[draws, 1, *shape] for each hidden activation."""
+    """One mask [draws, 1, *shape] for each hidden activation."""
 
     def __call__(self, x: Tensor) -> Prediction:
-        """Every draw's prediction."""
+        """Return the prediction of every draw for the inputs `x`."""
         parts = self._split(_MAX_DRAWS)
         return self.head(torch.cat([self.network(part.weights, x, part.masks) for part in parts]))
 

@@ -1,4 +1,4 @@
-"""What a predictor returns, and the equal mixture over its draws."""
+"""The predictions of individual draws, and their equally weighted mixture."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,12 +22,12 @@ _BLOCK = 12_800  # (draw, example) pairs held at once
 
 @dataclass(frozen=True)
 class Classification:
-    """One row of logits for each draw and example."""
+    """A classifier's prediction, as logits for each draw and example."""
 
     logits: Tensor
-    """[draws, n, classes]"""
+    """Logits, [draws, n, classes]."""
     scores: Mapping[str, Tensor] = field(default_factory=dict)
-    """The method's own scores by name: [n] each, and higher for OOD inputs."""
+    """The method's own OOD scores by name. Each is [n], and higher for OOD inputs."""
 
     @property
     def draws(self) -> int:
@@ -36,19 +36,25 @@ class Classification:
 
 @dataclass(frozen=True)
 class Regression:
-    """One Gaussian, or one point, for each draw and example. Summaries are [n, outputs]."""
+    """A regressor's prediction, as a Gaussian or a point for each draw and example.
+
+    Summaries over the draws, such as `mean` and `total_std`, have the shape [n, outputs].
+    """
 
     means: Tensor
-    """[draws, n, outputs]"""
+    """The mean of each draw, [draws, n, outputs]."""
     noise_std: Tensor | None
-    """Broadcasts to `means`; None where the spread of the draws already holds the noise."""
-    scores: Mapping[str, Tensor] = field(default_factory=dict)
-    """The method's own scores by name: [n] each, and higher for OOD inputs.
+    """Standard deviation of the observation noise, which broadcasts to `means`.
 
-    One named `variance` is converted, with the means, to the targets' units.
+    It is None if the spread of the draws already includes the noise.
+    """
+    scores: Mapping[str, Tensor] = field(default_factory=dict)
+    """The method's own OOD scores by name. Each is [n], and higher for OOD inputs.
+
+    A score named `variance` is converted to the targets' units, as the means are.
     """
     distribution: Distribution | None = None
-    """Where the draws are not Gaussian. `means` and `noise_std` are then its moments."""
+    """The draws' distribution, if it is not Gaussian. `means` and `noise_std` are its moments."""
 
     @property
     def draws(self) -> int:
@@ -66,7 +72,7 @@ class Regression:
 
     @property
     def mean_noise_std(self) -> Tensor | None:
-        """The root of the draws' mean noise variance."""
+        """The square root of the noise variance averaged over draws."""
         if self.noise_std is None:
             return None
         return self.noise_std.expand_as(self.means).square().mean(0).sqrt()
@@ -84,13 +90,16 @@ class Regression:
 
     @property
     def mutual_information(self) -> Tensor | None:
-        """`entropy` less the draws' mean entropy; None where noise and spread are inseparable."""
+        """`entropy` minus the mean entropy of the draws, or None if `noise_std` is None."""
         if self.noise_std is None:
             return None
         return self.total_std.log() - self.noise_std.expand_as(self.means).log().mean(0)
 
     def log_density(self, y: Tensor) -> Tensor:
-        """Under its `distribution`, or else under the moment-matched Gaussian.
+        """Return the log-density of `y` under the predictive distribution.
+
+        The predictive distribution is the mixture of `distribution` over draws if that is set, and
+        the moment-matched Gaussian otherwise.
 
         Args:
             y: Targets, [n, outputs].
@@ -98,7 +107,7 @@ class Regression:
         return mixture_log_density(self.distribution or self._gaussian(), y.to(self.means))
 
     def quantiles(self, levels: Sequence[float] | Tensor) -> Tensor:
-        """[levels, n, outputs], of the same distribution as `log_density`."""
+        """Return quantiles of the distribution that `log_density` uses, [levels, n, outputs]."""
         at = torch.as_tensor(levels, dtype=self.means.dtype, device=self.means.device)
         draws = self.draws if self.distribution else 1
         return mixture_quantiles(self.distribution or self._gaussian(), draws, at)
@@ -119,47 +128,47 @@ class Regression:
         return Regression(self.means.cpu(), noise, self.scores, distribution)
 
     def _with_noise_factor(self, factor: float) -> "Regression":
-        """With `factor` times its noise or, where it has none, with that noise."""
-        if self.distribution:  # its shape is its own, so all of it widens
+        """A copy with the noise scaled by `factor`, or set to `factor` if there is no noise."""
+        if self.distribution:  # scale the whole distribution, to keep its shape
             return self._stretched((1 - factor) * self.mean, self.means.new_tensor(factor))
         noise = self.means.new_ones(()) if self.noise_std is None else self.noise_std
         return Regression(self.means, factor * noise, self.scores)
 
 
 Prediction = Classification | Regression
-"""What a set of draws says about some inputs."""
+"""The outputs of a set of draws for a batch of inputs."""
 Predictor = Callable[[Tensor], Prediction]
-"""A set of draws, as a function of the inputs."""
+"""A fixed set of draws, as a function from inputs to a `Prediction`."""
 
 
 @dataclass(frozen=True)
 class Probabilities:
-    """The mixture of a classifier's draws, in float64 on the CPU."""
+    """Summaries of a classifier's predictive distribution, in float64 on the CPU."""
 
     mean: Tensor
     """Class probabilities averaged over draws, [n, classes]."""
     variance: Tensor
-    """Their variance over draws, [n, classes]."""
+    """Variance of the class probabilities over draws, [n, classes]."""
     entropy: Tensor
     """The entropy of `mean` in nats, [n]."""
     mutual_information: Tensor
-    """`entropy` less the draws' mean entropy, [n]."""
+    """`entropy` minus the mean entropy of the draws, [n]."""
     draws: int
     scores: Mapping[str, Tensor] = field(default_factory=dict)
-    """The method's own, [n] each."""
+    """The method's own OOD scores by name, each [n]."""
     energy: Tensor | None = None
-    """Minus the log-sum-exp of the logits, averaged over draws, [n]."""
+    """The negative log-sum-exp of the logits, averaged over draws, [n]."""
     max_logit: Tensor | None = None
-    """Minus the largest of the logits' means over draws, [n], so that higher means more OOD."""
+    """The negative of the largest mean logit, [n]. The sign makes it higher for OOD inputs."""
     classes: tuple[str, ...] | None = None
-    """Their names, where a model knows them."""
+    """The class names, if the model knows them."""
 
 
 class _Joined:
-    """Blocks of rows, copied into place as they come.
+    """Concatenates blocks of rows by copying each into a preallocated tensor.
 
-    Blocks that were kept until the end would pin the freed memory between them, which would then
-    grow with the rows.
+    Keeping the blocks until the end would fragment the heap, and memory use would then grow with
+    the number of rows.
     """
 
     def __init__(self, rows: int, dim: int = 0) -> None:
@@ -177,7 +186,11 @@ class _Joined:
 
 
 def classify(predictor: Predictor, x: Tensor) -> Probabilities:
-    """Mix a classifier's draws on `x`, holding only a block of them in memory at a time."""
+    """Run a classifier's draws on `x` and summarise their mixture.
+
+    The inputs are processed in blocks, so that the per-draw outputs of only one block are in memory
+    at a time.
+    """
     parts, scores = _Joined(len(x)), _Joined(len(x))
     for prediction in _blocks(predictor, x):
         if not isinstance(prediction, Classification):
@@ -210,7 +223,7 @@ def logit_scores(logits: Tensor) -> dict[str, Tensor]:
 
 
 def regress(predictor: Predictor, x: Tensor) -> Regression:
-    """A regressor's draws on `x`, in float64 on the CPU."""
+    """Run a regressor's draws on `x`, and return their outputs in float64 on the CPU."""
     parts, scores, distributions = _Joined(len(x), dim=1), _Joined(len(x)), []
     for prediction in _blocks(predictor, x):
         if not isinstance(prediction, Regression):
@@ -238,7 +251,7 @@ def _blocks(predictor: Predictor, x: Tensor) -> Iterator[Prediction]:
         outputs = getattr(prediction, "logits", getattr(prediction, "means", None))
         rows = min(size, len(x) - start)
         if isinstance(outputs, Tensor) and outputs.ndim == 3 and outputs.shape[1] != rows:
-            raise BadPrediction(f"a prediction for {rows} rows is {list(outputs.shape)}")
+            raise BadPrediction(f"a prediction for {rows} rows has the shape {list(outputs.shape)}")
         yield prediction
         start, size = start + size, 32 * min(max(_BLOCK // (32 * prediction.draws), 1), 32)
 

@@ -7,16 +7,21 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Profile:
+    """A named choice of data sets and training budget, from which plug-ins take defaults."""
+
     name: str
-    """As `--profile` takes it."""
+    """The name that `--profile` takes."""
     budget: Literal["quick", "full"]
-    """How long methods train."""
+    """The default length of training."""
     dataset: str
     """The data set that image benchmarks train on."""
     ood_dataset: str
-    """Its out-of-distribution companion."""
+    """The out-of-distribution data set that is paired with `dataset`."""
     settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict, hash=False)
-    """By built-in plug-in, where it departs from its defaults. A method does so on `dataset`."""
+    """Changes to the default settings of built-in plug-ins, by plug-in name.
+
+    A method's changes apply only when it trains on `dataset`.
+    """
     tuned: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False, repr=False)
     """The `tuned` table of a file that `uqbench tune` wrote, for built-in methods."""
     settings_on: Mapping[str, Mapping[str, Mapping[str, object]]] = field(
@@ -34,10 +39,10 @@ def is_built_in(cls: type) -> bool:
 
 
 def preset(profile: Profile, cls: type, dataset: str | None = None) -> Mapping[str, object]:
-    """The profile's settings for a plug-in. A user's class of the same name gets none.
+    """The profile's settings for a built-in plug-in. A user's class of the same name gets none.
 
     Args:
-        dataset: A method's training set; by default the profile's own.
+        dataset: A method's training set. Defaults to the profile's `dataset`.
     """
     by_dataset = {**profile.settings_on, profile.dataset: profile.settings}
     settings = by_dataset.get(dataset or profile.dataset, {})

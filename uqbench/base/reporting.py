@@ -13,45 +13,47 @@ MetricScale = Literal["fraction", "log", "linear"]
 
 @dataclass(frozen=True)
 class Metric:
-    """All that the report and the gate know about one metric."""
+    """The properties of a metric that the report and the gate need."""
 
     direction: Direction = "neither"
     range: tuple[float | None, float | None] = (None, None)
-    """The least and the greatest value; None where there is no bound."""
+    """The metric's lower and upper bounds, with None for an unbounded side."""
     scale: MetricScale = "linear"
-    """Where its noise over seeds is close to Gaussian. Intervals and tests use this scale."""
+    """The scale on which seed noise is close to Gaussian. Intervals and tests use this scale."""
     format: str | None = None
-    """How tables show it, such as ".2%". By default they show about three digits."""
+    """Format specification for tables, such as ".2%". The default shows about three digits."""
     counts: bool = False
-    """Whether it is a share of the test rows, and so moves in steps."""
+    """Whether the metric is a proportion of the test rows, and so takes discrete values."""
 
     def allows(self, value: float) -> bool:
-        """Whether a value lies within its range."""
+        """Return whether `value` lies within the metric's range."""
         low, high = self.range
         return (low is None or value >= low) and (high is None or value <= high)
 
 
 @dataclass(frozen=True)
 class Headline:
-    """A score that stands for its benchmark as a column of the leaderboard."""
+    """A score that represents its benchmark as a column of the leaderboard."""
 
     heading: str
     metric: str
     condition: str = ""
-    """As `metrics.csv` writes it, such as "attack=pgd;epsilon=0.1"."""
+    """The score's condition as written in `metrics.csv`, such as "attack=pgd;epsilon=0.1"."""
     against_cost: bool = False
-    """Whether the figure of quality against cost shows it."""
+    """Whether the figure of quality against cost shows this score."""
     record: Metric | None = None
-    """For where more is known than of the metric in general, as that a classifier's NLL is >= 0."""
+    """A more specific `Metric` for this column, such as a lower bound of 0 for a classifier's NLL.
+    """
     optional: bool = False
-    """Whether a run may lack it without a warning."""
+    """Whether the score may be absent from a run without a warning."""
     note: str = ""
-    """A sentence to stand below every table that has this column."""
+    """A sentence that is printed below every table that has this column."""
 
     def within(self, conditions: Iterable[str]) -> Iterator["Headline"]:
-        """Itself or, if its condition ends in `*`, one for each of `conditions` that starts so.
+        """Expand a trailing `*` in the condition into one headline for each match in `conditions`.
 
-        What the `*` stands for takes the place of a `*` in the heading.
+        The text that the `*` matches replaces any `*` in the heading. A headline without a trailing
+        `*` is yielded unchanged.
         """
         if not self.condition.endswith("*"):
             yield self
@@ -64,22 +66,22 @@ class Headline:
 
 @dataclass(frozen=True)
 class Claim:
-    """A paper's statement, read as the rule that a measure is at least some value."""
+    """A paper's claim, expressed as the test that a measured quantity reaches a threshold."""
 
     claim: str
-    """The statement, in a few words."""
+    """The claim, in a few words."""
     measure: str
-    """What the values are."""
+    """A description of the measured quantity."""
     at_least: float
-    """The least value that bears the claim out."""
+    """The smallest value that supports the claim."""
     values: "pd.Series[float]"
-    """One for each seed; empty where the run lacks them."""
+    """The measured value for each seed. The series is empty if the run did not measure it."""
     against: "pd.Series[float] | None" = None
-    """Their mean is subtracted from that of `values` or, with `ratio`, divides it."""
+    """Values to compare with. The quantity is then the difference of the means, or their ratio."""
     ratio: bool = False
-    """Whether the means are geometric."""
+    """Whether to use geometric means, and so a ratio rather than a difference."""
     format: str = ".2f"
-    """How tables show the values."""
+    """Format specification for the values in tables."""
     record: Metric = Metric()
     """The range and scale of `values`, for the interval of a claim without `against`."""
 
@@ -92,11 +94,11 @@ class Gap:
     """The paper's figure and what the curve measures."""
     method: str
     at: str
-    """The point, such as "ε = 0.2"."""
+    """A description of the point, such as "ε = 0.2"."""
     ours: float
     theirs: float
     format: str = ".2f"
-    """How tables show the two values."""
+    """Format specification for `ours` and `theirs` in tables."""
 
 
 METRICS = {

@@ -19,37 +19,44 @@ RoundResult = Mapping[str, Tensor]
 
 @dataclass(frozen=True)
 class Round:
-    """What one round has to work with."""
+    """The inputs to one round of a `SequentialBenchmark`."""
 
     task: Task
-    """With its training rows and without its validation rows, as the data set loaded them."""
+    """The task as the data set loaded it, with its training rows but no validation rows."""
     previous: RoundResult
-    """What the round before it returned. It is empty in the first."""
+    """The result of the previous round. It is empty in the first round."""
     seed: int
-    """For choices that every method and chain must share, such as the first rows."""
+    """A seed for random choices that all methods and chains must share, such as the initial rows.
+    """
     fit: Callable[[Rows], "FittedMethod"]
-    """Fits the method afresh on these rows alone, at the quick budget and as the user set it."""
+    """A function that trains the method from scratch on the given rows.
+
+    Training uses the `quick` budget, and any settings that the user gave.
+    """
 
 
 class SequentialBenchmark(Benchmark):
-    """A benchmark that refits a method in rounds. Each round is a job, and is cached."""
+    """Base class for benchmarks that refit a method in rounds, such as active learning.
+
+    Each round is a separate job, and is cached.
+    """
 
     @abstractmethod
     def rounds(
         self, task: Task, method: type[UncertaintyMethod]
     ) -> Mapping[str, Sequence[BenchmarkConfig]]:
-        """Chains of rounds, by names of your choice. A round is the `config` that it runs with.
+        """Return the chains of rounds to run, by any names. Each round is given as its `config`.
 
-        Chains run in parallel, and a chain that is made longer reuses its earlier rounds.
+        Chains run in parallel. If a chain is extended, its earlier rounds are reused.
         """
 
     @abstractmethod
     def run_round(self, given: Round) -> RoundResult:
-        """Tensors for the next round and for `summarize`."""
+        """Run one round, and return tensors for the next round and for `summarize`."""
 
     @abstractmethod
     def summarize(self, results: Mapping[str, Sequence[RoundResult]], task: Task) -> Evaluation:
-        """The scores, from what each chain's rounds returned."""
+        """Compute the scores from the results of each chain's rounds."""
 
     def evaluate(self, model: "FittedMethod", task: Task, others: Mapping[str, Task]) -> Evaluation:
         raise TypeError(f"{self.name} fits methods itself, and so cannot score a fitted one")

@@ -1,4 +1,4 @@
-"""Labelled rows, and the task that a data set makes of them."""
+"""Labelled examples, and the task that a data set builds from them."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ _PARTS = ("train", "validation", "test")
 class Rows:
     """Inputs `x` [n, ...] with class indices `y` [n] or regression targets `y` [n, outputs].
 
-    A whole number indexes one pair of an input and its target, so `DataLoader(rows)` works.
+    Indexing with an integer returns one `(x, y)` pair, so `DataLoader(rows)` works.
     """
 
     x: Tensor = field(default_factory=lambda: torch.empty(0))
@@ -40,7 +40,7 @@ class Rows:
         return (x, y) if isinstance(index, Integral) else Rows(x, y)
 
     def to(self, device: str | torch.device) -> "Rows":
-        """A copy on `device`, with uint8 inputs read as pixels and scaled to 0..1."""
+        """Return a copy on `device`. uint8 inputs are treated as pixels and scaled to 0..1."""
         x = self.x.to(device, torch.float32, copy=True)
         if self.x.dtype == torch.uint8:
             x /= 255
@@ -50,60 +50,62 @@ class Rows:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One split of a data set. A set that is only ever scored on leaves `train` empty.
+    """One split of a data set. A data set that is used only for evaluation leaves `train` empty.
 
-    In place of `Rows`, each part may be a torch `Dataset` or `DataLoader`, which is read once.
-    Whole numbers as its targets then give `classes`, unless that is set.
+    `train`, `validation` and `test` may each be a torch `Dataset` or `DataLoader` instead of
+    `Rows`, and are then read into memory once. If their targets are integers and `classes` is not
+    set, the number of classes is inferred from the targets.
     """
 
     name: str = ""
-    """The data set's; the runner fills it in."""
+    """The data set's name, which the runner fills in."""
     train: Rows = field(default_factory=Rows)
     validation: Rows = field(default_factory=Rows)
-    """Held-out rows that a fit may use for its choices."""
+    """Held-out rows that a fit may use for model selection."""
     test: Rows = field(default_factory=Rows)
     """The rows that benchmarks score."""
     truth: Tensor | None = None
     """The true log-probabilities of the test rows' classes, [n, classes], where they are known."""
     test_groups: Tensor | None = None
-    """Each test row's group, [n], where groups must stay on one side of a split."""
+    """Each test row's group, [n], for data whose groups must not be divided by a split."""
     test_times: Tensor | None = None
-    """Each test row's time, [n], where a split must train on the past."""
+    """Each test row's time, [n], for data that must be split chronologically."""
     classes: int | None = None
     """The number of classes, or None for regression."""
     network: str | None = None
-    """The main network's name; by default `lenet` for images and `mlp-100` otherwise."""
+    """The main network's name. Defaults to `lenet` for images and `mlp-100` for other inputs."""
     noise_std: float | None = None
-    """The observation noise in the targets' units, where it is known."""
+    """Standard deviation of the observation noise in the targets' units, if it is known."""
     standardize: bool = True
-    """Whether to standardise features and regression targets. Images never are."""
+    """Whether to standardise features and regression targets. Images are never standardised."""
     shift: int = 0
-    """In training, each image moves at random by up to so many pixels, down and across."""
+    """Maximum random translation of each training image, in pixels along each axis."""
     flip: bool = False
-    """In training, each image is mirrored left to right half of the time."""
+    """Whether to flip each training image horizontally with probability 0.5."""
     augment: Transform | None = None
-    """In training, a function from a batch of inputs to a randomly changed one of the same shape.
+    """A random transform of each training batch of inputs, which must preserve the shape.
 
-    It gets images in 0..1 after any shift and flip, and other inputs standardised.
+    The transform receives images in 0..1, after any `shift` and `flip`. It receives other inputs
+    after standardisation.
     """
     select: bool = False
-    """Choose settings, and the noise or temperature, on the validation rows; then refit on both."""
+    """Whether to select settings, and the noise or temperature, on the validation rows."""
     refit: bool = True
-    """Where it selects: whether the final fit trains on the validation rows too."""
+    """With `select`, whether the final fit trains on the validation rows too."""
     effort: float = 1.0
-    """Where it selects: the factor on each candidate's `steps` and `batch_size`."""
+    """With `select`, the factor that scales each candidate's `steps` and `batch_size`."""
     class_rows: Mapping[str, int] = field(default_factory=dict)
-    """The classes' names in order, each with its number of rows in the whole data set."""
+    """The number of rows of each class in the whole data set, by class name in label order."""
     showcase: int = 0
-    """The test row that a benchmark about one example shows."""
+    """Index of the test row that is shown by benchmarks that plot a single example."""
     recipe: str | None = None
-    """Stands for the data in baselines when their exact values depend on the machine."""
+    """Text that identifies the data in baselines, if their exact values depend on the machine."""
     checkpoint_overlap: str = ""
-    """Why a network that was trained elsewhere has probably seen its test rows, if so."""
+    """If not empty, the reason why a pretrained checkpoint has probably seen the test rows."""
     notes: tuple[str, ...] = ()
-    """What the loader assumed, changed or left out; the run and its report repeat them."""
+    """Notes on what the loader assumed, changed or dropped. The run and its report show them."""
     warnings: tuple[str, ...] = ()
-    """What may make the results look better or worse than they are."""
+    """Warnings about anything that may bias the results."""
 
     def __post_init__(self) -> None:
         given = {name: getattr(self, name) for name in _PARTS}
@@ -130,7 +132,7 @@ class Task:
         return (self.train if len(self.train) else self.test).x.ndim == 4
 
     def to(self, device: str | torch.device) -> Self:
-        """A copy with float inputs on `device`."""
+        """Return a copy with float inputs on `device`."""
         train, validation, test = (r.to(device) for r in (self.train, self.validation, self.test))
         return replace(self, train=train, validation=validation, test=test)
 
@@ -159,12 +161,14 @@ def augmented_changes(task: Task) -> Tensor:
                 samples.append(sample := task.augment(x.clone()))
             except Exception as error:
                 raise InputError(
-                    f"augment fails on a batch of shape {list(x.shape)}: {explain(error)}; it gets "
-                    "a tensor of floats, so leave out any ToTensor"
+                    f"augment fails on a batch of shape {list(x.shape)}: {explain(error)}; it "
+                    "receives a tensor of floats, so leave out any ToTensor"
                 ) from error
             if not isinstance(sample, Tensor) or sample.shape != x.shape:
                 found = list(sample.shape) if isinstance(sample, Tensor) else type(sample).__name__
-                raise InputError(f"augment must keep the shape {list(x.shape)}, not give {found}")
+                raise InputError(
+                    f"augment must keep the shape {list(x.shape)}, but returned {found}"
+                )
     return torch.stack(samples) - x
 
 

@@ -1,4 +1,4 @@
-"""Temperature scaling (Guo et al., 2017), for arrays that are known to be sound."""
+"""Temperature scaling (Guo et al., 2017), for arrays that have already been validated."""
 
 import math
 from collections.abc import Callable
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 WARNINGS = (
-    "it makes too few errors on the validation rows to fit a temperature, which would fall to its "
-    "bound of 0.05; the temperature is left at 1",
-    "its temperature has risen to the bound of 20, so its confidence says next to nothing",
+    "the model makes too few errors on the validation rows to fit a temperature, which would "
+    "fall to its bound of 0.05; the temperature is left at 1",
+    "the fitted temperature has risen to the bound of 20, so the model's confidence is almost "
+    "uninformative",
 )
 
 
@@ -29,7 +30,7 @@ def tempered(probs: Array, temperature: float) -> Array:
 def fit_temperature(
     probs: Array, labels: NDArray[Any], warn: Callable[[str], object], prior_std: float = math.inf
 ) -> float:
-    """`prior_std` is that of a Gaussian prior on its logarithm."""
+    """The temperature that minimises the NLL, with a N(0, prior_std²) prior on its logarithm."""
 
     def loss(log: float) -> float:
         return nll(tempered(probs, np.exp(log)), labels) + (log / prior_std) ** 2 / (

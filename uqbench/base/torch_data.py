@@ -24,10 +24,10 @@ def is_torch_data(value: object) -> TypeGuard[TorchData]:
 
 
 def read_torch_data(source: TorchData, name: str) -> Pair:
-    """All its inputs and targets. A loader's rows come in its data set's order, without a shuffle.
+    """Read all inputs and targets. A loader's rows are read in data-set order, unshuffled.
 
     Args:
-        name: What the user calls the source, for messages.
+        name: The user's name for the source, which error messages use.
     """
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         read, count = _reader(source, name)
@@ -43,7 +43,7 @@ def read_torch_data(source: TorchData, name: str) -> Pair:
             rows, size = rows + len(x), size + x.nbytes + y.nbytes
             if size * max(count / rows, 1) > MAX_BYTES:
                 raise InputError(
-                    f"{name} holds more than the limit of {MAX_BYTES / 1e9:g} GB; give a Subset, "
+                    f"{name} holds more than the limit of {MAX_BYTES / 1e9:g} GB; pass a Subset, "
                     "smaller images, or images as uint8"
                 )
         if not parts:
@@ -52,9 +52,9 @@ def read_torch_data(source: TorchData, name: str) -> Pair:
         again = islice(read(), max(_CHECKED_ROWS // len(parts[0][0]), 1))
         if not all(map(_same, parts, again)):
             raise InputError(
-                f"{name} gives other values on a second read, and uqbench reads it only once; "
-                "take any random transform out of it, and give that as Task(augment=...) or "
-                "fit(augment=...)"
+                f"{name} returns different values on a second read, but uqbench loads it into "
+                "memory only once; remove any random transform from it, and pass the transform "
+                "as Task(augment=...) or fit(augment=...)"
             )
     return torch.cat([x for x, _ in parts]), torch.cat([y for _, y in parts])
 
@@ -69,8 +69,8 @@ def _reader(source: TorchData, name: str) -> tuple[Callable[[], Iterator[Pair]],
     indices = None
     if loader is not None and not is_stream and (indices := _indices(loader)) != _indices(loader):
         raise InputError(
-            f"the sampler of {name} draws other rows on each pass, and uqbench reads it only "
-            "once; give its data set, or a Subset"
+            f"the sampler of {name} selects different rows on each pass, but uqbench loads the "
+            "rows only once; pass the underlying data set, or a Subset"
         )
     is_batched = loader is not None and loader.batch_sampler is None  # its items are batches
     collate = default_collate if loader is None else loader.collate_fn
@@ -90,7 +90,7 @@ def _reader(source: TorchData, name: str) -> tuple[Callable[[], Iterator[Pair]],
 
 
 def _indices(loader: DataLoader[Any]) -> list[Any]:
-    """The rows that the loader samples, with those of a last batch that it would drop."""
+    """The indices that the loader samples, including those that `drop_last` would drop."""
     batches = loader.batch_sampler
     if isinstance(batches, BatchSampler):
         return sorted(batches.sampler)

@@ -61,11 +61,11 @@ class _Console(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 1 on a failure, 2 on bad input and 130 if interrupted."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected, it is a file like our others
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected output is UTF-8, like our other files
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    if arguments is None:  # the process is ours
-        atexit.register(gc.freeze)  # or its end would visit all of torch's objects
+    if arguments is None:  # uqbench is the main program
+        atexit.register(gc.freeze)  # otherwise the final collection visits all of torch's objects
         gc.set_threshold(YOUNG_OBJECTS)
     logger, console = logging.getLogger("uqbench"), _Console()
     logger.addHandler(console)
@@ -78,14 +78,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         status = _complain(str(error), 2)
     except StorageError as error:
-        status = _complain(f"{error}; make room and run the same command to continue", 1)
+        status = _complain(f"{error}; free some disk space and run the same command to continue", 1)
     except ClusterError as error:
         status = _complain(str(error), 1)
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
         status = _complain(f"cannot write the output: {error.strerror}", 1)
-        with suppress(OSError):  # or Python would try again as it ends, and print a traceback
+        with suppress(OSError):  # otherwise Python retries at exit, and prints a traceback
             sys.stdout.close()
     except Exception as error:
         if not hasattr(error, "format_message"):  # how typer's usage errors are told apart
@@ -103,11 +103,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 @contextmanager
 def _no_false_success() -> Iterator[None]:
-    """A plug-in that ends this process with `os._exit(0)` has not completed the command."""
+    """Report failure if a plug-in ends this process with `os._exit(0)` in mid-command."""
     end, ours = os._exit, os.getpid()
 
     def failing(status: int) -> NoReturn:
-        if os.getpid() == ours:  # forked children end so by rights
+        if os.getpid() == ours:  # forked children may legitimately exit this way
             status = _complain(f"a plug-in called os._exit({status})", status or 1)
         end(status)
 

@@ -16,7 +16,7 @@ from uqbench.cli.options import (
     names,
 )
 
-Shown = Annotated[str | None, Option(metavar="A,B", help="Only these methods, in this order.")]
+Shown = Annotated[str | None, Option(metavar="A,B", help="Show only these methods, in this order.")]
 Names = Annotated[
     list[str] | None,
     Option("--name", metavar="LABEL=TEXT", help="Rename a method, column or data set. Repeatable."),
@@ -58,7 +58,10 @@ def plot(
     folder: ResultsFolder,
     out: Annotated[
         Path | None,
-        Option(metavar="OTHER", help="Write there, and leave DIR alone. [default: DIR itself]"),
+        Option(
+            metavar="OTHER",
+            help="Write to this folder, and leave DIR unchanged. [default: DIR itself]",
+        ),
     ] = None,
     methods: Shown = None,
     renamed: Names = None,
@@ -66,7 +69,8 @@ def plot(
         str | None, Option(metavar="A,B", help="Make these methods stand out.")
     ] = None,
     width: Annotated[
-        float | None, Option(metavar="INCHES", help="Fit the figures to a column, without titles.")
+        float | None,
+        Option(metavar="INCHES", help="Draw the figures at this width, without titles."),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
@@ -96,23 +100,30 @@ def table(
         str | None,
         Option(
             metavar="A,B",
-            help="Leaderboard headings, BENCHMARK:METRIC:CONDITION, or costs such as parameters.",
+            help=(
+                "The columns to show: leaderboard headings, scores as "
+                "BENCHMARK:METRIC:CONDITION, or costs such as parameters."
+            ),
         ),
     ] = None,
     methods: Shown = None,
     renamed: Names = None,
     dataset: Annotated[
-        str | None, Option(metavar="A,B", help="The training sets, where several would do.")
+        str | None,
+        Option(metavar="A,B", help="The training sets to show, if several have the columns."),
     ] = None,
     datasets_as: Annotated[
         str | None, Option(metavar="rows|columns", help="Show several training sets in one table.")
     ] = None,
     form: Annotated[
-        str, Option("--format", metavar="NAME", help="markdown or latex.")
+        str, Option("--format", metavar="NAME", help="The output format: markdown or latex.")
     ] = "markdown",
-    intervals: Annotated[bool, Option(help="Whether each mean has its 95% interval.")] = True,
+    intervals: Annotated[
+        bool, Option(help="Show a 95% confidence interval with each mean.")
+    ] = True,
     standard_errors: Annotated[
-        bool, Option("--standard-errors", help="Show mean ± standard error instead.")
+        bool,
+        Option("--standard-errors", help="Show mean ± standard error instead of the interval."),
     ] = False,
     plugins: Plugins = None,
 ) -> None:
@@ -135,7 +146,7 @@ def table(
 
 
 def _pairs(assignments: list[str] | None, columns: Sequence[str] = ()) -> dict[str, str]:
-    """A label ends at the first `=`, unless it is one of `columns`, whose conditions have some."""
+    """Parse `LABEL=TEXT` options. A label ends at the first `=`, unless it is one of `columns`."""
     from uqbench.errors import InputError
 
     pairs = {}

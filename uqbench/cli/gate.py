@@ -22,7 +22,7 @@ Judged = Annotated[
     Option(
         "--judge",
         metavar="[[BENCHMARK:]METHOD:]METRIC",
-        help="Judge this beside the headline metrics; * matches anything. Repeatable.",
+        help="Judge this metric in addition to the headlines; * matches anything. Repeatable.",
     ),
 ]
 Tolerances = Annotated[
@@ -30,21 +30,28 @@ Tolerances = Annotated[
     Option(
         "--tolerance",
         metavar="[[BENCHMARK:]METHOD:]METRIC=VALUE",
-        help="Allow this distance from the baseline instead; * matches anything. Repeatable.",
+        help=(
+            "Allow this fixed distance from the baseline instead of the statistical limit; * "
+            "matches anything. Repeatable."
+        ),
     ),
 ]
-Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write Markdown.")]
-JUnit = Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")]
+Markdown = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the verdict as Markdown.")
+]
+JUnit = Annotated[Path | None, Option(metavar="FILE", help="Also write the verdict as JUnit XML.")]
 
 
 @with_request_options(without=("sweep",))
 def gate(
     given: dict[str, Any],
-    baseline: Annotated[Path, Option(metavar="FILE", help="The JSON file to check against.")],
+    baseline: Annotated[Path, Option(metavar="FILE", help="The baseline's JSON file.")],
     record: Annotated[
         bool, Option("--record", help="Run all the seeds, and write the baseline.")
     ] = False,
-    exact: Annotated[bool, Option("--exact", help="Fail on any changed digit.")] = False,
+    exact: Annotated[
+        bool, Option("--exact", help="Fail if any digit differs from the baseline.")
+    ] = False,
     judge: Judged = None,
     tolerance: Tolerances = None,
     markdown: Markdown = None,
@@ -52,17 +59,28 @@ def gate(
     seeds: Annotated[
         str | None,
         Option(
-            metavar="0-19", help="To record, or to check with. [default: the baseline's, or 0-19]"
+            metavar="0-19",
+            help="The seeds to record or to check with. [default: the baseline's seeds, or 0-19]",
         ),
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Also write the first seed's, or the recorded, results."),
+        Option(
+            metavar="DIR",
+            help=(
+                "Also write a results folder, of the first seed when checking or of all seeds "
+                "when recording."
+            ),
+        ),
     ] = None,
     overwrite: Annotated[
         bool,
         Option(
-            "--overwrite", help="Discard the results in --out, and a recorded baseline's options."
+            "--overwrite",
+            help=(
+                "Discard the results in --out. With --record, also discard the earlier "
+                "baseline's options."
+            ),
         ),
     ] = False,
     dry_run: DryRun = False,
@@ -90,7 +108,7 @@ def baseline(
     judge: Judged = None,
     tolerance: Tolerances = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Discard what the baseline held before.")
+        bool, Option("--overwrite", help="Discard the earlier baseline, with its tolerances.")
     ] = False,
 ) -> None:
     """Record a baseline from a finished run of several seeds."""
@@ -133,7 +151,7 @@ def _distances(items: list[str] | None) -> dict[str, float]:
 
 
 def _conclude(judge: Callable[[], "GateReport"], markdown: Path | None, junit: Path | None) -> None:
-    """However it ends, the files never hold an earlier verdict."""
+    """Run `judge` and write its report. The files never keep an earlier verdict, even on error."""
     from uqbench.gating.report import NoVerdict
 
     _write(NoVerdict("the command was stopped before its verdict"), markdown, junit)
@@ -150,7 +168,7 @@ def _conclude(judge: Callable[[], "GateReport"], markdown: Path | None, junit: P
 
 
 def report_usage_error(arguments: Sequence[str], message: str) -> None:
-    """A mistyped option ends the command before it starts, and must not leave a verdict either."""
+    """Write a usage error to the report files, so that they do not keep an earlier verdict."""
     from uqbench.gating.report import NoVerdict
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -162,7 +180,7 @@ def report_usage_error(arguments: Sequence[str], message: str) -> None:
 
 
 def _write(report: "GateReport", markdown: Path | None, junit: Path | None) -> None:
-    """One file that cannot be replaced does not keep the other's earlier verdict."""
+    """Write both report files. If one cannot be replaced, the other is still written."""
     with ExitStack() as both:
         for path, render, signature in (
             (markdown, report.to_markdown, rb"## uqbench: "),

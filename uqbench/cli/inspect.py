@@ -41,7 +41,10 @@ def list_plugins(
 
 
 def data(
-    names: Annotated[list[str], Argument(metavar="NAME...", help="As mnist notmnist.")],
+    names: Annotated[
+        list[str],
+        Argument(metavar="NAME...", help="The data sets to download, such as mnist notmnist."),
+    ],
     data_dir: DataDir = None,
     plugins: Plugins = None,
 ) -> None:
@@ -64,7 +67,10 @@ def data(
 def cache(
     prune: Annotated[
         float | None,
-        Option(metavar="DAYS", help="Delete the entries unused for so many days; 0 deletes all."),
+        Option(
+            metavar="DAYS",
+            help="Delete entries that have not been used for this many days; 0 deletes all.",
+        ),
     ] = None,
     cache_dir: CacheDir = None,
 ) -> None:

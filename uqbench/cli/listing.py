@@ -19,7 +19,7 @@ def show(cls: Any, config: object = None) -> None:
 
 
 def show_methods(classes: Iterable[type[UncertaintyMethod]], profile: Profile) -> None:
-    """Defaults depend on the problem, so it shows them for three typical ones."""
+    """Print each method's defaults for three typical problems, since defaults depend on them."""
     budget, dense = profile.budget, default_network(images=False)
     lenet = LayeredNetwork(default_network(images=True), (1, 28, 28), 10)
     problems = {
@@ -38,7 +38,7 @@ def show_methods(classes: Iterable[type[UncertaintyMethod]], profile: Profile) -
             changes = preset(profile, cls) if problem.images else {}
             config = override(cls.defaults(problem), changes, cls.name)
             try:
-                if is_built_in(cls):  # a user's may be slow to build, or have a fault
+                if is_built_in(cls):  # a user's method may be slow to build, or faulty
                     built[heading] = cls(problem, config)
                 _line(heading, _assignments(as_json(config)))
             except Unsupported as reason:

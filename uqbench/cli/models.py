@@ -10,16 +10,16 @@ from typer import Argument, Option
 from uqbench.cli.options import DataDir, Device, Plugins, ResultsFolder, assignments
 
 OwnNetwork = Annotated[
-    str | None, Option(metavar="FILE.py:function", help="The network, if it is one of your own.")
+    str | None, Option(metavar="FILE.py:function", help="Your own network, if the model uses one.")
 ]
 
 
 def export(
     folder: ResultsFolder,
     method: Annotated[str, Option(metavar="NAME", help="The method or label to refit.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The model to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The model file to write.")],
     data: Annotated[
-        Path | None, Option(metavar="PATH", help="The run's data, if they have moved.")
+        Path | None, Option(metavar="PATH", help="The path of the run's data, if they have moved.")
     ] = None,
     dataset: Annotated[
         str | None, Option(metavar="NAME", help="The training set, if the run had several.")
@@ -29,7 +29,7 @@ def export(
     data_dir: DataDir = None,
     device: Device = "cpu",
     include_data: Annotated[
-        bool, Option("--include-data", help="Allow a method that keeps its training rows.")
+        bool, Option("--include-data", help="Allow saving a method that stores its training rows.")
     ] = False,
 ) -> None:
     """Refit one method of a run, and save it as a model for `predict`."""
@@ -54,18 +54,28 @@ def export(
 
 
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="What `export` wrote.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model file that `export` wrote.")],
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A table, an .npz, an image or a folder of images.")
+        Path,
+        Argument(
+            metavar="FILE",
+            help="The inputs: a table, an .npz file, an image or a folder of images.",
+        ),
     ],
     level: Annotated[
-        float, Option(metavar="SHARE", help="What intervals and conformal sets are to cover.")
+        float, Option(metavar="SHARE", help="The target coverage of intervals and conformal sets.")
     ] = 0.9,
-    draws: Annotated[int, Option(metavar="N", min=1, max=10_000, help="To mix.")] = 100,
-    seed: Annotated[int, Option(metavar="N", help="Of the draws.")] = 0,
+    draws: Annotated[
+        int, Option(metavar="N", min=1, max=10_000, help="The number of draws to average over.")
+    ] = 100,
+    seed: Annotated[int, Option(metavar="N", help="The random seed for the draws.")] = 0,
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="How to read FILE, as own-data.dayfirst=true."),
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A setting for reading FILE, such as own-data.dayfirst=true.",
+        ),
     ] = None,
     plugins: Plugins = None,
     network: OwnNetwork = None,

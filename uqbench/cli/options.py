@@ -10,8 +10,8 @@ from uqbench.errors import InputError
 from uqbench.runner.options import ABOUT
 
 ResultsFolder = Annotated[Path, Argument(metavar="DIR", help="The --out folder of a run.")]
-Methods = Annotated[str | None, Option(metavar="A,B", help="Only these methods or labels.")]
-Benchmarks = Annotated[str | None, Option(metavar="A,B", help="Only these benchmarks.")]
+Methods = Annotated[str | None, Option(metavar="A,B", help="Include only these methods or labels.")]
+Benchmarks = Annotated[str | None, Option(metavar="A,B", help="Include only these benchmarks.")]
 
 
 def _option(name: str) -> Any:

@@ -13,10 +13,14 @@ from uqbench.errors import InputError
 
 
 def new_method(
-    name: Annotated[str, Argument(metavar="NAME", help="As my-method.")],
-    folder: Annotated[Path, Option("--out", metavar="DIR", help="Where to write it.")] = Path(),
+    name: Annotated[
+        str, Argument(metavar="NAME", help="The new method's name, such as my-method.")
+    ],
+    folder: Annotated[
+        Path, Option("--out", metavar="DIR", help="The folder to write the file into.")
+    ] = Path(),
 ) -> None:
-    """Write a short, working method to start from."""
+    """Write a short, working method to use as a template."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,79}", name):
         raise InputError(f"{name!r} must start with a letter and hold letters, digits, - and _")
     path = folder / f"{name.replace('-', '_').lower()}.py"
@@ -35,13 +39,18 @@ def new_method(
 
 
 def verify_method(
-    target: Annotated[str, Argument(metavar="FILE_OR_NAME")],
+    target: Annotated[
+        str, Argument(metavar="FILE_OR_NAME", help="A Python file of methods, or a method's name.")
+    ],
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="SETTING=VALUE", help="Repeatable.")
+        list[str] | None,
+        Option(
+            "--set", metavar="SETTING=VALUE", help="Change a setting of the method. Repeatable."
+        ),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Check a method's contract and say what to mend."""
+    """Check that a method follows the interface, and explain any failures."""
     from uqbench.plugins.registry import Registry
     from uqbench.plugins.verify import verify
 

@@ -16,9 +16,9 @@ DryRun = Annotated[bool, Option("--dry-run", help="Show what would run, and esti
 
 
 def with_request_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """The command takes these options too, and gets all their values as its argument `given`.
+    """Add the shared options to a command, which receives their values as its argument `given`.
 
-    It declares an option itself where its help differs.
+    A command that needs different help text for an option declares that option itself.
     """
 
     def decorate(command: Command) -> Command:
@@ -43,7 +43,7 @@ def with_request_options(*, without: tuple[str, ...] = ()) -> Callable[[Command]
 
 
 def parse(given: dict[str, Any]) -> Options:
-    """The command line's texts as the lists and dictionaries that Python takes."""
+    """Convert command-line strings to the lists and dictionaries of the Python interface."""
     parsed: dict[str, Any] = {
         name: names(given[name]) for name in ("methods", "benchmarks", "seeds")
     }

@@ -12,41 +12,58 @@ from uqbench.errors import InputError
 def score(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="One model's predictions each: a table, .npz or .npy."),
+        Argument(
+            metavar="FILE...", help="One file of predictions for each model: a table, .npz or .npy."
+        ),
     ],
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="The labels, if the files have none.")
+        Path | None,
+        Option(metavar="FILE", help="A file of labels, if the prediction files have none."),
     ] = None,
     target: Annotated[
-        str | None, Option(metavar="COLUMN", help="Where the labels are. [default: label, y...]")
+        str | None,
+        Option(metavar="COLUMN", help="The column that holds the labels. [default: label, y...]"),
     ] = None,
     columns: Annotated[
-        str | None, Option(metavar="A,B", help="Where the predictions are; * stands for any text.")
+        str | None,
+        Option(metavar="A,B", help="The columns that hold the predictions; * matches any text."),
     ] = None,
     values: Annotated[
         str | None,
         Option(
             metavar="KIND",
-            help="probabilities, logits, mean-std, mean-variance, draws or interval; or one for "
-            "each file.",
+            help=(
+                "The kind of the predicted values: probabilities, logits, mean-std, "
+                "mean-variance, draws or interval. Give one kind for all files, or one for each "
+                "file."
+            ),
         ),
     ] = None,
     level: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Score intervals that are meant to cover this share."),
+        Option(metavar="SHARE", help="Score prediction intervals that have this nominal coverage."),
     ] = None,
     classes: Annotated[
-        str | None, Option(metavar="A,B", help="The classes, in the order in which they count.")
+        str | None,
+        Option(
+            metavar="A,B",
+            help="The class names, in the order of the columns or of the integer labels.",
+        ),
     ] = None,
     positive: Annotated[
-        str | None, Option(metavar="CLASS", help="The class that a single probability is of.")
+        str | None,
+        Option(metavar="CLASS", help="The positive class, if each row has only one probability."),
     ] = None,
     ood: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Predictions for OOD inputs. Once for each file."),
+        Option(
+            metavar="FILE",
+            help="Predictions for out-of-distribution inputs. Give it once for each FILE.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write a leaderboard, a figure and a report.")
+        Path | None,
+        Option(metavar="DIR", help="Write a leaderboard, a figure and a report to this folder."),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -14,8 +14,8 @@ from uqbench.runner.run import PlannedRun
 
 _MARKS = {
     "best": "* best",
-    "tied": "† not separable from it",
-    "noisy": "‡ not separable, but only because its variance is high",
+    "tied": "† not significantly worse than the best",
+    "noisy": "‡ not significantly worse, but only because its variance is high",
 }
 
 
@@ -30,7 +30,7 @@ def of_folder(written: Written, jobs: str = "") -> str:
         seeds = f"mean of seeds {seeds}" if len(manifest.seeds) > 1 else f"seed {seeds}"
         places = {cell[:4] for cell in manifest.completed_cells()}
         if len(manifest.completed) < len(places) * len(manifest.seeds):
-            seeds += ", as far as each result has them"
+            seeds += ", though some results lack some of these seeds"
         lines += [f"Profile {manifest.profile} ({', '.join(manifest.datasets)}), {seeds}", ""]
     for table in tables:
         lines.append(replace(table, headings=[table.title, *table.headings[1:]]).console())
@@ -66,7 +66,7 @@ def of_plan(planned: PlannedRun) -> str:
     if time.seconds:
         wall = _duration(max(time.seconds / slots, time.longest))
         workers = f"{slots} workers" if slots > 1 else "one worker"
-        lines.append(f"Estimated time: about {wall} with {workers}, going by the published costs.")
+        lines.append(f"Estimated time: about {wall} with {workers}, based on the published costs.")
     if time.unknown:
         result = "so the estimate leaves them out" if time.seconds else "so there is no estimate"
         lines.append(f"Some jobs of {', '.join(time.unknown)} have no published time, {result}.")

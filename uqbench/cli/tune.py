@@ -13,16 +13,23 @@ from uqbench.cli.request import DryRun, parse, with_request_options
 def tune(
     given: dict[str, Any],
     out: Annotated[Path, Option(metavar="FILE.toml", help="The config file to write.")],
-    trials: Annotated[int, Option(metavar="N", help="For each method, with its defaults.")] = 16,
+    trials: Annotated[
+        int,
+        Option(
+            metavar="N",
+            help="The number of trials for each method, including one with its defaults.",
+        ),
+    ] = 16,
     seeds: Annotated[
-        str | None, Option(metavar="0,1,2", help="Judge each trial by their mean. [default: 0]")
+        str | None,
+        Option(metavar="0,1,2", help="Score each trial by its mean over these seeds. [default: 0]"),
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the file even if you have edited it.")
     ] = False,
     dry_run: DryRun = False,
 ) -> None:
-    """Give every method the same search on validation rows; write a config for `run`."""
+    """Tune each method on validation rows, with equal trials; write a config file for `run`."""
     from uqbench.runner.request import Request
     from uqbench.tuning import output, run
 

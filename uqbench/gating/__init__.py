@@ -1,1 +1,1 @@
-"""The regression gate: baselines, limits, verdicts, and the runs that reach them."""
+"""The regression gate: baselines, statistical limits, verdicts, and the runs behind them."""

@@ -34,14 +34,15 @@ class Expected(pydantic.BaseModel):
     condition: str
     metric: str
     judged: bool = True
-    """If not, it only has to be present and finite."""
+    """Whether the metric is tested for regressions. If not, it only has to be present and finite.
+    """
     direction: Direction
     range: tuple[float | None, float | None] = (None, None)
     scale: MetricScale
     rows: NonNegativeInt = 0
-    """For a share of the test rows, their number."""
+    """The number of test rows, if the metric is a proportion of them."""
     values: Annotated[list[FiniteFloat], Field(min_length=2)]
-    """In the order of the baseline's seeds."""
+    """The metric's value for each of the baseline's seeds, in their order."""
 
     @property
     def key(self) -> Key:
@@ -62,7 +63,7 @@ class Baseline(pydantic.BaseModel):
     profile: str
     seeds: list[int]
     options: dict[str, Any] = {}
-    """Those of `gate --record`, as the keys of a config file; paths start at the baseline."""
+    """The options of `gate --record`, as config-file keys. Paths are relative to the baseline."""
     tolerances: dict[str, NonNegativeFloat] = {}
     environment: Environment
     protocols: dict[Name, Protocol]
@@ -75,9 +76,11 @@ class Baseline(pydantic.BaseModel):
             if len(one.values) != len(self.seeds):
                 raise ValueError(f"{one.metric} of {one.method} needs one value for each seed")
             if one.method not in self.methods or one.benchmark not in self.protocols:
-                raise ValueError(f"nothing describes {one.method} in {one.benchmark}")
+                raise ValueError(
+                    f"the settings of {one.method} in {one.benchmark} are not recorded"
+                )
         if len({one.key for one in self.metrics}) < len(self.metrics):
-            raise ValueError("it holds a metric twice")
+            raise ValueError("the baseline holds a metric twice")
         return self
 
 
@@ -89,7 +92,7 @@ def require_enough_seeds(seeds: Sequence[int]) -> None:
 
 
 def _shared_seeds(evidence: Evidence) -> list[int]:
-    """In a folder that was added to, some methods may have more seeds than others."""
+    """The seeds that all results share. In an extended folder, some methods may have more."""
     seeds = evidence.manifest.seeds
     require_enough_seeds(seeds)
     shared = [seed for seed in seeds if all(seed in own for own in evidence.attempts.values())]
@@ -154,7 +157,7 @@ def expected(key: Key, values: list[float], manifest: Manifest) -> Expected:
 
 
 def judging_something(metrics: list[Expected]) -> list[Expected]:
-    """A benchmark that declares no headlines, or did not score them, is judged whole."""
+    """Mark all of a benchmark's metrics as judged, if none of its headlines was scored."""
     covered = {one.benchmark for one in metrics if one.judged}
     for one in metrics:
         one.judged |= one.benchmark not in covered

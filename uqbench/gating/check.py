@@ -26,15 +26,16 @@ def check(
 ) -> GateReport:
     """Judge a finished run against a baseline, as `uqbench check` does.
 
-    It raises `InputError` if the two are not comparable.
+    Raises `InputError` if the run and the baseline are not comparable.
 
     Args:
         results: The `out` folder of a run.
         baseline: The file that `gate` or `uqbench baseline` recorded.
-        methods: Judge only these. By default, all of the baseline's.
-        benchmarks: Judge only these. By default, all of the baseline's.
-        tolerances: By `[[benchmark:]method:]metric`, the distance allowed from the baseline.
-        judge: Such patterns, to judge beside the headline metrics.
+        methods: The methods to judge. Defaults to all the methods in the baseline.
+        benchmarks: The benchmarks to judge. Defaults to all the benchmarks in the baseline.
+        tolerances: The allowed distance from the baseline, by `[[benchmark:]method:]metric`
+            pattern.
+        judge: Patterns of the same form, for metrics to judge in addition to the headlines.
     """
     recorded, evidence = read_baseline(Path(baseline)), Evidence.read(Folder(locate(results)))
     scope = Scope(methods, benchmarks, judge, tolerances or {})
@@ -63,6 +64,6 @@ def record_folder(folder: Path, out: Path, scope: Scope, overwrite: bool) -> Rec
 
 
 def as_options(scope: Scope) -> list[str]:
-    """Its patterns, as words of a command line."""
+    """The scope's patterns and tolerances, as command-line arguments."""
     tolerances = (f"--tolerance={pattern}={value}" for pattern, value in scope.tolerances.items())
     return [*(f"--judge={pattern}" for pattern in scope.judge), *tolerances]

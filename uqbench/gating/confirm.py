@@ -1,4 +1,4 @@
-"""Spends seeds where the doubt is: one on everything, and more only on what looks worse."""
+"""Sequential testing: one seed for every metric, and more seeds only for suspect metrics."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,11 +6,11 @@ from itertools import count, islice, pairwise
 
 from uqbench.gating.evidence import Evidence
 from uqbench.gating.judge import Judge
-from uqbench.gating.limits import looks
+from uqbench.gating.limits import interim_seed_counts
 from uqbench.gating.report import Finding
 
 Pairs = frozenset[tuple[str, str]]
-"""Of a benchmark and a method."""
+"""A set of (benchmark, method) pairs."""
 logger = logging.getLogger("uqbench")
 
 
@@ -20,8 +20,11 @@ def confirm(
     seeds: Sequence[int],
     run: Callable[[list[int], Pairs], Evidence],
 ) -> list[Finding]:
-    """`evidence` is of the first of `seeds`. If they run out, the next numbers serve."""
-    totals = looks(len(judge.baseline.seeds))
+    """Run more seeds until no metric is suspect, given the `evidence` of the first seed.
+
+    If `seeds` runs out, the next unused integers are used as seeds.
+    """
+    totals = interim_seed_counts(len(judge.baseline.seeds))
     order = [*seeds, *islice(count(max(*seeds, *judge.baseline.seeds) + 1), totals[-1])]
     findings = judge.findings(evidence, more_to_come=True)
     for done, total in pairwise(totals):

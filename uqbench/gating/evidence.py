@@ -1,4 +1,4 @@
-"""What the runs under judgement have measured."""
+"""The metric values of the runs that the gate is judging."""
 
 import math
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from uqbench.results.tables import METRIC_KEY, meaningful
 
 
 class Key(NamedTuple):
-    """What identifies a metric across seeds."""
+    """The fields that identify a metric across seeds."""
 
     benchmark: str
     dataset: str
@@ -25,7 +25,7 @@ class Key(NamedTuple):
 
     @property
     def place(self) -> tuple[str, str, int, str]:
-        """Its `Cell`, without the seed."""
+        """The metric's `Cell`, without the seed."""
         return self.benchmark, self.dataset, self.split, self.method
 
 
@@ -35,10 +35,10 @@ Values = dict[Key, dict[int, float]]
 @dataclass
 class Evidence:
     manifest: Manifest
-    """Of the first run, which attempted everything."""
+    """The manifest of the first run, which attempted every method and benchmark."""
     values: Values = field(default_factory=dict)
     attempts: dict[tuple[str, str, int, str], dict[int, str | None]] = field(default_factory=dict)
-    """Each place's seeds, with the reason for those that gave no result."""
+    """The seeds attempted for each `Key.place`, each with the reason if it gave no result."""
 
     @classmethod
     def of(cls, manifest: Manifest, values: Values) -> "Evidence":
@@ -63,7 +63,7 @@ class Evidence:
             self.attempts.setdefault(place, {}).update(seeds)
 
     def gap(self, key: Key) -> str | None:
-        """Why the metric cannot be compared, if it cannot."""
+        """The reason why the metric cannot be compared, or None if it can."""
         by_seed, seeds = self.values.get(key, {}), self.attempts.get(key.place, {})
         if reason := next(filter(None, seeds.values()), None):
             return reason

@@ -85,7 +85,10 @@ class Judge:
             )
 
     def findings(self, evidence: Evidence, more_to_come: bool = False) -> list[Finding]:
-        """With `more_to_come`, the gate can still run seeds, and need not where nothing changed."""
+        """Judge every metric. `more_to_come` means that the gate can still run more seeds.
+
+        In that case, metrics that are identical to the baseline's pass without a test.
+        """
         findings = {finding.key: finding for finding in self._gaps(evidence)}
         whole = [key for key in self.expected if key not in findings]
         settled = {key for key in whole if more_to_come and not self._changed(key, evidence)}
@@ -123,7 +126,10 @@ class Judge:
             for change in differences(old, {name: new.get(name, "absent") for name in old})
         ]:
             listed = "; ".join(dict.fromkeys(changes))
-            yield f"other hardware or software, which may act as a new seed ({listed})"
+            yield (
+                "the hardware or software differs from the baseline's, which may act as a new "
+                f"seed ({listed})"
+            )
         for label in sorted({key.method for key in self.expected} & current.keys()):
             old, new = self.baseline.methods.get(label, current[label]), current[label]
             for dataset in sorted(old.settings.keys() & new.settings.keys()):
@@ -134,12 +140,12 @@ class Judge:
         return dict(zip(self.baseline.seeds, self.expected[key].values, strict=True))
 
     def _changed(self, key: Key, evidence: Evidence) -> list[int]:
-        """The seeds whose digits are not the baseline's."""
+        """The seeds whose values differ from the baseline's in any digit."""
         recorded = self._recorded(key)
         return [seed for seed, value in evidence.values[key].items() if value != recorded.get(seed)]
 
     def _gaps(self, evidence: Evidence) -> Iterator[Finding]:
-        """What is missing from the run, and what is missing from the baseline."""
+        """Findings for metrics that are missing from the run, or missing from the baseline."""
         keys = {*self.expected, *filter(self.scope.wants, evidence.values)}
         for key in keys:
             if gap := evidence.gap(key):

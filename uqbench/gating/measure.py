@@ -17,7 +17,7 @@ _LEAST_NOISE = {"fraction": 0.002, "log": 0.005}
 
 
 class Measure:
-    """Where a data set has several splits, it is their mean."""
+    """One judged metric. If its data set has several splits, it is the mean over splits."""
 
     def __init__(self, splits: Sequence[Expected], tails: int, tolerance: float | None) -> None:
         self.splits, self.tails, self.tolerance = splits, tails, tolerance
@@ -34,13 +34,15 @@ class Measure:
         return Noise(self.scale.forward(self.past), floor, bool(rows), self.sign, self.tails)
 
     def observed(self, evidence: Evidence) -> Array:
-        """A value for each seed."""
+        """The run's value of the metric for each seed."""
         by_split = [evidence.values[one.key] for one in self.splits]
         seeds = sorted(set.intersection(*map(set, by_split)))
         return np.array([np.mean([values[seed] for values in by_split]) for seed in seeds])
 
     def judge(self, values: Array, more_to_come: bool) -> Finding:
-        """With `more_to_come`, a doubtful metric is "suspect" until it has had all its seeds."""
+        """Judge the values. With `more_to_come`, a doubtful metric is "suspect" until its last
+        seed.
+        """
         noise, new = self.noise, self.scale.forward(values)
         early = more_to_come and len(new) < most_seeds(len(self.past))
         status: Status
@@ -50,12 +52,14 @@ class Measure:
             suspect, limits = worsening > 0.7 * width, (self.mean - width, self.mean + width)
             improved = -worsening > width
         elif noise.gross(new):
-            far = values[noise.worsening(new) > noise.far()]
-            seeds = f"{len(far)} of {len(new)}"
-            return self._finding("regressed", far, seeds, self._limits(float(noise.far())))
+            outliers = values[noise.worsening(new) > noise.single_seed_limit()]
+            seeds = f"{len(outliers)} of {len(new)}"
+            return self._finding(
+                "regressed", outliers, seeds, self._limits(float(noise.single_seed_limit()))
+            )
         else:
             worsening, suspect = float(noise.worsening(new.mean(0))), bool(noise.suspect(new))
-            width = self._passable(float(noise.reach() if early else noise.limit(new)))
+            width = self._passable(float(noise.detectable_change() if early else noise.limit(new)))
             improved, limits = -worsening > float(noise.limit(new)), self._limits(width)
         if early and (suspect or worsening > width):
             status = "suspect"
@@ -68,11 +72,11 @@ class Measure:
         return self._finding(status, values, str(len(new)), limits)
 
     def too_noisy(self, baseline_seeds: int | None = None) -> bool:
-        """Whether Student's limit lies outside the range, with a baseline of so many seeds."""
-        return self._cannot_fail(self._limits(float(self.noise.reach(baseline_seeds))))
+        """Whether the t test's limit is out of range, given `baseline_seeds` seeds."""
+        return self._cannot_fail(self._limits(float(self.noise.detectable_change(baseline_seeds))))
 
     def _passable(self, width: float) -> float:
-        """In place of a limit outside the range: halfway to its end, if that is well past noise."""
+        """Move an out-of-range limit halfway to the bound, if that is well beyond noise."""
         if not self._cannot_fail(self._limits(width)):
             return width
         ends = {1: [self.scale.low], -1: [self.scale.high]}.get(self.sign, [])
@@ -81,15 +85,23 @@ class Measure:
         return min([width, *halfway[halfway > farthest]])
 
     def _cannot_fail(self, limits: tuple[float, float]) -> bool:
-        """A tolerance is the user's own choice, and the worst possible value cannot get worse."""
+        """Whether no possible value is past the limits.
+
+        Two cases are exempt: a tolerance, which is the user's own choice, and a baseline that
+        already has the worst possible value.
+        """
         worst = {1: self.scale.low, -1: self.scale.high}.get(self.sign)
         return self.tolerance is None and self.mean != worst and not self._sides(limits)
 
     def sensitivity(self) -> tuple[str, str]:
-        """The smallest regression that the gate can show, and the seeds that would halve it."""
-        reach = float(self.noise.reach())
-        limits = self._limits(reach)
-        halving = str(next(n for n in count(len(self.past)) if self.noise.reach(n) <= reach / 2))
+        """The smallest detectable regression, and the number of seeds that would halve it."""
+        smallest = float(self.noise.detectable_change())
+        limits = self._limits(smallest)
+        halving = str(
+            next(
+                n for n in count(len(self.past)) if self.noise.detectable_change(n) <= smallest / 2
+            )
+        )
         if self.tolerance is not None:
             limits, halving = (self.mean - self.tolerance, self.mean + self.tolerance), "-"
         changes = (f"{limit - self.mean:+.3g}" for limit in self._sides(limits))
@@ -100,7 +112,7 @@ class Measure:
         return self.scale.backward(centre - width), self.scale.backward(centre + width)
 
     def _sides(self, limits: tuple[float, float]) -> list[float]:
-        """The limits on the worse side that a value could really pass."""
+        """The limits on the worse side that lie within the metric's range."""
         (low, high), scale = limits, self.scale
         clipped = scale.kind == "log" and self.tolerance is None
         lowest = scale.least if clipped else scale.low

@@ -13,20 +13,20 @@ _PATHS = {"data", "ood"}
 
 
 def to_remember(request: Request, baseline: Path) -> dict[str, Any]:
-    """What the baseline's other fields do not say. Defaults stay out, so that they can change."""
+    """The options to store in a baseline. Defaults are omitted, so that they can change."""
     return portable(request, _KEPT if request.tuned else _KEPT - {"tuned"}, baseline)
 
 
 def own_network(baseline: Baseline, path: Path) -> str | None:
-    """The `FILE.py:function` that it was recorded with. Only the user may have it imported."""
+    """The baseline's `FILE.py:function` network, which is imported only if the user names it."""
     name = str(baseline.options.get("network"))
     return moved_network(name, path.parent.joinpath) if split_network(name) else None
 
 
 def remembered(baseline: Baseline, path: Path) -> dict[str, Any]:
-    """The keys of a config file that runs what the baseline holds. None of them names code."""
+    """Config-file keys that rerun the baseline's methods and benchmarks. No key imports code."""
     options = {name: value for name, value in baseline.options.items() if name in _KEPT}
-    if "settings" not in options:  # made from a results folder, which knows no more than this
+    if "settings" not in options:  # a baseline made from a results folder has only these
         options["settings"] = {name: one.settings for name, one in baseline.protocols.items()}
     for name in _PATHS & options.keys():
         options[name] = (path.resolve().parent / str(options[name])).resolve()

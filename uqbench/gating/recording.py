@@ -17,7 +17,7 @@ from uqbench.gating.stored import read_baseline
 from uqbench.results.manifest import to_json
 
 MOST_SEEDS = 100
-"""That `--record` runs of its own accord."""
+"""The largest number of seeds that `--record` runs without being asked."""
 logger = logging.getLogger("uqbench")
 
 
@@ -25,7 +25,7 @@ logger = logging.getLogger("uqbench")
 class Destination:
     path: Path
     earlier: Baseline | None
-    """What the file held at the start, unless that is to be discarded."""
+    """The baseline that the file held at the start, unless it is to be overwritten."""
     overwrite: bool
 
     @classmethod
@@ -33,7 +33,7 @@ class Destination:
         return cls(path, _held(path, overwrite), overwrite)
 
     def choose_metrics(self, baseline: Baseline, scope: Scope) -> None:
-        """Give `baseline` the earlier choice of metrics and tolerances, and then the scope's."""
+        """Apply the earlier baseline's judged metrics and tolerances, and then those of `scope`."""
         metrics, earlier = {one.key: one for one in baseline.metrics}, self.earlier
         if earlier:
             self.require_kept(_checked(earlier) - _checked(baseline, judged_only=False))
@@ -54,18 +54,20 @@ class Destination:
             )
 
     def save(self, baseline: Baseline) -> Recording:
-        """Write it, with what another command has added meanwhile, and say what it can show."""
+        """Write the baseline, merged with any concurrent recording, and report its sensitivity."""
         if (needed := seeds_needed(baseline)) > len(baseline.seeds):
             raise InputError(
                 f"with {len(baseline.seeds)} seeds, no value of {_too_noisy(baseline)} could "
-                f"fail; about {needed} seeds are needed, or a --tolerance for it"
+                f"fail; about {needed} seeds are needed, or a --tolerance for that metric"
             )
         with _locked(self.path):
             if (current := _held(self.path, self.overwrite)) and current != self.earlier:
                 baseline = self._joined(baseline, current)
             write_atomically({self.path: to_json(baseline, ["metrics"])})
         if (seeds := len(baseline.seeds)) < 10:
-            logger.warning("%d seeds give wide limits; twenty catch much more", seeds)
+            logger.warning(
+                "%d seeds give wide limits; twenty seeds detect much smaller regressions", seeds
+            )
         rows = [
             (Finding(one.key, "recorded", (one.mean,), splits=len(one.splits)), *one.sensitivity())
             for one in Judge(baseline, Scope()).measures
@@ -75,7 +77,7 @@ class Destination:
         return Recording(rows, f"{wrote} {judged}")
 
     def _joined(self, ours: Baseline, theirs: Baseline) -> Baseline:
-        """Each method in each benchmark comes from `ours`, if that has it."""
+        """Merge two baselines. `ours` wins for each method and benchmark that it has."""
         options = theirs.options | ours.options
         settings = [one.options.get("settings", {}) for one in (theirs, ours)]
         if "settings" in options:
@@ -109,7 +111,7 @@ class Destination:
 
 
 def seeds_needed(baseline: Baseline) -> int:
-    """The fewest, and no fewer than it has, with which every judged metric could fail."""
+    """The smallest number of seeds, at least the current one, at which every metric could fail."""
     measures, least = Judge(baseline, Scope()).measures, len(baseline.seeds)
     for seeds in range(least, max(least, MOST_SEEDS) + 1):
         if not any(one.too_noisy(seeds) for one in measures):
@@ -126,7 +128,7 @@ def _too_noisy(baseline: Baseline, seeds: int | None = None) -> str:
 
 
 def _checked(baseline: Baseline, judged_only: bool = True) -> set[str]:
-    """Each method in each benchmark, and its metrics."""
+    """Descriptions of each method in each benchmark of the baseline, and of its metrics."""
     found = set()
     for one in baseline.metrics:
         found.add(place := f"{one.method} in {one.benchmark} on {one.dataset}")
@@ -140,7 +142,10 @@ def _locked(path: Path) -> AbstractContextManager[object]:
         try:
             return SoftFileLock(f"{path}.lock", timeout=60).acquire()
         except Timeout:  # an OSError, which `writing` would report as a full disk
-            raise InputError(f"{path}.lock stays in place; delete it") from None
+            raise InputError(
+                f"{path}.lock has been held for a minute; if no other command is recording this "
+                "baseline, delete it"
+            ) from None
 
 
 def _held(path: Path, overwrite: bool) -> Baseline | None:

@@ -37,7 +37,7 @@ class Finding:
     key: Key
     status: Status
     values: tuple[float, ...] = ()
-    """The baseline's, the observed one and the limit, as far as they apply."""
+    """The baseline's mean, the observed value and the limit, where each applies."""
     seeds: str = ""
     reason: str = ""
     splits: int = 1
@@ -62,7 +62,7 @@ class Finding:
 
 
 class GateReport:
-    """What `gate` or `check` found. `str(report)` is what the command prints."""
+    """The result of `gate` or `check`. `str(report)` gives the text that the command prints."""
 
     _headings: Sequence[str] = _HEADINGS
 
@@ -88,7 +88,7 @@ class GateReport:
     __repr__ = __str__  # so that a failed `assert report` shows why
 
     def to_markdown(self) -> str:
-        """The report as Markdown, such as for a pull request."""
+        """Return the report as Markdown, for example for a pull request."""
         lines = [f"## uqbench: {escape_markdown(self._verdict())}", ""]
         if rows := self._rows():
             lines.append(Table.of_text(self._headings, rows).markdown())
@@ -98,7 +98,7 @@ class GateReport:
         return "\n".join([*lines, ""])
 
     def to_junit(self) -> str:
-        """The report as JUnit XML, with a test case for each metric."""
+        """Return the report as JUnit XML, with a test case for each metric."""
         repeats, cases = self._repeats(), []
         for finding in self._findings:
             key = finding.key
@@ -156,7 +156,7 @@ class GateReport:
 
 
 class NoVerdict(GateReport):
-    """What stands in a report's files when the gate has not reached a verdict."""
+    """The report that is written to the output files when the gate ends without a verdict."""
 
     def __init__(self, reason: str) -> None:
         super().__init__([], [])
@@ -176,7 +176,7 @@ class NoVerdict(GateReport):
 
 
 class Recording(GateReport):
-    """What a new baseline can show of each judged metric."""
+    """The report on a new baseline, with the smallest detectable regression of each metric."""
 
     _headings = (*_HEADINGS[1:5], "smallest regression", "seeds to halve it")
 

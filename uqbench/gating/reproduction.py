@@ -1,8 +1,8 @@
-"""Whether a run of the `paper` profile agrees with the published seeds that come with uqbench.
+"""Checks a run of the `paper` profile against the published seeds that come with uqbench.
 
-The mean of m new seeds may differ from that of n published ones by FAR s sqrt(1/n + 1/m), on the
-metric's scale. Five seeds tell too little of s for the gate's t test, whose limits would take in
-most of a metric's range. So s is here no less than the median s of all methods on that score.
+The mean of m new seeds may differ from the mean of n published seeds by FAR s sqrt(1/n + 1/m), on
+the metric's scale. Five seeds estimate s too poorly for the gate's t test, whose limits would span
+most of a metric's range. Here s is therefore at least the median s of all methods on that score.
 """
 
 import math
@@ -29,7 +29,7 @@ def published() -> Evidence:
 
 
 def verdict(run: Run, reference: Evidence) -> list[str]:
-    """One line, and one more for each number outside the noise. Empty for other methods' runs."""
+    """A summary line, and a line for each outlying score. Empty if no published method was run."""
     measures, manifest = list(_measures(reference)), run.manifest
     known = {measure.key.place for measure in measures}
     cells = {cell for cell in manifest.completed_cells() if cell[:4] in known}
@@ -61,7 +61,7 @@ def _sentence(compared: int, outside: int) -> str:
 
 
 def _measures(reference: Evidence) -> Iterator[Measure]:
-    """Those that the gate would judge. Methods may differ in their seeds."""
+    """The metrics that the gate would judge. Different methods may have different seeds."""
     by_seeds: dict[tuple[int, ...], Values] = defaultdict(dict)
     for key, values in reference.values.items():
         by_seeds[tuple(sorted(values))][key] = values
@@ -80,7 +80,7 @@ def _comparable(
 
 
 def _outside(measure: Measure, evidence: Evidence, least_deviation: float) -> Iterator[str]:
-    """A better number counts as a difference too."""
+    """Yield a line if the metric differs from the published seeds, in either direction."""
     values, noise, key = measure.observed(evidence), measure.noise, measure.key
     deviation, centre = max(float(noise.deviation), least_deviation), float(noise.centre)
     width = FAR * deviation * math.sqrt(1 / len(measure.past) + 1 / len(values))

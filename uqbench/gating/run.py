@@ -1,4 +1,4 @@
-"""`uqbench gate`: records a baseline, or runs what it takes to judge the code against one."""
+"""`uqbench gate`, which records a baseline or checks the current code against one."""
 
 import logging
 import os
@@ -42,15 +42,17 @@ def gate(
 ) -> GateReport:
     """Run the methods of a baseline and judge them against it, as `uqbench gate` does.
 
-    Bad input, such as data other than the baseline's, raises `InputError`.
+    Invalid input, such as data that differ from the baseline's, raises `InputError`.
 
     Args:
-        baseline: The JSON file. It remembers the options that it was recorded with.
-        record: Whether to run all the seeds, twenty by default, and write the baseline instead.
-        exact: Whether any changed digit fails.
-        judge: Patterns `[[benchmark:]method:]metric`, to judge beside the headline metrics.
-        tolerances: By such a pattern, the distance from the baseline to allow.
-        **options: Those in `Options`. Checking needs only `plugins` and a `network` file.
+        baseline: The baseline's JSON file, which stores the options that it was recorded with.
+        record: Whether to write the baseline instead of checking it. Recording runs all the seeds,
+            twenty by default.
+        exact: Whether to fail if any digit differs from the baseline.
+        judge: Patterns `[[benchmark:]method:]metric`, for metrics to judge in addition to the
+            headlines.
+        tolerances: The allowed distance from the baseline, by patterns of the same form.
+        **options: The options in `Options`. A check needs only `plugins` and any `network` file.
     """
     return start(Path(baseline), record, exact, judge, tolerances or {}, options).run()
 
@@ -63,9 +65,9 @@ def start(
     tolerances: Mapping[str, float],
     options: Options,
 ) -> "Recorder | Checker":
-    """Everything short of computing."""
+    """Validate the options and prepare the recording or the check, without running it."""
     if record and exact:
-        raise InputError("--exact is for checking; it cannot go with --record")
+        raise InputError("--exact applies only to checking, and cannot be combined with --record")
     if record:
         return Recorder(path.expanduser(), Scope(None, None, judge, tolerances), options)
     options = with_files(options)
@@ -83,8 +85,8 @@ def _request(
     request = Request.of(options, base, ["gate", "--baseline", str(path), *words])
     if baseline and not request.network and (network := own_network(baseline, path)):
         raise InputError(
-            f"{path} was recorded with a network's own file, which is run only if you name it; "
-            f"if you trust it, add {as_option('network', network)}"
+            f"{path} was recorded with a network from a Python file, which is run only if you "
+            f"name it; if you trust that file, add {as_option('network', network)}"
         )
     return request.using(apart=True)
 
@@ -111,7 +113,7 @@ class Recorder:
         require_writable(self._destination.path.parent, "baseline's")
         baseline = self._record(request := self.request)
         while (more := seeds_needed(baseline) - len(baseline.seeds)) > 0:
-            logger.info("a metric is too noisy to fail, so %d more seeds are run", more)
+            logger.info("a metric is too noisy to fail, so %d more seeds will be run", more)
             request, last = request.using(fresh=False), max(request.seeds)
             request.seeds = [*request.seeds, *range(last + 1, last + 1 + more)]
             baseline = self._record(request)
@@ -143,7 +145,8 @@ class Checker:
             )
         if exact and (other := set(request.seeds) - set(baseline.seeds)):
             raise InputError(
-                f"--exact needs seeds that the baseline holds, and {min(other)} is none"
+                "--exact needs seeds that the baseline holds, and it does not hold seed "
+                f"{min(other)}"
             )
         first = request.seeds if exact and options.get("seeds") is not None else request.seeds[:1]
         self.request = request.part(first, frozenset(product(benchmarks, methods)))
@@ -152,7 +155,7 @@ class Checker:
         return runner.prepare(self.request.using(fresh=True), stack)
 
     def run(self) -> GateReport:
-        """With an empty cache, so that every number comes from the code as it is now."""
+        """Run the check with an empty cache, so that every number comes from the current code."""
         with tempfile.TemporaryDirectory(prefix="uqbench-gate-") as cache:
             return self._judged(self.request.using(cache_dir=Path(cache)))
 

@@ -1,4 +1,4 @@
-"""Reads a stored baseline of any version as the current one."""
+"""Reads a stored baseline of any format version, and migrates it to the current one."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from uqbench.runner.request import Tuned
 
 
 class _Options(pydantic.BaseModel):
-    """Those that are edited before a request checks them."""
+    """The options that migration edits, and so must validate before a request does."""
 
     settings: dict[str, dict[str, Any]] = {}
     tuned: dict[str, dict[str, Tuned]] = {}
@@ -29,7 +29,7 @@ def read_baseline(path: Path) -> Baseline:
         upgrade_fits(document, path)
     baseline = validated(Baseline, document, path)
     validated(_Options, baseline.options, path)
-    if baseline.format_version == 1:  # it does not say which are judged, until it is `completed`
+    if baseline.format_version == 1:  # version 1 has no `judged` flags; `completed` sets them
         for one in baseline.metrics:
             one.judged = False
     for label, method in baseline.methods.items():
@@ -41,9 +41,9 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def _pin_settings(baseline: Baseline, label: str, retired: str) -> None:
-    """The defaults of a retired method are gone, so its label trains with the recorded settings.
+    """Make a retired method's label train with its recorded settings, as its defaults are gone.
 
-    Those differ by data set, as only tuned settings can.
+    The recorded settings differ between data sets, so they are stored as tuned settings.
     """
     baseline.options.get("settings", {}).pop(retired, None)
     for dataset, fit in baseline.methods[label].fits.items():
@@ -57,14 +57,14 @@ def _pin_settings(baseline: Baseline, label: str, retired: str) -> None:
 
 
 def completed(baseline: Baseline, evidence: Evidence) -> Baseline:
-    """Version 1 knew no headlines, ranges or numbers of rows. The run under judgement has them."""
+    """Fill in the headlines, ranges and row counts that version 1 lacks, from the current run."""
     if baseline.format_version > 1:
         return baseline
     table, metrics = pd.DataFrame([one.key for one in baseline.metrics]), []
     disagreements = is_disagreement(table["metric"], table["condition"])
     for one, disagreement in zip(baseline.metrics, disagreements, strict=True):
         if disagreement and len(set(one.values)) == 1 and one.key not in evidence.values:
-            continue  # that of a single draw, which is no score
+            continue  # a single draw has no disagreement, so this is not a real score
         described = expected(one.key, one.values, evidence.manifest)
         metrics.append(described.model_copy(update={"direction": one.direction}))
     changes = {"format_version": FORMAT_VERSION, "metrics": judging_something(metrics)}

@@ -1,4 +1,4 @@
-"""A fitted method, with all that it needs to answer in the terms of the data."""
+"""A fitted method, with the preprocessing that it needs to predict in the data's own units."""
 
 import os
 from contextlib import ExitStack
@@ -32,7 +32,7 @@ MOST_DRAWS = 100_000
 class FittedMethod(ModelState):
     """A trained method that takes inputs, and gives predictions, in the data's own units.
 
-    `fit` and `load` return one, and a benchmark receives one.
+    `fit` and `load` return a `FittedMethod`, and `Benchmark.evaluate` receives one.
     """
 
     @classmethod
@@ -40,7 +40,10 @@ class FittedMethod(ModelState):
         return cls(**vars(state))
 
     def sample(self, draws: int) -> Predictor:
-        """Draw fixed, differentiable functions of encoded inputs, from torch's global generator."""
+        """Sample `draws` fixed, differentiable functions, using torch's global generator.
+
+        The returned predictor takes inputs that any `preprocessor` has already encoded.
+        """
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}")
         device, network = self.device, self.method.problem.network
@@ -65,9 +68,9 @@ class FittedMethod(ModelState):
         return in_data_units
 
     def predict(self, x: Tensor | ArrayLike, draws: int = 100) -> Probabilities | Regression:
-        """The predictive `mean`, `entropy` and `mutual_information` of `x`, from fresh draws.
+        """Predict from new draws, giving the `mean`, `entropy` and `mutual_information` for `x`.
 
-        A data frame's columns are matched by name, and an array's by place.
+        The columns of a data frame are matched by name, and the columns of an array by position.
         """
         if self.preprocessor:
             x = self.preprocessor.encode(self.preprocessor.read(x).inputs)
@@ -75,7 +78,7 @@ class FittedMethod(ModelState):
 
     @plain_torch()
     def predict_encoded(self, x: Tensor, draws: int) -> Probabilities | Regression:
-        """The same for inputs that have been through the preprocessor."""
+        """Like `predict`, for inputs that the preprocessor has already encoded."""
         if draws > MOST_DRAWS:
             raise InputError(f"draws must be at most {MOST_DRAWS:,}, not {draws:,}")
         problem = self.method.problem
@@ -92,9 +95,10 @@ class FittedMethod(ModelState):
         return replace(result, classes=self.classes)
 
     def save(self, path: str | os.PathLike[str], *, include_data: bool = False) -> None:
-        """Write a safetensors file that `uqbench.load` opens. It replaces only a saved model.
+        """Save the model as a safetensors file, which `uqbench.load` opens.
 
-        A method that keeps its training rows, as `knn` does, needs `include_data`.
+        An existing file is overwritten only if it is a saved model. A method that stores its
+        training rows, such as `knn`, is saved only if `include_data` is true.
         """
         save(self, Path(path), include_data)
 

@@ -1,4 +1,4 @@
-"""What a fit leaves behind, which is all that a model's file holds."""
+"""The state of a fitted model, which is everything that a model file stores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,15 +19,15 @@ class ModelState:
     journal: Journal
     """The curves and warnings that the fit recorded."""
     scales: dict[str, Standardizer] = field(default_factory=dict)
-    """The standardisation of "x" and of "y", where there is one."""
+    """The standardisation of the inputs ("x") and of the targets ("y"), if they have one."""
     noise_factor: float | None = None
-    """It multiplies the method's noise or, where it has none, is the noise."""
+    """A factor on the method's noise. If the method has no noise, this is the noise itself."""
     temperature: float | None = None
-    """A classifier's temperature, where one was fitted on validation rows."""
+    """A classifier's temperature, if one was fitted on validation rows."""
     applies_temperature: bool = False
-    """Whether `predict` applies it. A benchmark's model does not, and `sample` never does."""
+    """Whether `predict` applies `temperature`. False in benchmarks. `sample` never applies it."""
     preprocessor: Preprocessor | None = None
-    """What turns a table or images into inputs. Without one, they are taken as they are."""
+    """The encoder from a table or images to inputs. If it is None, inputs are used unchanged."""
     classes: tuple[str, ...] | None = None
     """The classes' names, in the order of their probabilities."""
     thresholds: dict[float, float] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Results as data frames, for Python's users."""
+"""Results as data frames, for the Python interface."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,11 +17,12 @@ from uqbench.results.tables import typed
 
 @dataclass(frozen=True)
 class Results:
-    """What `compare` and `read` return: frames with the columns of the CSV files.
+    """The result of `compare` and `read`: data frames with the columns of the CSV files.
 
-    A frame with a `condition` such as `attack=mixture;epsilon=0.1` also has a column for each part,
-    here `attack` and `epsilon`. It holds numbers if all its values are numbers. Where a row has no
-    such part, a number is NaN and a text is empty.
+    If a frame has a `condition` column, with values such as `attack=mixture;epsilon=0.1`, each part
+    of the condition also gets a column, here `attack` and `epsilon`. Such a column is numeric if
+    all its values are numbers. In a row that lacks the part, a numeric column is NaN and a text
+    column is empty.
     """
 
     metrics: pd.DataFrame
@@ -29,11 +30,11 @@ class Results:
     costs: pd.DataFrame
     """The time, memory and size of each fit."""
     tables: Mapping[str, pd.DataFrame]
-    """The tidy rows behind the figures, by file name without `.csv`."""
+    """The long-format data behind the figures, by file name without `.csv`."""
     skips: pd.DataFrame
-    """What a method declined, and why."""
+    """The tasks that methods declined, with the reasons."""
     failures: pd.DataFrame
-    """What went wrong, and why."""
+    """The fits and evaluations that failed, with the error messages."""
     _run: Run | None = field(default=None, repr=False, compare=False)
     _plugins: Sequence[Path] = field(default=(), repr=False, compare=False)
 
@@ -73,7 +74,7 @@ def run_of(results: Results) -> Run:
 
 
 def with_condition_parts(table: pd.DataFrame) -> pd.DataFrame:
-    """A part that has the name of a column gets the suffix `_condition`."""
+    """Add a column for each part of `condition`. A name in use gets the suffix `_condition`."""
     if "condition" not in table:
         return table
     parts = {

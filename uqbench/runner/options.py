@@ -25,14 +25,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 class About:
     text: str
     metavar: str = ""
-    """Empty for a flag that takes no value."""
+    """The placeholder for the value in `--help`. It is empty for a flag that takes no value."""
     parsed_as: Any = str
-    """The type of its value on the command line."""
+    """The type of the value on the command line."""
     flag: str = ""
-    """Its name on the command line, if that is not the keyword's."""
+    """The option's name on the command line, if that differs from the keyword."""
     default: object = None
     in_python: str = ""
-    """What only Python's users need to know."""
+    """Additional help text for the Python interface."""
 
 
 class Keywords(TypedDict, total=False):
@@ -40,19 +40,24 @@ class Keywords(TypedDict, total=False):
 
     profile: Annotated[
         str | None,
-        About("quick (offline, the default), paper, extended, cifar or decisions.", "NAME"),
+        About(
+            "The profile to run: quick (offline, the default), paper, extended, cifar or "
+            "decisions.",
+            "NAME",
+        ),
     ]
     seeds: Annotated[
-        Iterable[int] | str | None, About("Numbers, or ranges such as 0-4. By default, 0.", "0,1,2")
+        Iterable[int] | str | None,
+        About("The random seeds, as numbers or as ranges such as 0-4. The default is 0.", "0,1,2"),
     ]
     settings: Annotated[
         Mapping[str, object] | None,
         About(
-            "Change a setting, as mc-dropout.rate=0.3.",
+            "Change a setting, such as mc-dropout.rate=0.3.",
             "NAME.SETTING=VALUE",
             list[str],
             "--set",
-            in_python='Give a dictionary, as {"mc-dropout.rate": 0.3}.',
+            in_python='In Python, pass a dictionary such as {"mc-dropout.rate": 0.3}.',
         ),
     ]
     sweep: Annotated[
@@ -61,34 +66,44 @@ class Keywords(TypedDict, total=False):
             "Run each value of a setting. Several sweeps of one method give a grid.",
             "NAME.SETTING=A,B",
             list[str],
-            in_python='Give a dictionary, as {"mc-dropout.rate": [0.1, 0.3]}, to `compare` alone.',
+            in_python=(
+                'In Python, pass a dictionary such as {"mc-dropout.rate": [0.1, 0.3]}. Only '
+                "`compare` accepts it."
+            ),
         ),
     ]
     config: Annotated[
         PathLike | None,
-        About("A TOML file with the same choices, which options override.", "FILE.toml", Path),
+        About(
+            "A TOML file of options. Options that are given directly override the file.",
+            "FILE.toml",
+            Path,
+        ),
     ]
     plugins: Annotated[
         Sequence[PathLike | type] | None,
         About(
-            "A Python file with further methods, benchmarks or data sets.",
+            "A Python file that defines additional methods, benchmarks or data sets.",
             "FILE.py",
             list[Path],
             "--plugin",
-            in_python="Give a list of files or classes.",
+            in_python="In Python, pass a list of files or classes.",
         ),
     ]
     network: Annotated[
         str | Callable[..., Any] | None,
         About(
-            "The main network: FILE.py:function, resnet-8, timm:NAME...",
+            "The main network, such as resnet-8, timm:NAME or FILE.py:function.",
             "NAME",
-            in_python="It may also be such a function itself.",
+            in_python="In Python, you can also pass the function itself.",
         ),
     ]
     base: Annotated[
         str | type | None,
-        About("What post-hoc methods such as laplace build on. By default, map.", "METHOD"),
+        About(
+            "The method that post-hoc methods such as laplace build on. The default is map.",
+            "METHOD",
+        ),
     ]
     data: Annotated[
         "PathLike | pd.DataFrame | InMemory | None",
@@ -96,35 +111,55 @@ class Keywords(TypedDict, total=False):
             "Your own data: a table, an .npz file or a folder of images.",
             "PATH",
             Path,
-            in_python="It may also be a data frame, a pair of x and y, or torch data.",
+            in_python=(
+                "In Python, you can also pass a data frame, a pair (x, y), or a torch Dataset or "
+                "DataLoader."
+            ),
         ),
     ]
     target: Annotated[str | None, About("The column of the table to predict.", "COLUMN")]
     task: Annotated[
-        str | None, About("classification or regression. By default, it is inferred.", "KIND")
+        str | None,
+        About(
+            "The kind of task: classification or regression. By default, it is inferred from the "
+            "target.",
+            "KIND",
+        ),
     ]
     group: Annotated[
-        str | None, About("A column whose groups each stay on one side of every split.", "COLUMN")
+        str | None,
+        About("A column of group identifiers. No group is divided by a split.", "COLUMN"),
     ]
     time: Annotated[
         str | None,
-        About("A column by which to train on the past and test on the future.", "COLUMN"),
+        About(
+            "A column of times. Each split trains on earlier rows and tests on later rows.",
+            "COLUMN",
+        ),
     ]
     ood: Annotated[
         "PathLike | pd.DataFrame | InMemory | None",
-        About("Out-of-distribution inputs, in the form of the data.", "PATH", Path),
+        About("Out-of-distribution inputs, in the same format as the data.", "PATH", Path),
     ]
     out: Annotated[
         PathLike | None,
         About(
-            "The folder for the results. By default, results/<profile> or results/own-<name>.",
+            "The folder for the results. The default is results/<profile> or results/own-<name>.",
             "DIR",
             Path,
-            in_python="In Python, by default nothing is written. `tune` takes a file.",
+            in_python=(
+                "In Python, nothing is written by default. For `tune`, it is the config file to "
+                "write."
+            ),
         ),
     ]
     overwrite: Annotated[
-        bool, About("Discard what the output already holds.", flag="--overwrite", default=False)
+        bool,
+        About(
+            "Discard the results that the output folder already holds.",
+            flag="--overwrite",
+            default=False,
+        ),
     ]
     report: Annotated[
         bool,
@@ -134,21 +169,35 @@ class Keywords(TypedDict, total=False):
     ]
     fresh: Annotated[
         bool,
-        About("Recompute everything, whatever the cache holds.", flag="--fresh", default=False),
+        About("Recompute everything, ignoring cached results.", flag="--fresh", default=False),
     ]
     data_dir: Annotated[
         PathLike | None,
-        About("Where data sets lie. By default, UQBENCH_DATA or your user cache.", "DIR", Path),
+        About(
+            "The folder for data sets. The default is UQBENCH_DATA, or your user cache folder.",
+            "DIR",
+            Path,
+        ),
     ]
     cache_dir: Annotated[
         PathLike | None,
-        About("Where fits are stored. By default, UQBENCH_CACHE or your user cache.", "DIR", Path),
+        About(
+            "The folder for cached fits. The default is UQBENCH_CACHE, or your user cache folder.",
+            "DIR",
+            Path,
+        ),
     ]
-    jobs: Annotated[int | None, About("Worker processes. By default, one for each core.", "N", int)]
-    device: Annotated[str, About("auto, cpu, cuda or mps.", "NAME", default="cpu")]
+    jobs: Annotated[
+        int | None,
+        About("The number of worker processes. The default is one for each core.", "N", int),
+    ]
+    device: Annotated[
+        str, About("The device to compute on: auto, cpu, cuda or mps.", "NAME", default="cpu")
+    ]
     scheduler: Annotated[str | None, About("Run the jobs on this Dask scheduler.", "ADDRESS")]
     timeout: Annotated[
-        float | None, About("End any one job that runs for more seconds.", "SECONDS", float)
+        float | None,
+        About("Stop any job that runs for longer than this many seconds.", "SECONDS", float),
     ]
 
 
@@ -158,17 +207,18 @@ class Options(Keywords, total=False):
     methods: Annotated[
         Sequence[str | type] | None,
         About(
-            "Only these methods or labels. By default, those of the profile.",
+            "The methods or labels to run. The default is the profile's methods.",
             "A,B",
-            in_python="Give a list of names or classes.",
+            in_python="In Python, pass a list of names or classes.",
         ),
     ]
     benchmarks: Annotated[
         Sequence[str | type] | None,
         About(
-            "Only these benchmarks. By default, those of the profile or those that suit the data.",
+            "The benchmarks to run. The default is the profile's benchmarks, or those that suit "
+            "your own data.",
             "A,B",
-            in_python="Give a list of names or classes.",
+            in_python="In Python, pass a list of names or classes.",
         ),
     ]
 

@@ -1,1 +1,1 @@
-"""`uqbench score`: runs the benchmarks that need only predictions on those made elsewhere."""
+"""`uqbench score`, which scores predictions that were made outside uqbench."""

@@ -24,12 +24,14 @@ class Scoring:
     paths: Sequence[Path]
     options: ScoreOptions
     values: Sequence[str]
-    """None, one for all the files, or one for each."""
+    """The words of `--values`: none, one for all the files, or one for each file."""
 
     def printed(self, ood: Sequence[Path]) -> str:
         """The scores as CSV, with a column for the file if there are several."""
         if len(ood) not in (0, len(self.paths)):
-            raise InputError(f"give --ood once for each file: {len(self.paths)}, not {len(ood)}")
+            raise InputError(
+                f"give --ood once for each file, which is {len(self.paths)} times, not {len(ood)}"
+            )
         rows = [["file", "metric", "value"]]
         for place, (own, options) in enumerate(zip(self._read(), self._each(), strict=True)):
             found = scorer.scores(own, read_ood(ood[place], options, own) if ood else None)

@@ -1,4 +1,4 @@
-"""Writes a results folder in which each file is a method. Nothing was timed, so it has no costs."""
+"""Writes a results folder with one method per predictions file. The folder records no costs."""
 
 import hashlib
 import os
@@ -32,13 +32,13 @@ from uqbench.runner.score_job import declared_metrics, document
 from uqbench.scoring import scorer
 
 _ELSEWHERE = "made elsewhere"
-"""Stands for the method and the network. With its space, it is no plug-in's name."""
+"""Placeholder for the method and the network. No plug-in can have this name, with its space."""
 
 
 def write_folder(
     files: Sequence[PredictionSet], out: Path, overwrite: bool, command: str, inputs: Sequence[Path]
 ) -> Written:
-    """`files` are aligned. `inputs` are all the files that were read."""
+    """Score `files`, whose rows are aligned, into `out`. `inputs` lists every file read."""
     registry, task = scorer.built_ins(), scorer.task_of(files[0])
     benchmark = scorer.benchmark_of(files[0])
     held, paths = None if overwrite else Folder(out).manifest, [Path(one.origin) for one in files]
@@ -58,7 +58,7 @@ def write_folder(
 
 
 def method_labels(paths: Sequence[Path]) -> list[str]:
-    """The files' names, made safe. Folders, suffixes or numbers tell equal ones apart."""
+    """Labels from the files' names. Duplicates get the folder's name, the suffix or a number."""
     stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     labels = [_safe(stem) for stem in stems]
     for longer in (
@@ -78,7 +78,7 @@ def method_labels(paths: Sequence[Path]) -> list[str]:
 def _beside(
     held: Mapping[str, MethodRecord], labels: list[str], paths: Sequence[Path], out: Path
 ) -> Iterator[str]:
-    """A file keeps the label that it has in the folder, and takes none of another file's."""
+    """Labels that fit an existing folder: a known file keeps its label, and a new one is unique."""
     records = {label: one.settings.get(OWN_DATA, {}) for label, one in held.items()}
     owners = {one.get("location"): label for label, one in records.items()}
     taken = set(held)
@@ -93,7 +93,7 @@ def _beside(
 
 
 def _location(path: Path, out: Path) -> str:
-    """As seen from the folder, so that it is the same from any working directory."""
+    """The path relative to the results folder, which is independent of the working directory."""
     path, out = path.resolve(), out.resolve()
     return os.path.relpath(path, out) if path.drive == out.drive else str(path)
 

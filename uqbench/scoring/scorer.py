@@ -47,21 +47,21 @@ def score(
     positive: object = None,
     level: float | None = None,
 ) -> dict[str, float]:
-    """The metrics that `uqbench score` prints, by name.
+    """Return the metrics that `uqbench score` prints, by name.
 
     Args:
-        predictions: An array or a tensor, a data frame, a mapping of arrays under the names of an
-            `.npz` file, a file's path, or what a model's `predict` returned.
-        labels: The true classes or targets, unless `predictions` holds them.
-        ood: A classifier's predictions for out-of-distribution inputs, in the same form.
-        target: The column or array that holds the labels.
-        columns: Those that hold the predictions; `*` stands for any text.
-        values: What the numbers are: "probabilities", "logits", "mean-std", "mean-variance",
-            "draws" or "interval".
-        classes: The classes' names, in the order of the columns or of the labels' numbers.
-        positive: The class that a single probability is of.
-        level: The share of targets that a regression's intervals are meant to cover. The metrics
-            are then `coverage`, `width` and `interval_score`.
+        predictions: An array, a tensor, a data frame, the path of a file, the result of a model's
+            `predict`, or a mapping of arrays with the same keys as an `.npz` file.
+        labels: The true classes or targets. Omit them if `predictions` contains them.
+        ood: A classifier's predictions for out-of-distribution inputs, in the same format.
+        target: The name of the column or array that holds the labels.
+        columns: The names of the columns that hold the predictions. `*` matches any text.
+        values: The kind of the predicted values: "probabilities", "logits", "mean-std",
+            "mean-variance", "draws" or "interval".
+        classes: The class names, in the order of the columns or of the integer labels.
+        positive: The positive class, if there is only one probability for each row.
+        level: The nominal coverage of a regression's prediction intervals. If it is given, the
+            metrics are `coverage`, `width` and `interval_score`.
     """
     require_paired(predictions, labels, "predictions", "labels")
     if classes is None and isinstance(predictions, Probabilities):
@@ -77,7 +77,7 @@ def score(
     )
     own = read(_source(predictions, "the predictions"), options)
     shifted = None if ood is None else read_ood(_source(ood, "ood"), options, own)
-    # A mixture knows the disagreement of its draws, which its mean alone does not show.
+    # A `Probabilities` holds the draws' disagreement, which is lost if only its mean is read.
     result, other = (one if isinstance(one, Probabilities) else None for one in (predictions, ood))
     return _scores(own, result or mixture(own), other or _classifier(shifted))
 
@@ -88,8 +88,8 @@ def read(source: Source, options: ScoreOptions) -> PredictionSet:
         count = len(own.labels)
         if zeros := int((own.probs[:, np.arange(count), own.labels].max(0) == 0).sum()):
             logger.warning(
-                "%s: %d of %d labels have probability 0, and each adds 690.8 / %d to nll; if that "
-                "is rounding, save more digits",
+                "%s: %d of %d labels have probability 0, and each adds 690.8 / %d to nll; if the "
+                "zeros come from rounding, save more digits",
                 *(own.origin, zeros, count, count),
             )
     return own

@@ -29,11 +29,14 @@ def tune(
     trials: int = 16,
     **options: Unpack[Keywords],
 ) -> pd.DataFrame:
-    """Give every method the same search on validation rows, as `uqbench tune` does.
+    """Tune each method on validation rows with the same number of trials, as `uqbench tune` does.
 
-    It takes the keyword arguments in `Options`. `out` is the config file to write, which `compare`
-    takes as `config`. The result has a row for each data set and method, whose `chosen` lists the
-    changes to the settings in each split, or is None if every trial failed.
+    The keyword arguments are listed in `Options`. Here `out` is the config file to write, which can
+    be passed to `compare` as `config`.
+
+    Returns:
+        A data frame with a row for each data set and method. Its `chosen` column lists the selected
+        changes to the settings for each split, or is None if every trial failed.
     """
     request = Request.of({"methods": methods, "benchmarks": benchmarks, **options})
     return output.as_frame(search(request, trials))
