@@ -12,9 +12,9 @@ from uqbench import RemoteFile, Rows
 def read_parts(
     folder: Path, subfolder: str, mirrors: Sequence[str], checksums: Mapping[str, tuple[str, str]]
 ) -> Iterator[Rows]:
-    """28x28 uint8 images with labels, for each pair of files in `checksums`: images, then labels.
+    """Yield labelled 28x28 uint8 images for each pair of files (images, labels) in `checksums`.
 
-    The checksums, of the packed and the unpacked file, vouch for the headers too.
+    The checksums cover the files' headers too, so the headers need no validation.
     """
     files = [
         RemoteFile(f"{subfolder}/{name}", tuple(mirror + name for mirror in mirrors), *both)

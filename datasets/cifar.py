@@ -39,7 +39,7 @@ ARCHIVE_100 = RemoteFile(
 )
 TEST_100_SHA1 = "8fb6623e830365ff53cf14adec797474f5478006"
 SORTED_100_SHA256 = "c0a51a1b3fcf07799b4dad25073e81b766068037c673e6bb862801d444e1bc4c"
-"""Of the images alone, channels last and in sorted order, so that a reordered copy serves too."""
+"""Checksum of the sorted, channels-last images alone, so that a reordered copy is accepted too."""
 VOTES = RemoteFile(
     "cifar10h/cifar10h-counts.npy",
     (
@@ -54,11 +54,11 @@ _PIXELS = 3 * 32 * 32
 @dataclass(frozen=True)
 class Config:
     score_on: Literal["test", "validation"] = "test"
-    """With "validation", settings can be compared without a look at the test images."""
+    """The rows to score. Use "validation" to compare settings without using the test images."""
 
 
 class CIFAR10(Dataset):
-    """Colour photographs: 45,000 to train on, with flips and shifts; 5,000 and 10,000 held out."""
+    """Colour photographs: 45,000 training (flipped and shifted), 5,000 validation, 10,000 test."""
 
     name = "cifar10"
     display_name = "CIFAR-10"
@@ -98,7 +98,7 @@ class CIFAR100(Dataset):
             and hashlib.sha256(b"".join(images[i] for i in order)).hexdigest() != SORTED_100_SHA256
         ):
             raise InputError(f"{path} is truncated or altered; delete it to have it downloaded")
-        # Shuffled again, or a benchmark's first so many would be those with a dark corner.
+        # Shuffle after sorting. Otherwise the first images would all have a dark corner.
         shuffled = torch.tensor(np.random.RandomState(0).permutation(order))
         return Task(test=rows[shuffled], classes=100)
 
@@ -123,16 +123,16 @@ def _batches(folder: Path, names: Sequence[str]) -> list[bytes]:
 
 
 def _unpack(folder: Path, archive: RemoteFile, members: Sequence[str]) -> Iterator[bytes]:
-    """In memory, since the folder may be read-only."""
+    """Extract the members into memory, since the data folder may be read-only."""
     with tarfile.open(fileobj=io.BytesIO(archive.read(folder))) as files:
         for member in members:
             stream = files.extractfile(member)
-            assert stream is not None  # the checksum vouches for it
+            assert stream is not None  # the checksum guarantees this
             yield stream.read()
 
 
 def _rows(data: bytes, labels: int) -> Rows:
-    """Each record is its labels, the finest last, and then three planes of colour."""
+    """Parse binary records, each with its label bytes (the finest last) and three colour planes."""
     records = np.frombuffer(data, np.uint8).reshape(-1, labels + _PIXELS)
     x = torch.tensor(records[:, labels:].reshape(-1, 3, 32, 32))
     return Rows(x, torch.tensor(records[:, labels - 1], dtype=torch.int64))

@@ -23,7 +23,7 @@ class Config:
     points: Annotated[int, Field(gt=0, le=1_000_000)] = 20
     noise_variance: PositiveFloat = 9.0
     seed: NonNegativeInt = 1
-    """Fixes the points, so that every run seed sees the same ones."""
+    """The seed of the training points, which are the same for every seed of a run."""
     standardize: bool = True
 
 

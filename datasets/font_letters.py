@@ -22,7 +22,7 @@ COUNT = 1000
 
 
 class FontLetters(Dataset):
-    """1,000 letters, A to J, varied in font, size and slant; only ever scored on."""
+    """1,000 rendered letters, A to J, varied in font, size and slant. For scoring only."""
 
     name = "font-letters"
     display_name = "font letters"
@@ -56,7 +56,7 @@ def _font(name: str) -> ImageFont.FreeTypeFont:
 
 
 def _render(letter: str, font: ImageFont.FreeTypeFont, size: int, slant: float) -> torch.Tensor:
-    """Light on dark and centred, its longer side `size` pixels: notMNIST's fill their frame."""
+    """Render a centred, light-on-dark letter whose longer side is `size` pixels, as in notMNIST."""
     canvas = Image.new("L", (112, 112))
     ImageDraw.Draw(canvas).text((56, 56), letter, fill=255, font=font, anchor="mm")
     shear = math.tan(math.radians(slant))

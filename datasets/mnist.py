@@ -34,7 +34,7 @@ CHECKSUMS = {
 
 
 class MNIST(Dataset):
-    """Handwritten digits: 55,000 to train on, the next 5,000 to validate, 10,000 to test."""
+    """Handwritten digits: 55,000 for training, 5,000 for validation and 10,000 for testing."""
 
     name = "mnist"
     display_name = "MNIST"

@@ -24,7 +24,7 @@ CHECKSUMS = {
 
 
 class NotMNIST(Dataset):
-    """10,000 shuffled font glyphs, A to J; only ever scored on."""
+    """10,000 shuffled font glyphs, A to J. For scoring only."""
 
     name = "notmnist"
     display_name = "notMNIST"

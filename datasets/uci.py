@@ -24,7 +24,7 @@ MIRRORS = (
 @dataclass(frozen=True)
 class Config:
     validation: Annotated[float, Field(ge=0.01, le=0.5)] = 0.2
-    """The share of each training split on which settings and noise are chosen."""
+    """The fraction of each training split that is held out to select settings and noise."""
 
 
 class _UCI(Dataset):
@@ -33,7 +33,7 @@ class _UCI(Dataset):
     source: ClassVar[str]
     sha256: ClassVar[str]
     features: ClassVar[int]
-    """The first so many columns; the next is the target."""
+    """The number of leading columns that are features. The next column is the target."""
     network: ClassVar[str] = "mlp-50"
 
     def load(self, folder: Path, split: int) -> Task:

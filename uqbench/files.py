@@ -43,7 +43,7 @@ def write_durably(path: Path, data: bytes) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failure inside the block as one to write `path`."""
+    """Convert an `OSError` inside the block to a `StorageError` about writing `path`."""
     try:
         yield
     except OSError as error:
@@ -51,7 +51,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def require_replaceable(path: Path, what: str, signature: bytes) -> None:
-    """Refuse `path` unless it is free, empty, or begins with the pattern that marks `what`."""
+    """Refuse to overwrite `path`, unless it is absent, empty, or starts with `signature`."""
     if not path.exists():
         return
     with suppress(OSError):
@@ -92,9 +92,12 @@ def decode(data: bytes, origin: Path) -> str:
 def match_encoding(
     data: bytes, origin: Path, encoding: str | None = None
 ) -> charset_normalizer.CharsetMatch:
-    """Unicode, or else the code page `encoding`. Among all, few accents suggest a wrong one."""
+    """Detect the encoding, among UTF-8, UTF-16 and the code page `encoding`.
+
+    Detection among all code pages would often choose a wrong one for text with few accents.
+    """
     among = ["utf_8", "utf_16", encoding or "cp1252"]
-    # The threshold is out of reach, so that valid text is never rejected for looking odd.
+    # The threshold can never be exceeded, so valid but unusual text is not rejected.
     matches = charset_normalizer.from_bytes(data, cp_isolation=among, threshold=100)
     if not matches:
         raise InputError(f"{origin} is not {encoding or 'UTF-8'} text")
@@ -102,7 +105,7 @@ def match_encoding(
 
 
 def as_text(name: str) -> str:
-    """A name that a spreadsheet would run or convert gets an apostrophe, which marks it as text."""
+    """Prefix an apostrophe if a spreadsheet would evaluate `name` as a formula or convert it."""
     is_number = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", name)
     at_risk = re.match(r"[=+\-@\t\r]|[\d.][\d.,:/%eE+ -]*$", name)
     return f"'{name}" if at_risk and not is_number else name

@@ -22,6 +22,6 @@ class _CheckoutFinder:
 
 
 def find_plugin_folders() -> None:
-    """Let a checkout import them as `uqbench.methods` and so on."""
+    """Make a checkout's plug-in folders importable as `uqbench.methods` and so on."""
     if PLUGIN_ROOT != PACKAGE:
         sys.meta_path.insert(0, _CheckoutFinder())

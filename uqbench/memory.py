@@ -9,12 +9,12 @@ from contextlib import contextmanager
 import psutil
 
 YOUNG_OBJECTS = 10_000
-"""Between garbage collections in our own processes. With 700, they take a third of the imports."""
+"""The garbage collector's threshold. At the default of 700, it takes a third of the import time."""
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def usable_memory() -> int:
-    """The machine's bytes, or fewer where this process is held to a limit."""
+    """The machine's memory in bytes, or this process's address-space limit if that is lower."""
     total: int = psutil.virtual_memory().total
     limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
     return min(total, limit) if limit > 0 else total

@@ -1,7 +1,8 @@
-"""Makes a plug-in file of a class or a network's function that has none, as in a notebook.
+"""Writes a plug-in file for a class or a network function that has none, as in a notebook.
 
-The file holds a snapshot of it, which every job loads anew, in this process too. So its numbers
-do not depend on where or after what a job runs, and the user's own objects stay as they are.
+The file holds a pickled snapshot, which every job loads again, even in this process. Results
+therefore do not depend on where or in which order jobs run, and the user's own objects are never
+modified.
 """
 
 import atexit
@@ -34,14 +35,17 @@ Plugin.__qualname__, Plugin.__doc__ = "Plugin", _original.__doc__"""
 
 
 def file_of(cls: type) -> Path:
-    """A temporary one, which lasts as long as this process."""
+    """Write a temporary plug-in file for `cls`, which lasts as long as this process."""
     if not isinstance(vars(cls).get("name"), str):
         raise InputError(f'{cls.__name__} needs a `name = "..."` of its own')
     return _written(cls, "class_{digest}.py", _AS_PLUG_IN)
 
 
 def network_of(factory: Callable[..., object]) -> str:
-    """`FILE.py:function`, likewise. Its file has one name, so that an edit is no other network."""
+    """Write a temporary file for a network function, and return its `FILE.py:function`.
+
+    The file's name is fixed, so that an edited function still counts as the same network.
+    """
     return f"{_written(factory, 'n{digest}/notebook.py', 'network = _original')}:network"
 
 

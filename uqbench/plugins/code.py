@@ -1,4 +1,4 @@
-"""The code that a job runs, and the digest by which the cache knows it."""
+"""The code that a job runs, and the digest that identifies that code in the cache."""
 
 import glob
 import hashlib
@@ -20,15 +20,15 @@ _NO_JOB_RUNS = ("cli", "gating", "report")
 
 @dataclass(frozen=True)
 class Code:
-    """One plug-in, as it travels to a worker."""
+    """One plug-in, in the form that is sent to a worker."""
 
     reference: str
     """`module:name`"""
     sources: Mapping[str, Source]
     digest: str
-    """Of its source, its libraries' versions, and any files that it reads."""
+    """A digest of the plug-in's source, its libraries' versions, and any files that it reads."""
     reusable: bool
-    """Whether the digest covers all that it reads, so that a later run may reuse its results."""
+    """Whether the digest covers everything that the plug-in reads, so that results are reusable."""
 
     @classmethod
     def of(
@@ -80,10 +80,10 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _portable_name(module: str) -> str:
-    """A plug-in file's package is named after its folder, which is no part of its code."""
+    """The module's name without the package of a plug-in file, which depends on its folder."""
     return "." + module.partition(".")[2] if module.startswith(FILE_PACKAGE) else module
 
 
 def _text(source: Source) -> str:
-    """A snapshot's pickle differs between sessions, so the digest beside it counts instead."""
+    """The text to hash. A snapshot's pickle differs between sessions, so its digest is used."""
     return source_hash({"": source}) if source.is_snapshot else source.text

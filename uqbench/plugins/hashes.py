@@ -1,7 +1,7 @@
-"""The hash that stands for a plug-in's revision where its class declares none.
+"""The source hash that serves as a plug-in's revision if its class declares none.
 
-It ignores comments, docstrings, layout and the version of Python. Stored results hold it, so it
-must never change. The cache does not use it.
+The hash ignores comments, docstrings, layout and the version of Python. Stored results contain it,
+so its definition must never change. The cache does not use it.
 """
 
 import ast
@@ -33,7 +33,7 @@ _DRAWING = ("plot", "claims", "footnote")
 
 
 def source_hash(sources: Mapping[str, Source], *, drawing: bool = True) -> str:
-    """Without `drawing`, a benchmark's figure and claims do not count."""
+    """Hash the sources. If `drawing` is false, a benchmark's figures and claims are ignored."""
     texts = [_meaning(source.text, drawing) for source in sources.values()]
     packages = {name for source in sources.values() for name in _named_packages(source.text)}
     texts += ["Module(body=[])"] * len(packages - sources.keys())

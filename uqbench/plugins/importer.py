@@ -57,11 +57,11 @@ _FINDER = _Finder()
 
 @contextmanager
 def serving(sources: Mapping[str, Source], session: str, afresh: bool = False) -> Iterator[None]:
-    """Import these modules from their sources.
+    """Import modules from the given sources inside the block.
 
-    A user's module runs again in each session, and a snapshot each time, so that none keeps a
-    value that it read or changed earlier. A module that the user's own program has imported, as a
-    notebook may have, is set aside during the block and then put back.
+    A user's module is executed again in each session, and a snapshot on each import, so that
+    neither keeps state from earlier use. If the user's own program, such as a notebook, has already
+    imported one of the modules, that module is set aside during the block and restored afterwards.
     """
     users = {name for name in sources if not name.startswith("uqbench.")}
     theirs = {name: sys.modules[name] for name in users if _is_imported_elsewhere(name)}
@@ -100,7 +100,7 @@ def _has_changed(name: str, source: Source) -> bool:
 
 
 def _with_importers(stale: set[str]) -> set[str]:
-    """These modules, and the served ones that hold on to one of them."""
+    """The `stale` modules, and every served module that imports one of them, transitively."""
     while importers := {
         name
         for name, source in _served.items()

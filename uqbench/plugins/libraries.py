@@ -1,4 +1,4 @@
-"""Tells installed releases, which a version identifies, from code that a user can edit."""
+"""Distinguishes installed releases, which a version identifies, from code that a user can edit."""
 
 import re
 import sys
@@ -14,8 +14,8 @@ from uqbench.errors import LIBRARIES
 def unreleased_places(top: str, beside: Sequence[Path] = ()) -> list[Path]:
     """The folders or the file that `import top` reads, unless they belong to a release.
 
-    What Python would not find is looked for in the folders `beside`, and then among the modules
-    already loaded, in case a plug-in changed `sys.path` to import it.
+    If Python's finders cannot locate the module, it is sought in the folders `beside`. It is then
+    sought among the loaded modules, in case a plug-in changed `sys.path` to import it.
     """
     if is_known(top):
         return []

@@ -32,10 +32,10 @@ def import_tracked(
     """The module, and the sources that it was imported from."""
     sources: Mapping[str, Source] = {}
     try:
-        with isolated(0):  # what it tells torch must not outlast its import
+        with isolated(0):  # changes to torch's global state must not outlast the import
             with serving(sources := closure(name, roots), session):
                 module = importlib.import_module(name)
-            # By running, it may have said where further helpers lie.
+            # The module may have changed `sys.path`, which can reveal more helper modules.
             if roots and (whole := closure(name, roots)) != sources:
                 with serving(sources := whole, session, afresh=True):
                     module = importlib.import_module(name)

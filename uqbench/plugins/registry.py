@@ -34,7 +34,7 @@ logger = logging.getLogger("uqbench")
 class Plugin(Generic[T]):
     cls: type[T]
     sources: Mapping[str, Source]
-    """Its module and all that the module imports, short of the core and of releases."""
+    """The plug-in's module and its imports, excluding uqbench's core and installed releases."""
 
     @property
     def reference(self) -> str:
@@ -42,12 +42,12 @@ class Plugin(Generic[T]):
 
     @property
     def is_replaceable(self) -> bool:
-        """A user's plug-in or label takes the place of a built-in one of the same name."""
+        """Whether a user's plug-in or label of the same name may replace this plug-in."""
         return is_built_in(self.cls) and not is_core(self.cls.__module__)
 
     @property
     def reference_kind(self) -> str:
-        """A subclass does not inherit it."""
+        """The class's own `reference_kind`, which subclasses do not inherit."""
         return str(vars(self.cls).get("reference_kind", ""))
 
     @property
@@ -65,15 +65,15 @@ class Plugin(Generic[T]):
 
     @cached_property
     def code(self) -> Code:
-        """A user's class may read anything, so it is cached only if it says what it reads."""
+        """The code to send to jobs. A user's class is cached only if it declares `depends_on`."""
         reusable = vars(self.cls).get("depends_on") is not None or is_built_in(self.cls)
         return Code.of(self.reference, self.sources, self._files, reusable)
 
 
 class Registry:
-    """Every plug-in that this installation offers, and those of `files`.
+    """Every plug-in that this installation offers, and the plug-ins in `files`.
 
-    One that is not `for_jobs` saves the time of finding the built-ins' sources.
+    With `for_jobs=False`, the registry loads faster because it skips the built-ins' sources.
     """
 
     def __init__(self, files: Iterable[Path] = (), *, for_jobs: bool = True) -> None:
@@ -82,7 +82,8 @@ class Registry:
         self.datasets: Catalogue[Plugin[Dataset]] = Catalogue("data set")
         self._for_jobs = for_jobs
         self.session = uuid.uuid4().hex
-        """Users' modules are imported once in each, since what they read may have changed."""
+        """Users' modules are imported again in each session, since files that they read may change.
+        """
         self.profiles: dict[str, Profile] = {}
         importlib.invalidate_caches()
         for folder in ("methods", "benchmarks", "datasets"):
@@ -113,7 +114,7 @@ class Registry:
         return {name: plugin.cls for name, plugin in self.benchmarks.items()}
 
     def __getitem__(self, name: str) -> Plugin[Any]:
-        """The method, benchmark or data set of that name. No two share one."""
+        """The method, benchmark or data set called `name`. Names are unique across all three."""
         return self.benchmarks.get(name) or self.datasets.get(name) or self.methods[name]
 
     def add_file(self, file: Path) -> list[str]:
@@ -121,8 +122,8 @@ class Registry:
         names = self._add_module(*module_of_file(file), str(file))
         if not names:
             raise InputError(
-                f"{file} defines no plug-in: a subclass of UncertaintyMethod, Benchmark or "
-                'Dataset with a `name = "..."` of its own'
+                f"{file} defines no plug-in; it needs a subclass of UncertaintyMethod, Benchmark "
+                'or Dataset that sets its own `name = "..."`'
             )
         return names
 
@@ -171,7 +172,7 @@ class Registry:
 
 
 def run_by(profile: str, plugins: Mapping[str, Plugin[Any]]) -> list[str]:
-    """The names of the plug-ins that `profile` runs without being asked to."""
+    """The names of the plug-ins that `profile` runs by default."""
     wanted = {name: plugin.cls.profiles for name, plugin in plugins.items()}
     return [name for name, only in wanted.items() if only is None or profile in only]
 

@@ -1,6 +1,7 @@
-"""Pickles a user's class or function with all the code and values of theirs that it reaches.
+"""Pickles a user's class or function, together with all the user code and values that it uses.
 
-Installed libraries go by name. Everything else goes by value, as it stands now.
+Installed libraries are pickled by reference. Everything else is pickled by value, in its current
+state.
 """
 
 import abc
@@ -61,21 +62,21 @@ class Snapshot:
 
 
 def _is_users(module: str | None) -> bool:
-    """Whether it is the main program, or Python code outside the installed libraries."""
+    """Whether the module is the main program, or Python code outside the installed libraries."""
     if module == "__main__" or module not in sys.modules:
         return True
     top, attributes = module.partition(".")[0], vars(sys.modules[module])
     if is_known(top):
         return False
     place = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
-    if not place:  # made by hand, unless it is a part of an extension
+    if not place:  # a module created at run time, unless it is part of an extension
         return module == top and attributes.get("__spec__") is None
     is_installed = {"site-packages", "dist-packages"} & {*Path(place).parts}
     return Path(place).suffix in (".py", "") and not is_installed
 
 
 def _by_value(value: Any) -> bool:
-    """For a class or a function."""
+    """Whether a class or a function must be pickled by value."""
     return _is_users(value.__module__) or "<" in value.__qualname__
 
 
@@ -85,7 +86,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._registrations = registrations
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, _MEMOIZED) and _by_value(value):  # without what it remembers
+        if isinstance(value, _MEMOIZED) and _by_value(value):  # pickled without its cached results
             return _memoized, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, cached_property):  # before Python 3.12 it holds a lock
             return cached_property, (value.func,), {"attrname": value.attrname}
@@ -109,7 +110,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _reduced_class(cls: type) -> tuple[object, ...]:
-    """cloudpickle's own form would, if loaded in this process, overwrite the user's class."""
+    """Reduce a class. cloudpickle's own reduction, loaded here, would overwrite the original."""
     first = {name: vars(cls)[name] for name in _MADE_WITH_THE_CLASS if name in vars(cls)}
     rest = {
         name: value
@@ -151,7 +152,7 @@ def _attributes(module: ModuleType) -> dict[str, Any]:
 
 
 class _Digester(pickle.Pickler):
-    """Pickles what a class does: its code and the values that it names, without file names."""
+    """Hashes a class's behaviour: its bytecode and the values that it uses, without file names."""
 
     def __init__(self) -> None:
         self._stream = io.BytesIO()
@@ -216,7 +217,7 @@ def _class_parts(cls: type) -> list[object]:
         elif isinstance(value, property | cached_property):
             value = value.fget if isinstance(value, property) else value.func
         if isinstance(value, FunctionType):
-            # Those that `dataclass` writes follow from the annotations and the defaults.
+            # Methods that `dataclass` generates follow from the annotations and the defaults.
             is_written = value.__code__.co_filename == "<string>" and name.startswith("__")
             if not (is_written and "__dataclass_fields__" in vars(cls)) and name != "__repr__":
                 parts.append((name, value))

@@ -12,10 +12,10 @@ from uqbench.layout import PLUGIN_FOLDERS, PLUGIN_ROOT
 from uqbench.plugins.libraries import unreleased_places
 
 FILE_PACKAGE = "_uqbench_plugins_"
-"""Starts the name of the package under which the files of one folder are imported."""
+"""Prefix of the package name under which the plug-in files of one folder are imported."""
 SNAPSHOT_HEADING = "# A snapshot, written by uqbench.\n"
 Roots = Mapping[str, Sequence[Path]]
-"""The folders, or the one file, of each top-level name; under "", folders of loose modules."""
+"""The folders, or the single file, of each top-level module. The key "" lists folders to search."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Source:
     path: str
     text: str
     imports: frozenset[str]
-    """Every module that it may import. Names that are not modules do no harm."""
+    """Every module that the source may import. Extra names that are not modules are harmless."""
 
     @property
     def is_snapshot(self) -> bool:
-        """Whether it holds a pickled class or function, rather than code that a user wrote."""
+        """Whether the source is a pickled class or function, rather than code that a user wrote."""
         return self.text.startswith(SNAPSHOT_HEADING)
 
 
@@ -37,7 +37,7 @@ def is_core(module: str) -> bool:
 
 
 def closure(module: str, roots: Roots | None = None) -> dict[str, Source]:
-    """The source of `module` and of all that it imports, short of the core and of releases."""
+    """The sources of `module` and its imports, excluding uqbench's core and installed releases."""
     places = {**(roots or {}), "uqbench": [PLUGIN_ROOT]}
     found: dict[str, Source] = {}
     queue = [module]
@@ -70,7 +70,7 @@ def _locate(places: Sequence[Path], parts: Sequence[str]) -> Path | None:
 def _imports(text: str, package: str) -> frozenset[str]:
     try:
         return frozenset(_imported(list(ast.walk(ast.parse(text))), package))
-    except SyntaxError:  # if it is ever imported, Python says where
+    except SyntaxError:  # Python reports the error if the module is ever imported
         return frozenset()
 
 

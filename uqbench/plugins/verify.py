@@ -42,7 +42,7 @@ def verify(
             continue
         except Exception as error:
             check = "finite outputs" if isinstance(error, FloatingPointError) else "fit"
-            yield Verdict(name, check, "failed", f"{explain(error)}. Mend __init__() or fit().")
+            yield Verdict(name, check, "failed", f"{explain(error)}. Fix __init__() or fit().")
             continue
         sound = True
         for verdict in _checks(name, case):
@@ -58,7 +58,7 @@ def _checks(name: str, case: ContractCheck) -> Iterator[Verdict]:
     is_sound = True
     for method, advice in ADVICE.items():
         check = method.__name__.replace("_", " ")
-        if method is ContractCheck.as_in_a_run and not is_sound:  # it would find the same again
+        if method is ContractCheck.as_in_a_run and not is_sound:  # it would repeat the failure
             continue
         try:
             with isolated(3):
@@ -75,7 +75,7 @@ def _checks(name: str, case: ContractCheck) -> Iterator[Verdict]:
 
 
 class _Unusual(nn.Module):
-    """BatchNorm, a residual branch, and a head that has no bias and whose weights come first."""
+    """A test network with BatchNorm, a residual branch, and a bias-free head registered first."""
 
     def __init__(self, outputs: int) -> None:
         super().__init__()
@@ -89,7 +89,7 @@ class _Unusual(nn.Module):
 
 
 def _on_another_network(name: str, case: ContractCheck) -> Verdict:
-    """A fault here is only a warning, since the method may be meant for the built-in networks."""
+    """Check the method on `_Unusual`. A failure only warns, as it may target built-in networks."""
     check, other = "any network", replace(case, network=NetworkChoice(CUSTOM, _Unusual))
     try:
         with isolated(3):
@@ -99,9 +99,9 @@ def _on_another_network(name: str, case: ContractCheck) -> Verdict:
         return Verdict(name, check, "skipped", f"the method declines: {reason}")
     except Exception as error:
         advice = (
-            "That network has BatchNorm, and its last layer is its first module and has no bias. "
-            "Find the last layer through network.head, or in a module() by the order in which a "
-            "forward pass calls its layers; or decline other networks with Unsupported."
+            "The test network has BatchNorm, and its last layer is its first module and has no "
+            "bias. Find the last layer through network.head, or in a module() by the order in "
+            "which a forward pass calls its layers; or decline other networks with Unsupported."
         )
         return Verdict(name, check, "warning", f"{_finding(error, case)}. {advice}")
     return Verdict(name, check, "ok")

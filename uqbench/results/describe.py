@@ -1,6 +1,6 @@
-"""Copies into a manifest what the plug-ins say about showing their results.
+"""Copies the plug-ins' display attributes, such as names and headlines, into a manifest.
 
-After this step, the report and the gate need nothing but the folder.
+After this step, the report and the gate need only the results folder.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def describe(manifest: Manifest, registry: "Registry") -> None:
-    """A plug-in that is not loaded keeps what the manifest already says of it."""
+    """Update the manifest's display attributes. Those of unloaded plug-ins stay unchanged."""
     built_in = [cls for cls in registry.method_classes.values() if is_built_in(cls)]
     built_in.sort(key=lambda cls: (cls.display_order, cls.name))
     for method in manifest.methods.values():
@@ -33,7 +33,7 @@ def describe(manifest: Manifest, registry: "Registry") -> None:
 
 
 def describe_if_old(manifest: Manifest) -> None:
-    """Releases up to 0.2.0 stored none of this, so the built-in plug-ins supply it."""
+    """Fill in display attributes from the built-ins, since releases up to 0.2.0 stored none."""
     looks = (manifest.methods[one.method].look for one in manifest.completed)
     if not all(looks) or any(one.display_order is None for one in manifest.benchmarks.values()):
         from uqbench.plugins.registry import Registry  # late, since it imports torch
@@ -42,7 +42,7 @@ def describe_if_old(manifest: Manifest) -> None:
 
 
 def _look(cls: Any, record: MethodRecord, place: int | None) -> Look:
-    """What the class itself says. A subclass inherits none of it, so that it looks different."""
+    """The class's own display attributes. They are not inherited, so a subclass looks different."""
     declared = {name: value for name, value in vars(cls).items() if name in Look.model_fields}
     if "figure_color" in declared and not isinstance(declared["figure_color"], str):
         from matplotlib.colors import to_hex

@@ -36,7 +36,7 @@ class FigureManifest(pydantic.BaseModel):
 
 
 class Folder:
-    """What a folder held when it was opened. It need not exist."""
+    """A snapshot of a results folder as it was when opened. The folder need not exist."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,7 +68,7 @@ class Folder:
         self.files = {name: data for name, data in contents.items() if data is not None}
 
     def _read_manifest(self, document: Any, path: Path) -> Manifest:
-        """Any version's, as the current one."""
+        """Parse a manifest of any format version, and migrate it to the current one."""
         version = check_format(document, FORMAT, FORMAT_VERSION, str(path))["format_version"]
         if version < 3:
             upgrade_fits(document, path)
@@ -99,12 +99,12 @@ class Folder:
 
     @cached_property
     def run(self) -> Run:
-        """The results, as the tables now stand."""
+        """The results in the tables, whether or not the tables have been edited."""
         manifest = self.require_manifest()
         return Run(manifest, {name: self.table(name) for name in required_columns(manifest)})
 
     def intact_run(self, way_out: str = _REBUILD) -> Run:
-        """The results, unless a table has been edited, cut or lost since uqbench wrote it."""
+        """The results. Raises `InputError` if a table was edited, truncated or deleted."""
         self.require_intact(self.table_files, way_out)
         return self.run
 
@@ -126,7 +126,7 @@ class Folder:
         return [f"{name}.csv" for name in required_columns(self.manifest)] if self.manifest else []
 
     def require_free(self, names: Iterable[str]) -> None:
-        """Refuse, unless the folder can take `names` without harm to anything of the user's."""
+        """Raise `InputError` if writing the files `names` would overwrite a user's work."""
         transaction.require_no_links(self.path)
         for name in sorted(self.files.keys() - self.table_files):
             if self._edited(name):
@@ -155,12 +155,12 @@ class Folder:
         files: Mapping[str, bytes],
         keep: Iterable[str] = (),
     ) -> list[Path]:
-        """Replace uqbench's files, apart from `keep`. The folder was opened under its lock."""
+        """Replace uqbench's files, except `keep`. The folder must be opened under its lock."""
         self.require_free(files)
         if self._is_migrated:
             migration.keep_copy(self.path, self.files)
         checksums = {name: checksum(data) for name, data in files.items()}
-        for name in keep:  # an edited table stays known as edited
+        for name in keep:  # keep the old checksum, so that an edit stays detectable
             checksums[name] = self._checksums[name]
         manifest.files = dict(sorted(checksums.items()))
         files = {
@@ -175,7 +175,7 @@ class Folder:
 
 
 def locate(folder: str | os.PathLike[str]) -> Path:
-    """The folder to read, where `published:paper` is the published run that comes with uqbench."""
+    """The path of a results folder. `published:NAME` refers to a run that comes with uqbench."""
     prefix, colon, name = os.fspath(folder).partition(":")
     if prefix != "published" or not colon or Path(folder).exists():
         return Path(folder).expanduser()

@@ -1,4 +1,4 @@
-"""Whether results may share a table. Commits, source hashes and hardware play no part in it."""
+"""Decides whether results may share a table. Commits, source hashes and hardware are ignored."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from uqbench.results.manifest import Cell, Manifest, differences
 def conflicts(
     old: Manifest, old_cells: set[Cell], new: Manifest, new_cells: set[Cell]
 ) -> list[str]:
-    """Each thing that has one name and two meanings, as `name: old -> new`."""
+    """The settings, data and revisions that differ between two runs, as `name: old -> new`."""
     if not old_cells or not new_cells:
         return []
     if old.budget != new.budget:
@@ -24,12 +24,14 @@ def conflicts(
 def in_words(found: list[str]) -> str:
     more = f"; and {len(found) - 3} more" if len(found) > 3 else ""
     hashed = any(re.search(r"\.revision: .*[0-9a-f]{16}", one) for one in found[:3])
-    hint = "; a hash stands for source code that declares no `revision`" if hashed else ""
+    hint = (
+        "; the revision is a source hash because the class declares no `revision`" if hashed else ""
+    )
     return "; ".join(found[:3]) + more + hint
 
 
 def duplicates(manifest: Manifest, dataset: str) -> dict[str, str]:
-    """Each label that repeats another's method and settings on `dataset`, with that other label."""
+    """Map each label that repeats another's method and settings on `dataset` to the original."""
     records = {label: one for label, one in manifest.methods.items() if dataset in one.settings}
     originals: dict[str, str] = {}
     found = {}
@@ -55,7 +57,7 @@ def plugins_used(manifest: Manifest, cells: Iterable[Cell]) -> set[str]:
 
 
 def _facts(manifest: Manifest, cells: set[Cell]) -> Iterator[tuple[tuple[str, ...], object]]:
-    """What the cells' numbers rest on. A key's first word names the fact for the user."""
+    """The facts that determine the cells' numbers. Each key starts with the name shown to users."""
     for name in sorted({cell.benchmark for cell in cells}):
         protocol = manifest.benchmarks[name].protocol
         yield from (((f"data.{dataset}",), digest) for dataset, digest in protocol.data.items())

@@ -76,13 +76,13 @@ class Completed(_AboutCell):
 
 
 class Protocol(pydantic.BaseModel):
-    """What must be equal for two runs of a benchmark to be comparable."""
+    """Everything that must be equal for two runs of a benchmark to be comparable."""
 
     settings: dict[str, Any]
     data: dict[Name, str]
     networks: dict[Name, str]
     network_revisions: dict[Name, int | str] = {}
-    """By data set; 1 where there is none."""
+    """The network's revision, by data set. A missing entry means revision 1."""
     references: dict[Name, FitSpec] = {}
     """The fit that the others are measured against, by data set."""
 
@@ -93,11 +93,11 @@ class BenchmarkRecord(pydantic.BaseModel):
     headlines: list[Headline] | None = None
     also_gated: list[Headline] = []
     display_order: float | None = None
-    """These three are as the benchmark declared them."""
+    """`headlines`, `also_gated` and `display_order` are copied from the benchmark's class."""
 
 
 class Look(pydantic.BaseModel):
-    """What a method's class says about showing it."""
+    """A method's display attributes, copied from its class."""
 
     built_in: bool = False
     display_name: str | None = None
@@ -108,7 +108,7 @@ class Look(pydantic.BaseModel):
     display_order: float = 100
     reference_kind: str = ""
     notes: dict[str, str] = {}
-    """By data set, the words after its name."""
+    """The qualifier shown after the method's name, by data set."""
 
 
 class Sweep(pydantic.BaseModel):
@@ -121,7 +121,7 @@ class Sweep(pydantic.BaseModel):
 
 
 class MethodRecord(pydantic.BaseModel):
-    """A label's `FitSpec` on each data set, with each of its parts by data set."""
+    """A label's `FitSpec` on each data set. Each field of the spec is stored by data set."""
 
     method: str
     settings: dict[str, Changes]
@@ -187,9 +187,9 @@ class Manifest(pydantic.BaseModel):
     budget: str
     seeds: list[int]
     commands: list[str] = []
-    """Those that reproduce the folder, in order."""
+    """The commands that reproduce the folder, in order."""
     revisions: dict[Name, int | str] = {}
-    """Of every plug-in that was used, teachers and references included."""
+    """The revision of every plug-in that was used, including teachers and references."""
     datasets: dict[Name, Annotated[dict[str, Any], pydantic.AfterValidator(_check_dataset)]] = {}
     benchmarks: dict[Name, BenchmarkRecord] = {}
     methods: dict[Name, MethodRecord] = {}
@@ -198,9 +198,11 @@ class Manifest(pydantic.BaseModel):
     completed: list[Completed] = []
     skips: list[Outcome] = []
     failures: list[Outcome] = []
-    """A cell that is completed as well holds the rows of an earlier attempt. So too for a skip."""
+    """Failed cells. If a failed or skipped cell is also completed, its rows are from an earlier
+    run.
+    """
     warnings: list[Outcome] = []
-    """What completed cells' methods said of their own training."""
+    """Warnings that the methods of completed cells recorded during training."""
     files: dict[FileName, str] = {}
     """The files that uqbench wrote, with their checksums."""
 
@@ -215,11 +217,11 @@ class Manifest(pydantic.BaseModel):
                 and one.dataset in method.settings.keys() & benchmark.protocol.networks.keys()
                 and {one.fit.environment, one.score.environment} <= self.environments.keys()
             ):
-                raise ValueError(f"nothing describes the result {one.cell}")
+                raise ValueError(f"the manifest does not describe the result {one.cell}")
         return self
 
     def cells(self) -> set[Cell]:
-        """Those that were attempted."""
+        """All cells that were attempted, whether they completed, were skipped or failed."""
         return self.completed_cells() | {one.cell for one in (*self.skips, *self.failures)}
 
     def completed_cells(self) -> set[Cell]:
@@ -229,9 +231,9 @@ class Manifest(pydantic.BaseModel):
         return self.metrics.get(name, Metric())
 
     def scored_rows(self, benchmark: str, dataset: str) -> int:
-        """How many of a set's test rows a benchmark scores, or 0 if that is not recorded.
+        """The number of a data set's test rows that a benchmark scores, or 0 if it is not recorded.
 
-        A benchmark that takes only the first so many calls that setting `images`.
+        A benchmark that limits the number of rows does so with a setting named `images`.
         """
         rows = self.datasets.get(dataset, {}).get("rows", {}).get("test", 0)
         record = self.benchmarks.get(benchmark)
@@ -239,19 +241,21 @@ class Manifest(pydantic.BaseModel):
         return int(min(rows, limit) if isinstance(limit, int) else rows)
 
     def scores_validation_rows(self, dataset: str) -> bool:
-        """A data set that can keep its test rows out of a run calls that setting `score_on`."""
+        """Whether the data set's `score_on` setting replaced its test rows with validation rows."""
         return bool(
             self.datasets.get(dataset, {}).get("settings", {}).get("score_on") == "validation"
         )
 
     def used_environments(self) -> list[Environment]:
-        """Those behind the results, the commonest first."""
+        """The environments that produced the results, the most common first."""
         counts = Counter(origin.environment for c in self.completed for origin in (c.fit, c.score))
         return [self.environments[key] for key, _ in counts.most_common()]
 
 
 def to_json(document: pydantic.BaseModel, line_by_line: Iterable[str] = ()) -> bytes:
-    """The items of the lists named in `line_by_line` get one line each, for a readable diff."""
+    """Serialise to JSON, with one line per item for the lists in `line_by_line`, for readable
+    diffs.
+    """
     parts = []
     for key, value in document.model_dump(mode="json").items():
         text = json.dumps(value, indent=1)
@@ -276,7 +280,7 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
 
 
 def _fit_differences(old: FitSpec, new: FitSpec, path: str) -> Iterator[str]:
-    """Settings go by the names that users give them, and a teacher's by its own method's name."""
+    """Differences between two fits, with settings named as users name them."""
     whose = f"{path}'s " if path else ""
     if old.method != new.method:
         yield f"{path or 'method'}: {old.method} -> {new.method}"

@@ -24,7 +24,7 @@ class Run:
 
     manifest: Manifest
     tables: dict[str, pd.DataFrame]
-    """As text, by file name without `.csv`."""
+    """The tables, with text cells, by file name without `.csv`."""
 
 
 def results(count: int) -> str:
@@ -41,7 +41,7 @@ def require_mergeable(runs: Mapping[str, Run]) -> None:
 
 
 def with_methods(runs: Mapping[str, Run], methods: Sequence[str]) -> dict[str, Run]:
-    """Each run's part that concerns these labels, without the runs that have none of them."""
+    """Restrict each run to the given labels, and drop the runs that have none of them."""
     cells = {name: run.manifest.cells() for name, run in runs.items()}
     known = {cell.method for own in cells.values() for cell in own}
     require_known("method in these results", methods, known)
@@ -55,7 +55,7 @@ def with_methods(runs: Mapping[str, Run], methods: Sequence[str]) -> dict[str, R
 
 
 def merge(runs: Mapping[str, Run]) -> Run:
-    """Join runs, each under the name to call it by. Of a result held twice, the first stays."""
+    """Join runs, keyed by their names in messages. The first duplicate result is kept."""
     require_mergeable(runs)
     (_, merged), *others = runs.items()
     for name, run in others:
@@ -69,7 +69,7 @@ def merge(runs: Mapping[str, Run]) -> Run:
 
 
 def update(earlier: Run, run: Run, overwrite: bool) -> Run:
-    """`run` replaces the results that it completed. Where it failed, the earlier ones stay."""
+    """Add `run` to `earlier`. Completed results replace earlier ones, and failed results do not."""
     old, new = earlier.manifest, run.manifest
     before, accepted = old.completed_cells(), new.completed_cells()
     withheld: list[Outcome] = []

@@ -28,7 +28,7 @@ from uqbench.results.provenance import environment_key
 from uqbench.results.tables import checksum, parse_table, required_columns
 
 Reader = Callable[[str], bytes | None]
-# What version 1 knew without recording it.
+# Values that version 1 assumed but did not record.
 _BUDGETS = {"quick": "quick", "paper": "full", "extended": "full"}
 _LOG_SCALED = ("spread_ratio", "temperature", "wasserstein")
 _DERIVED_HEADERS = {
@@ -47,7 +47,7 @@ class _Method(MethodRecord):
 
 
 class _Version1(pydantic.BaseModel):
-    """The parts that have changed."""
+    """The fields of version 1 that differ from the current format."""
 
     profile: str
     environment: Environment
@@ -58,7 +58,7 @@ class _Version1(pydantic.BaseModel):
 
 
 def from_version_1(document: dict[str, Any], path: Path, read: Reader) -> Manifest:
-    """Every plug-in reads as revision 1, and every result as made in the one environment."""
+    """Migrate a version 1 manifest. Plug-ins get revision 1, and results share one environment."""
     old = validated(_Version1, document, path)
     key = environment_key(old.environment)
     sources = {name: record.source for name, record in (old.benchmarks | old.methods).items()}
@@ -89,9 +89,10 @@ def from_version_1(document: dict[str, Any], path: Path, read: Reader) -> Manife
 
 
 def _checksums(manifest: Manifest, read: Reader) -> dict[str, str]:
-    """It kept no list of its files, so they are known by their names and by how they begin.
+    """Checksums of a version 1 folder's files, which its manifest did not list.
 
-    A table that lacks a completed result gets a checksum that cannot match.
+    uqbench's files are recognised by their names and their first bytes. A table that lacks a
+    completed result gets a checksum that cannot match.
     """
     tables = {f"{table}.csv": read(f"{table}.csv") or b"" for table in required_columns(manifest)}
     checksums = {name: checksum(data) for name, data in tables.items()}
@@ -102,7 +103,7 @@ def _checksums(manifest: Manifest, read: Reader) -> dict[str, str]:
 
 
 def keep_copy(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Before its files are first replaced, since no checksum rules out that they were edited."""
+    """Back up a version 1 folder before its first rewrite, as its files may have been edited."""
     with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)

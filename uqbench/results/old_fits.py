@@ -1,6 +1,7 @@
-"""Reads the fits in results and baselines of versions 1 and 2.
+"""Migrates the method records in results and baselines of format versions 1 and 2.
 
-Those kept a method's teacher, candidates and tuning among its settings, under keys with a space.
+Those versions stored a method's teacher, candidates and tuning among its settings, under keys that
+contain a space.
 """
 
 from dataclasses import replace
@@ -18,7 +19,7 @@ _SPEC = pydantic.TypeAdapter(FitSpec)
 
 
 def upgrade_fits(document: dict[str, Any], path: Path) -> None:
-    """Give the JSON of a manifest or of a baseline the method records of version 3."""
+    """Convert the method records in a manifest's or a baseline's JSON to version 3, in place."""
     try:
         for label, method in document.get("methods", {}).items():
             _upgrade_method(label, method)
@@ -51,7 +52,7 @@ def _upgrade_method(label: str, method: dict[str, Any]) -> None:
 def _spec(
     name: str, recorded: dict[str, Any], tuned: dict[str, Any], is_base: bool = False
 ) -> FitSpec:
-    """`tuned` holds the searches of a label and of its teachers, by their names."""
+    """Build a `FitSpec`. `tuned` holds the searches of a label and its teachers, by name."""
     teacher = None
     for key, entry in recorded.items():
         if key.startswith(_TEACHER):

@@ -1,4 +1,4 @@
-"""Where results came from, in words."""
+"""Notes on the machines and code versions that produced a folder's results."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ def environment_key(environment: Environment) -> str:
 
 
 def provenance_notes(manifest: Manifest) -> Iterator[str]:
-    """How the origins of a folder's results differ. None of it keeps them from sharing a table."""
+    """Notes on differences in hardware and code. These differences do not prevent merging."""
     environments = manifest.used_environments()
     if len(machines := dict.fromkeys(one.machine for one in environments)) > 1:
         yield (
             f"the results come from {len(machines)} kinds of machine ({'; '.join(machines)}); "
-            "times can be compared only within one"
+            "times are comparable only within one kind"
         )
     if len(torches := dict.fromkeys(one.versions.get("torch", "") for one in environments)) > 1:
         yield f"the results come from several versions of torch ({', '.join(torches)})"
@@ -25,6 +25,6 @@ def provenance_notes(manifest: Manifest) -> Iterator[str]:
         sources.setdefault((one.method, one.dataset), set()).add(one.fit.source)
     if mixed := sorted({label for (label, _), hashes in sources.items() if len(hashes) > 1}):
         yield (
-            f"the results of {', '.join(mixed)} come from several versions of the code; "
-            "each method's revision says that its versions are equivalent"
+            f"the results of {', '.join(mixed)} come from several versions of the code; they are "
+            "pooled because each method's revision is unchanged"
         )

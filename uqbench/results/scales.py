@@ -20,11 +20,11 @@ class Scale:
     low: float = -math.inf
     high: float = math.inf
     least: float = 0
-    """What a logarithm takes in place of any smaller value, since it cannot take 0."""
+    """Lower bound to which values are clipped on the log scale, since ln 0 is undefined."""
 
     @classmethod
     def of(cls, metric: Metric, values: ArrayLike) -> "Scale":
-        """The metric's own scale and range, unless one of `values` contradicts them."""
+        """The metric's declared scale and range, or a linear scale if any value is out of range."""
         array, (low, high) = np.asarray(values, np.float64), _DOMAINS[metric.scale]
         low = low if metric.range[0] is None else max(low, metric.range[0])
         high = high if metric.range[1] is None else min(high, metric.range[1])
@@ -40,7 +40,7 @@ class Scale:
         return np.asarray(np.log(array.clip(self.least))) if self.kind == "log" else array
 
     def backward(self, value: float) -> float:
-        """In the metric's own units, and within its range."""
+        """Transform a value back to the metric's own units, clipped to its range."""
         return float(self.backward_all(np.asarray(value)))
 
     def backward_all(self, values: Array) -> Array:
@@ -52,5 +52,5 @@ class Scale:
 
 
 def binomial_noise(rows: int) -> float:
-    """The standard deviation of a share of so many rows, on the scale of fractions."""
+    """The binomial standard deviation of a proportion of `rows` rows, on the arcsine scale."""
     return 0.5 / math.sqrt(rows)

@@ -1,4 +1,4 @@
-"""Reads the methods that earlier releases recorded in results, baselines and models as today's."""
+"""Maps the methods in results, baselines and models of earlier releases to the current ones."""
 
 import tomllib
 from collections.abc import Mapping
@@ -12,19 +12,19 @@ _HISTORY = tomllib.loads(_FILE.read_text(encoding="utf-8"))
 
 
 def opening_method(method: str, settings: Mapping[str, Any]) -> str:
-    """The one that opens a saved model."""
+    """The name of the current method that can load a saved model of `method`."""
     return _successor(method, settings, _HISTORY["retired"] | _HISTORY["rewritten"])
 
 
 def model_settings(method: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A saved model's, with those added since and less the removed ones, which only trained it."""
+    """A saved model's settings, with those added since and without those removed since."""
     removed = _HISTORY["removed"].get(method, {})
     every = {**_HISTORY["added"].get(method, {}), **settings}
     return {name: value for name, value in every.items() if name not in removed}
 
 
 def _drop_removed(method: str, settings: dict[str, Any]) -> None:
-    """A removed setting stays only where it made a difference."""
+    """Delete each removed setting whose value had no effect."""
     for name, inert in _HISTORY["removed"].get(method, {}).items():
         if settings.get(name) == inert:
             del settings[name]
@@ -36,7 +36,7 @@ def _successor(method: str, settings: Mapping[str, Any], changes: Mapping[str, A
 
 
 def upgrade_record(record: MethodRecord) -> None:
-    """Results keep their label, so they are never pooled with those of the method's own name."""
+    """Migrate a record in place. Its label is kept, so it is never pooled with its successor's."""
     for dataset, settings in record.settings.items():
         record.method = _successor(record.method, settings, _HISTORY["retired"])
         for fit in record.fits[dataset].chain():

@@ -21,14 +21,14 @@ COST_COLUMNS = [
     *("training_seconds", "prediction_seconds", "stored_parameters", "peak_memory_mb"),
 ]
 COUNT_COLUMNS = ["training_steps", "training_flops", "prediction_flops"]
-"""Further costs. They are blank where nothing was counted, and older folders lack them."""
+"""Additional cost columns. They are blank if nothing was counted, and older folders lack them."""
 RESAMPLES, RESAMPLE_COLUMNS = "resamples", [f"r{number}" for number in range(200)]
 """The suffix of a benchmark's table of bootstrapped scores, and the columns that hold them."""
 RESERVED_NAMES = ("metrics", "costs", "leaderboard", "comparisons", "claims", "sweep")
 
 
 def required_columns(manifest: Manifest) -> dict[str, list[str]]:
-    """The tables that a folder with this manifest holds, by file name without `.csv`."""
+    """The required columns of each table in the folder, by file name without `.csv`."""
     columns = {"metrics": METRIC_COLUMNS, "costs": COST_COLUMNS}
     for name, record in manifest.benchmarks.items():
         columns |= {name: ROW_KEY} | {table: ["dataset"] for table in record.tables}
@@ -36,7 +36,7 @@ def required_columns(manifest: Manifest) -> dict[str, list[str]]:
 
 
 def parse_table(data: bytes, path: Path, columns: list[str]) -> pd.DataFrame:
-    """A CSV file that has at least `columns`."""
+    """Parse a CSV file, and raise `InputError` if it lacks any of `columns`."""
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
             table = parse_csv(decode(data, path))
@@ -91,7 +91,7 @@ def rows_of(table: pd.DataFrame, cells: set[Cell], benchmark: str | None = None)
 
 
 def meaningful(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `metrics.csv`, without those on the disagreement of a single draw with itself."""
+    """Drop the scores of disagreement between draws for methods that have only one draw."""
     about = is_disagreement(metrics["metric"], metrics["condition"])
     return metrics[~(about & (metrics["draws"].astype(str) == "1"))]
 
@@ -102,5 +102,5 @@ def is_disagreement(metrics: "pd.Series[str]", conditions: "pd.Series[str]") -> 
 
 
 def checksum(data: bytes) -> str:
-    """Other line ends or a byte-order mark, as git or an editor may leave, are no edit."""
+    """A SHA-256 that ignores line endings and a byte-order mark, which editors may change."""
     return hashlib.sha256(data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")).hexdigest()

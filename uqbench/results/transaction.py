@@ -26,7 +26,7 @@ _Names = pydantic.RootModel[list[FileName]]
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer of `folder`."""
+    """Hold the exclusive write lock on `folder`."""
     require_no_links(folder)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_no_links(folder: Path) -> None:
-    """A write through a link would reach files outside the folder."""
+    """Refuse symbolic links, through which a write could reach files outside the folder."""
     own = (folder / name for name in ("figures", "tables", _LOCK, _STAGING, _COMMITTED))
     for path in chain(own, (folder / _COMMITTED).glob("**/*")):
         if os.path.realpath(path) != str(Path(os.path.realpath(path.parent), path.name)):
