@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from uqbench import Classification, Predictor, UncertaintyMethod, Unsupported
 
-_VALUES = 4_000_000  # held at once
+_VALUES = 500_000  # held at once, so that they stay in the cache
 
 
 def require_joint_draws(method: type[UncertaintyMethod]) -> None:

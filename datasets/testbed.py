@@ -48,7 +48,7 @@ class TestbedProblems(Dataset):
     def stand_ins(self, folder: Path, split: int) -> Sequence[Task]:
         dimensions, rows, _ = self._problems[split]
         tasks = (self._problem(dimensions, rows, n, _FOR_TUNING) for n in range(_STAND_INS))
-        return [replace(task, validation=task.test, test=Rows(), truth=None) for task in tasks]
+        return [replace(task, validation=task.test, test=Rows()) for task in tasks]
 
     def _problem(self, dimensions: int, rows: int, number: int, purpose: int) -> Task:
         """Weights have the variance 1 / fan-in. So have the first layer's biases, the only ones."""

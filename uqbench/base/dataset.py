@@ -45,7 +45,10 @@ class Dataset(ABC):
         """
 
     def stand_ins(self, folder: Path, split: int) -> Sequence[Task]:
-        """Return similar problems, with validation rows, for `tune` to use instead of the split."""
+        """Return similar problems, with validation rows, for `tune` to use instead of the split.
+
+        Such a task has no test rows, and any `truth` in it belongs to its validation rows.
+        """
         return ()
 
 

@@ -33,6 +33,11 @@ class Range:
         if not -math.inf < self.low <= self.high < math.inf or (self.log and self.low <= 0):
             raise ValueError(f"{self} needs finite ends in order, and above 0 if log=True")
 
+    @classmethod
+    def of_steps(cls, default: int) -> "Range":
+        """The lengths of training that `tune` searches: from a quarter of the default to twice."""
+        return cls(max(default // 4, 1), 2 * default, log=True)
+
     def at(self, share: float) -> float:
         """The value `share` of the way along it, to three digits."""
         whole = isinstance(self.low, int) and isinstance(self.high, int)

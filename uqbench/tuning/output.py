@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,12 @@ def as_frame(searches: Sequence[Search]) -> pd.DataFrame:
             "dataset": search.dataset,
             "method": search.label,
             "trials": len(search.trials[0]),
-            "failed": sum(math.isinf(one.loss[0]) for trials in search.trials for one in trials),
-            "default_nll": _mean(search.defaults, 0),
-            "tuned_nll": _mean(search.best, 0),
+            "failed": sum(math.isinf(one.loss.nll) for trials in search.trials for one in trials),
+            "judged_by": search.judged_by,
+            "default_score": _mean(search.defaults, "score"),
+            "tuned_score": _mean(search.best, "score"),
+            "default_nll": _mean(search.defaults, "loss.nll"),
+            "tuned_nll": _mean(search.best, "loss.nll"),
             "chosen": None if search.failed else [trial.changes for trial in search.best],
         }
         for search in searches
@@ -60,16 +64,19 @@ def as_frame(searches: Sequence[Search]) -> pd.DataFrame:
 
 def summary(searches: Sequence[Search]) -> str:
     rows = []
-    for dataset, method, trials, failed, *nlls, chosen in as_frame(searches).to_numpy():
+    for dataset, method, trials, failed, score, *values, _, _, chosen in as_frame(
+        searches
+    ).to_numpy():
         counts = (Entry(str(count), count) for count in (trials, failed))
-        losses = (Entry(f"{nll:.4f}" if math.isfinite(nll) else "", nll) for nll in nlls)
-        rows.append([Entry(dataset), Entry(method), *counts, *losses, Entry(_in_words(chosen))])
-    headings = ["data", "method", "trials", "failed", "default NLL", "tuned NLL", "chosen"]
-    note = "These NLLs are of the validation rows that made the choice, so the tuned ones flatter."
+        scores = (Entry(f"{value:.4f}" if math.isfinite(value) else "", value) for value in values)
+        names = Entry(dataset), Entry(method)
+        rows.append([*names, *counts, Entry(score), *scores, Entry(_in_words(chosen))])
+    headings = ["data", "method", "trials", "failed", "judged by", "default", "tuned", "chosen"]
+    note = "The same validation rows chose the trials, so the tuned scores are optimistic."
     ties = [
-        f"The trials of {s.label} on {s.dataset} tie in NLL, so the mean loss of the rows that its "
-        f"score trusts most decided: {_mean(s.defaults, 1):.4f} by default, "
-        f"{_mean(s.best, 1):.4f} tuned."
+        f"The trials of {s.label} on {s.dataset} tie, so the mean loss of the rows that its OOD "
+        f"score trusts most decided: {_mean(s.defaults, 'loss.selective_risk'):.4f} by default, "
+        f"{_mean(s.best, 'loss.selective_risk'):.4f} tuned."
         for s in searches
         if s.decided_by_scores
     ]
@@ -86,8 +93,8 @@ def _in_words(chosen: list[Changes] | None) -> str:
     return " ".join(f"{name}={value}" for name, value in chosen[0].items())
 
 
-def _mean(trials: Sequence[Trial], part: int) -> float:
-    return float(np.mean([trial.loss[part] for trial in trials]))
+def _mean(trials: Sequence[Trial], attribute: str) -> float:
+    return float(np.mean([attrgetter(attribute)(trial) for trial in trials]))
 
 
 def _for_toml(value: Any) -> Any:

@@ -8,10 +8,13 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from uqbench.base.benchmark import Benchmark
 from uqbench.base.fit_spec import Changes, FitSpec
+from uqbench.base.reporting import Headline
 from uqbench.base.task import Rows, Task
 from uqbench.errors import InputError, Unsupported, explain
 from uqbench.model.seeding import derive_seed, isolated
@@ -27,30 +30,53 @@ from uqbench.runner.run_cache import RunCache
 from uqbench.runner.schedule import Schedule
 from uqbench.runner.tasks import SplitWithNetwork
 from uqbench.runner.work import Executor, Failed
+from uqbench.tuning.objective import Objective, objective_of
 from uqbench.tuning.trials import trials
 from uqbench.tuning.validation import ValidationConfig, ValidationLoss
 
 _DRAWS = 50
 logger = logging.getLogger("uqbench")
-Loss = tuple[float, float]
-"""The validation NLL, and the selective risk that breaks its ties."""
+
+
+class Loss(NamedTuple):
+    """Trials are compared by each field in turn."""
+
+    headline: float = math.inf
+    """The objective's score, signed so that lower is better. Without one it is the NLL."""
+    nll: float = math.inf
+    selective_risk: float = math.inf
 
 
 @dataclass
 class Trial:
     changes: Changes
-    jobs: list[list[Job]]
-    """For each candidate that the run would choose among, one for each seed and stand-in."""
-    loss: Loss = (math.inf, math.inf)
+    jobs: list[list[list[Job]]]
+    """By candidate, then by seed and stand-in: the job of `ValidationLoss`, and the objective's."""
+    objective: Objective | None
+    loss: Loss = field(default_factory=Loss)
+    judged_by: Headline | None = None
+
+    @property
+    def score(self) -> float:
+        """The value of `judged_by`, as the leaderboard would show it."""
+        sign = self.objective.sign(self.judged_by) if self.objective and self.judged_by else 1
+        return sign * self.loss.headline
 
     def judge(self, results: Mapping[str, CacheEntry | Failed]) -> None:
-        for jobs in self.jobs:
-            entries = [results[job.key] for job in jobs]
-            documents = [json.loads(one.data) for one in entries if isinstance(one, CacheEntry)]
-            losses = [[float(score["value"]) for score in one["scores"]] for one in documents]
-            if len(losses) == len(entries):
-                nll, risk = np.mean(losses, axis=0).tolist()
-                self.loss = min(self.loss, (nll, risk))
+        """Take the loss of the best candidate, among which the run would choose too."""
+        for candidate in self.jobs:
+            losses = [self._loss([results[job.key] for job in jobs]) for jobs in candidate]
+            self.loss = min(self.loss, Loss(*np.mean(losses, axis=0).tolist()))
+
+    def _loss(self, entries: list[CacheEntry | Failed]) -> Loss:
+        scores = [json.loads(one.data)["scores"] for one in entries if isinstance(one, CacheEntry)]
+        if len(scores) < len(entries):
+            return Loss()
+        nll, risk = (float(score["value"]) for score in scores[0])
+        if not (self.objective and (found := self.objective.read(scores[1]))):
+            return Loss(nll, nll, risk)
+        self.judged_by, value = found
+        return Loss(self.objective.sign(self.judged_by) * value, nll, risk)
 
 
 @dataclass
@@ -78,22 +104,27 @@ class Search:
 
     @property
     def decided_by_scores(self) -> bool:
-        nlls, risks = ({trial.loss[part] for trial in self.trials[0]} for part in (0, 1))
-        return len(nlls) == 1 < len(risks)
+        losses = {trial.loss for trial in self.trials[0]}
+        return len({(loss.headline, loss.nll) for loss in losses}) == 1 < len(losses)
+
+    @property
+    def judged_by(self) -> str:
+        headline = self.best[0].judged_by
+        return headline.heading if headline else "NLL"
 
     @property
     def failed(self) -> bool:
-        return any(math.isinf(trial.loss[0]) for trial in self.best)
+        return any(math.isinf(trial.loss.nll) for trial in self.best)
 
     def jobs(self) -> list[Job]:
-        return [job for trial in chain(*self.trials) for job in chain(*trial.jobs)]
+        return [job for trial in chain(*self.trials) for job in chain(*chain(*trial.jobs))]
 
 
 class Tuner:
     def __init__(self, planner: Planner, count: int) -> None:
         """Everything short of computing, so that any mistake is refused before training."""
         self._planner, self._count, self.searches = planner, count, list[Search]()
-        self._judged_on = cache(self._validation_task)
+        self._judged_on, self._fitted_on = cache(self._validation_task), cache(_without_validation)
         planner.registry.benchmarks[ValidationLoss.name] = Plugin(ValidationLoss, {})
         labels = sorted(set(planner.lineup.labels()))
         for splits in self._sets():
@@ -177,44 +208,76 @@ class Tuner:
     def _trials(self, label: str, split: SplitWithNetwork) -> Iterator[Trial]:
         specs, tasks = self._planner.specs, self._planner.tasks
         # A trial never refits with the validation rows, and never receives the test rows.
-        unseen = replace(split, task=replace(split.task, select=False, test=Rows()))
+        unseen = replace(split, task=replace(split.task, select=False, test=Rows(), truth=None))
         stand_ins = tasks.datasets.stand_ins(split.name, split.number)
         places = [tasks.with_network(one, split.network) for one in stand_ins] or [unseen]
         config = ValidationConfig(
             datasets=(split.name,), draws=_DRAWS, fits_noise=split.task.select
         )
         untuned = specs.resolved(label, split)
+        benchmarks = (
+            b for b in self._planner.lineup.benchmarks() if split.name in b.config.datasets
+        )
+        objective = objective_of(benchmarks, _validation_as_test(places[0].task))
+        if objective and not objective.suits(specs.classes[untuned.method]):
+            objective = None
+        judges = [ValidationLoss(config), *([objective.benchmark] if objective else [])]
         with isolated(0):
             method = build(specs.classes[untuned.method], split.problem, untuned.settings)
         given = self._planner.request.given(label)
-        for number, changes in enumerate(trials(method, self._count, given), 1):
+        for number, changes in enumerate(trials(method, self._count, given, split.task.effort), 1):
             candidates = specs.resolved(label, split, changes).candidates or [{}]
             fits = [specs.resolved(label, unseen, changes | one) for one in candidates]
             jobs = [
-                [job for place in places for job in self._jobs(spec, place, config, number)]
+                [
+                    jobs
+                    for place in places
+                    for jobs in self._jobs(spec, place, split, judges, number)
+                ]
                 for spec in fits
             ]
-            yield Trial(changes, jobs)
+            yield Trial(changes, jobs, objective)
 
     def _jobs(
-        self, spec: FitSpec, split: SplitWithNetwork, config: ValidationConfig, number: int
-    ) -> Iterator[Job]:
-        """Every trial of a method gets the same random numbers, so that less is left to luck."""
-        graph, (task, features) = self._planner.graph, self._judged_on(split)
+        self,
+        spec: FitSpec,
+        place: SplitWithNetwork,
+        split: SplitWithNetwork,
+        judges: list[Benchmark],
+        number: int,
+    ) -> Iterator[list[Job]]:
+        """Every trial of a method gets the same random numbers, so that less is left to luck.
+
+        A fit on a stand-in `place` gets validation rows only if the fit on `split` will have some.
+        """
+        graph, (task, features) = self._planner.graph, self._judged_on(place)
         for seed in self._planner.request.seeds:
-            fit = graph.fit(spec, split, seed)
+            fit = graph.fit(spec, place if split.task.validation else self._fitted_on(place), seed)
             fit = replace(fit, title=f"{fit.title}, trial {number}")
-            yield graph.scores(
-                f"judge {fit.title.removeprefix('fit ')}",
-                ValidationLoss(config),
-                spec.method,
-                split,
-                derive_seed(seed, spec.method, "trial"),
-                {"model": fit, "features": features},
-                task=task,
-                others={},
-            )
+            yield [
+                graph.scores(
+                    f"judge {fit.title.removeprefix('fit ')}",
+                    judge,
+                    spec.method,
+                    place,
+                    derive_seed(seed, spec.method, "trial"),
+                    {"model": fit, "features": features},
+                    task=task,
+                    others={},
+                )
+                for judge in judges
+            ]
 
     def _validation_task(self, split: SplitWithNetwork) -> tuple[Task, dict[str, Job]]:
-        task = Task(test=split.task.validation.to("cpu"), classes=split.task.classes)
+        task = _validation_as_test(split.task)
         return self._planner.graph.encoded(split, task, {"test": "validation"})
+
+
+def _without_validation(split: SplitWithNetwork) -> SplitWithNetwork:
+    return replace(split, task=replace(split.task, validation=Rows()))
+
+
+def _validation_as_test(task: Task) -> Task:
+    """`task` has no test rows. Only a stand-in has a `truth`, which is of its validation rows."""
+    rows = task.validation.to("cpu")
+    return Task(name=task.name, test=rows, truth=task.truth, classes=task.classes)

@@ -13,12 +13,19 @@ from uqbench.errors import InputError
 _PATIENCE = 20  # points to draw for each trial, before a small space counts as used up
 
 
-def trials(method: UncertaintyMethod, count: int, given: Collection[str]) -> list[Changes]:
+def trials(
+    method: UncertaintyMethod, count: int, given: Collection[str], effort: float = 1
+) -> list[Changes]:
     """The defaults, then distinct points of a Halton sequence, without the settings in `given`.
 
-    A larger `count` extends the list, so that it reuses the earlier fits.
+    A larger `count` extends the list, so that it reuses the earlier fits. `effort` is the task's
+    factor on the length of training.
     """
-    space = {name: values for name, values in method.search_space().items() if name not in given}
+    space, steps = dict(method.search_space()), getattr(method.config, "steps", None)
+    if type(steps) is int and (space or not method.candidates()):
+        # It comes first, so that the n-th trial of every method has the same share of its default.
+        space = {"steps": Range.of_steps(round(effort * steps))} | space
+    space = {name: values for name, values in space.items() if name not in given}
     for name, values in space.items():
         if not isinstance(values, Range) and (
             isinstance(values, str) or not isinstance(values, Sequence) or not values
