@@ -14,6 +14,7 @@ from uqbench.data.standardize import Standardizer, standardizes_inputs
 from uqbench.model.augmentation import TrainingRows, augmenting
 from uqbench.model.calibration import calibrate
 from uqbench.model.checkpoints import state_of
+from uqbench.model.collapse import warn_if_constant
 from uqbench.model.cost import TrainingCost, counting_steps, restart_steps
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.model_file import SavedModel, to_bytes
@@ -65,10 +66,13 @@ def fit(
         return fitted
 
 
-def fit_and_save(fit_anew: Callable[[], FittedMethod]) -> tuple[FittedMethod, bytes, TrainingCost]:
+def fit_and_save(
+    fit_anew: Callable[[], FittedMethod], train: Rows
+) -> tuple[FittedMethod, bytes, TrainingCost]:
     """A fit as a run takes it: with its steps counted, and saved in a form that predicts alike."""
     with counting_steps() as cost:
         model = fit_anew()
+    warn_if_constant(model, train)
     require_same_when_loaded(model, data := to_bytes(model))
     return model, data, cost
 

@@ -199,7 +199,7 @@ class ContractCheck:
         case.teacher = self.teacher
         try:
             with monitored(Monitor(lambda *_: None, lambda _: None, interval=math.inf), None):
-                _, data, _ = fit_and_save(lambda: case.fit(self.steps))
+                _, data, _ = fit_and_save(lambda: case.fit(self.steps), case.task.train)
         except Unsupported:
             raise Inapplicable from None
         model = FittedMethod._of(from_bytes(data, self.cls, "cpu", self._factory))

@@ -67,7 +67,7 @@ def fit_method(
         encoded = with_features(_own_copy(task), features)
         return fit(spec, classes, encoded, problem, lambda _: context.seed, context.device, saved)
 
-    model, data, cost = fit_and_save(fit_anew)
+    model, data, cost = fit_and_save(fit_anew, with_features(task, features).train)
     return data, {"seconds": time.monotonic() - start} | _costs(model, cost, fit_anew)
 
 
