@@ -48,6 +48,7 @@ SHIFTS = {
     "corruption": "corrupted images",
     OUTER: "the outer quarter of rows",
 }
+_BY_CLASS = "level=0.9;sets=by-class"
 AXES = {
     "coverage": "coverage",
     "set_size": "classes in a set",
@@ -77,12 +78,27 @@ class Answers:
     """Of every class, [n, classes]."""
     scale: Array | None = None
     """In regression, an interval's half-width for a threshold of 1, [n]."""
+    labels: Index | None = None
+    """The true classes, if each class has a threshold of its own."""
 
-    def sizes(self, limit: float) -> Array:
+    def limits(self, held: Index, level: float) -> Array:
+        """The threshold that the `held` rows set, or one for each class."""
+        if self.labels is None or self.classes is None:
+            return np.array(metrics.conformal_threshold(self.true[held], level))
+        scores, labels = self.true[held], self.labels[held]
+        groups = (scores[labels == label] for label in range(self.classes.shape[1]))
+        return np.array(
+            [metrics.conformal_threshold(one, level) if len(one) else math.inf for one in groups]
+        )
+
+    def covered(self, limits: Array) -> NDArray[np.bool_]:
+        return self.true <= (limits if self.labels is None else limits[self.labels])
+
+    def sizes(self, limits: Array) -> Array:
         if self.classes is not None:
-            return np.asarray((self.classes <= limit).sum(1), float)
+            return np.asarray((self.classes <= limits).sum(1), float)
         assert self.scale is not None
-        return 2 * limit * self.scale
+        return 2 * limits * self.scale
 
 
 class Conformal(PredictionBenchmark):
@@ -105,6 +121,8 @@ class Conformal(PredictionBenchmark):
         Headline("set size at 90%", "set_size", "level=0.9", optional=True),
         Headline("width at 90%", "width", "level=0.9", optional=True),
         Headline("worst class at 90%", "worst_class_coverage", "level=0.9", optional=True),
+        Headline("worst class at 90%, by class", "worst_class_coverage", _BY_CLASS, optional=True),
+        Headline("set size at 90%, by class", "set_size", _BY_CLASS, optional=True),
         Headline("coverage at 90% (*)", "coverage", "level=0.9;shift=*", optional=True),
     )
     config: Config
@@ -136,10 +154,14 @@ class Conformal(PredictionBenchmark):
                     f"{self.name} at level {level} needs {rows_needed(level)} rows to calibrate "
                     f"and has {held}, so its threshold is infinite and it covers everything"
                 )
+            elif (few := _rare_classes(task, rows_needed(level))) and level == 0.9:
+                predictions.warn(
+                    f"{self.name} with sets=by-class needs {rows_needed(level)} rows of each class "
+                    f"to calibrate at level {level}; {few} classes have fewer on average, and a "
+                    "class with too few is in every set"
+                )
             for sets, clean in answers["test"].items():
-                limits = [
-                    metrics.conformal_threshold(clean.true[held], level) for held, _ in halves
-                ]
+                limits = [clean.limits(held, level) for held, _ in halves]
                 scored = [rest for _, rest in halves]
                 cases = {CLEAN: (clean, scored)}
                 if task.images:
@@ -167,14 +189,14 @@ class Conformal(PredictionBenchmark):
         rows = data.rows[data.rows["level"] == level].replace(math.inf, math.nan)
         shown = [metric for metric in AXES if metric in rows and rows[metric].notna().any()]
         shifts, kinds = list(dict.fromkeys(rows["shift"])), list(dict.fromkeys(rows["sets"]))
-        size = 2.6 + 2.7 * len(shown), 0.9 + (0.9 + 0.24 * len(data.colors)) * len(shifts)
+        size = 2.6 + 2.7 * len(shown), 0.9 + (0.9 + 0.3 * len(data.colors)) * len(shifts)
         figure = Figure(figsize=size)
         grid = figure.subplots(len(shifts), len(shown), squeeze=False, sharey=True)
-        faces = dict(zip(kinds, (None, "white"), strict=False))
+        faces = dict(zip(kinds, (None, "white", "0.75"), strict=False))
         for (shift, metric), panel in zip(product(shifts, shown), grid.flat, strict=True):
             for place, (sets, face) in enumerate(faces.items()):
                 part = rows[(rows["shift"] == shift) & (rows["sets"] == sets)]
-                down = 0.3 * (place - (len(faces) - 1) / 2)
+                down = 0.8 * ((place + 0.5) / len(faces) - 0.5)
                 plotting.dots(panel, data, part, metric, down, marker="o", mfc=face)
             if "coverage" in metric:
                 panel.axvline(level, color="k", ls=":")
@@ -200,6 +222,15 @@ def _answers(result: Probabilities | Regression, y: Tensor) -> Iterator[tuple[st
         ("adaptive", adaptive(probs, uniform)),
     ):
         yield sets, Answers(scores[np.arange(len(y)), y.numpy()], classes=scores)
+    scores, labels = thresholded(probs), y.numpy()
+    yield "by-class", Answers(scores[np.arange(len(y)), labels], classes=scores, labels=labels)
+
+
+def _rare_classes(task: Task, needed: int) -> int:
+    """How many classes have fewer than `needed` rows in an average half of the test rows."""
+    if not task.classes:
+        return 0
+    return int((task.test.y.bincount(minlength=task.classes) < 2 * needed).sum())
 
 
 def _halves(rows: int, count: int) -> Iterator[tuple[Index, Index]]:
@@ -216,10 +247,10 @@ def _outer_quarters(x: Tensor, parts: list[Index]) -> list[Index]:
 
 
 def _measure(
-    answers: Answers, parts: list[Index], limits: list[float], y: Tensor
+    answers: Answers, parts: list[Index], limits: list[Array], y: Tensor
 ) -> dict[str, Any]:
     pairs = list(zip(parts, limits, strict=True))
-    covered = np.concatenate([answers.true[part] <= limit for part, limit in pairs])
+    covered = np.concatenate([answers.covered(limit)[part] for part, limit in pairs])
     size = float(np.mean([answers.sizes(limit)[part].mean() for part, limit in pairs]))
     if answers.classes is None:
         return {"coverage": covered.mean(), "width": size}
