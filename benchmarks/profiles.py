@@ -29,12 +29,26 @@ PAPER = Profile(
 EXTENDED = Profile(
     "extended", "full", dataset="mnist", ood_dataset="notmnist", settings=_PAPERS_RECIPE
 )
+# On the testbed every method starts its search from the same length of training.
+_TESTBED: dict[str, dict[str, object]] = {
+    **{
+        name: {"steps": 400}
+        for name in (
+            *("adversarial-hypernet", "adversarial-hypernet-plus", "batch-ensemble", "bbb", "bbh"),
+            *("deep-ensemble", "epinet", "evidential", "ivon", "map", "mc-dropout", "mnf"),
+            *("plain-ensemble", "prior-ensemble", "sgld", "sngp"),
+        )
+    },
+    "swag": {"sgd_steps": 400},
+    "laplace": {"weights": "all"},
+}
 DECISIONS = Profile(
     "decisions",
     "full",
     dataset="mnist",
     ood_dataset="font-letters",
     settings=_PAPERS_RECIPE,
+    settings_on={"testbed-problems": _TESTBED},
     tuned=tomllib.loads(Path(__file__).with_name("decisions.toml").read_text("utf-8"))["tuned"],
 )
 

@@ -7,16 +7,22 @@ are never built: the layer computes
 
 on one batch that holds each member's rows in turn.
 
-loss = mean NLL + |W|² / (2 prior_std² N)
+With φ_m for a member's r, s and biases, and the mean taken over members,
+
+    loss = mean NLL + |W|² / (2 prior_std² N) + mean |φ_m - its start|² / (2 fast_std² N)
+
+Without the last term, r and s can grow while W shrinks, which undoes the prior on W.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from uqbench import (
     Batch,
@@ -40,6 +46,10 @@ class Config(TrainingConfig):
     prior_std: PositiveFloat = 1.0
     spread: NonNegativeFloat = 0.5
     """The standard deviation with which r and s start around 1."""
+    fast_rate: PositiveFloat = 0.5
+    """The learning rate of r, s and the members' biases, as a share of `learning_rate`."""
+    fast_std: NonNegativeFloat = 0.1
+    """The standard deviation of their prior, around their initial values; 0 turns it off."""
 
 
 class RankOne(nn.Module):
@@ -73,7 +83,7 @@ class BatchEnsemble(UncertaintyMethod):
     """An ensemble that shares its weights, apart from a rank-one factor for each member."""
 
     name = "batch-ensemble"
-    revision = 1
+    revision = 2
     display_name = "BatchEnsemble"
     figure_color = "#553399"
     display_order = 19
@@ -103,11 +113,18 @@ class BatchEnsemble(UncertaintyMethod):
         return {**rate_and_prior(self.config), "spread": (0.25, 0.5, 1.0)}
 
     def fit(self, data: TrainingData) -> None:
-        minimize(self, self.loss, data.train, self.config, members=self.config.members)
+        config, start = self.config, parameters_to_vector(self.factors.parameters()).detach()
+        loss, rates = partial(self.loss, start), {self.factors: config.fast_rate}
+        minimize(self, loss, data.train, config, members=config.members, rates=rates)
 
-    def loss(self, batch: Batch) -> Tensor:
-        squares = sum(w.square().sum() for w in self.module.parameters() if w.requires_grad)
-        penalty = squares / (2 * self.config.prior_std**2 * self.problem.rows)
+    def loss(self, start: Tensor, batch: Batch) -> Tensor:
+        config = self.config
+        shared = torch.cat([w.flatten() for w in self.module.parameters() if w.requires_grad])
+        penalty = shared.square().sum() / (2 * config.prior_std**2)
+        if config.fast_std:
+            moved = parameters_to_vector(self.factors.parameters()) - start
+            penalty = penalty + moved.square().sum() / (2 * config.fast_std**2 * config.members)
+        penalty = penalty / self.problem.rows
         return self.likelihood.nll(self.forward(batch.x), batch.y).mean() + penalty
 
     def forward(self, x: Tensor) -> Tensor:

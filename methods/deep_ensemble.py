@@ -69,8 +69,11 @@ class DeepEnsemble(UncertaintyMethod):
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
         if not problem.images:
-            steps = min(5 * problem.rows, 2000)  # a variance head soon overfits a few rows
-            config = Config(steps=steps, variance_head=problem.network.resizable)
+            config = Config(
+                steps=1000, prior_precision=1.0, variance_head=problem.network.resizable
+            )
+            if problem.kind == "regression":  # a variance head soon overfits a few rows
+                config = replace(config, steps=min(5 * problem.rows, 2000), prior_precision=0.0)
             return replace(config, epsilon=0.0) if problem.network.takes_indices else config
         return Config(steps=220 if problem.budget == "quick" else 5000, learning_rate=0.01)
 
@@ -81,7 +84,10 @@ class DeepEnsemble(UncertaintyMethod):
     def candidates(self) -> Sequence[Mapping[str, object]]:
         if self.problem.kind == "classification":  # with no prior, larger attacks regularise it
             pairs = (15, 5), (60, 5), (150, 5), (100, 1), (400, 1), (1500, 1)
-            return [{"steps": s, "epsilon": factor * self.config.epsilon} for s, factor in pairs]
+            return [
+                {"steps": steps, "epsilon": factor * self.config.epsilon, "prior_precision": 0.0}
+                for steps, factor in pairs
+            ]
         return [{"steps": 300, "learning_rate": 0.03}, {"steps": 2000, "learning_rate": 0.01}]
 
     def search_space(self) -> Space:

@@ -12,19 +12,30 @@ loss = mean NLL over indices + |learned weights|² / (2 prior_std² N)
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from uqbench import Batch, Predictor, Problem, Range, Rows, TrainingConfig, TrainingData, minimize
+from uqbench import (
+    Batch,
+    Predictor,
+    Problem,
+    Range,
+    Rows,
+    TrainingConfig,
+    TrainingData,
+    blocks,
+    minimize,
+)
 
 from ._shared.hypernetwork import mlp
 from ._shared.limits import Draws
 from ._shared.post_hoc import PostHoc
 from ._shared.search import Space, rate_and_prior
+from ._shared.units import spread
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +50,11 @@ class Config(TrainingConfig):
     prior_std: PositiveFloat = 0.3
     draws: Draws = 8
     """Indices in each training step."""
+    rescale: bool = False
+    """Whether to standardise the inputs and targets. It is the default for a checkpoint."""
 
 
-class PriorEnsemble(nn.Module):
+class PriorNetworks(nn.Module):
     """One random ReLU network for each element of the index, all evaluated at once."""
 
     def __init__(self, widths: Sequence[int], members: int) -> None:
@@ -68,7 +81,11 @@ class Epinet(PostHoc):
     figure_color = "#880000"
     display_order = 20
     profiles = ("decisions",)
+    later_buffers = ("input_", "output_")
     config: Config
+    input_mean: Tensor
+    input_std: Tensor
+    output_std: Tensor
     feature_scale: Tensor
     prior_norm: Tensor
 
@@ -81,16 +98,20 @@ class Epinet(PostHoc):
         self.of_prior = network.input_shape[0] if self.reads_inputs else width
         seen = width + (self.of_prior if self.reads_inputs else 0) + config.index_dim
         self.learned = mlp([seen, *config.hidden, config.index_dim * outputs], nn.ReLU)
-        self.prior = PriorEnsemble([self.of_prior, *config.prior_hidden, outputs], config.index_dim)
+        self.prior = PriorNetworks([self.of_prior, *config.prior_hidden, outputs], config.index_dim)
         self.register_buffer("weights", torch.zeros(1, network.size))
-        self.register_buffer("feature_scale", torch.ones(()))
-        self.register_buffer("prior_norm", torch.ones(()))
+        self.register_buffer("input_mean", torch.zeros(()))
+        for name in ("input_std", "output_std", "feature_scale", "prior_norm"):
+            self.register_buffer(name, torch.ones(()))
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
+        config = Config(rescale=problem.network.is_trained)
         if problem.kind == "regression":
-            return Config(prior_scale=0.3)
-        return Config(hidden=(50,), index_dim=16, prior_scale=6) if problem.images else Config()
+            return replace(config, prior_scale=0.3)
+        return (
+            replace(config, hidden=(50,), index_dim=16, prior_scale=6) if problem.images else config
+        )
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         return [{"prior_scale": factor * self.config.prior_scale} for factor in (0.1, 0.3, 1)]
@@ -102,14 +123,19 @@ class Epinet(PostHoc):
     def fit(self, data: TrainingData) -> None:
         self.start_from_mode(data)
         self.likelihood.requires_grad_(False)
+        if self.config.rescale and self.reads_inputs:
+            self.input_mean, self.input_std = data.train.x.mean(0), spread(data.train.x)
+        if self.config.rescale and self.problem.kind == "regression":
+            self.output_std = spread(data.train.y)
         with torch.no_grad():
-            sample = data.train.x[:1024]
-            features = self.network.features(self.weights, sample)
-            self.feature_scale.copy_(features.square().mean().sqrt().clamp(min=1e-6))
-            priors = self.prior(self._summary(sample)[:, -self.of_prior :])
+            parts = [(self._summary(block.x), block.y) for block in blocks(data.train)]
+            summaries, y = map(torch.cat, zip(*parts, strict=True))
+            features = summaries.narrow(1, self.network.outputs, self.network.head.width)
+            self.feature_scale.copy_(features[:1024].square().mean().sqrt().clamp(min=1e-6))
+            features /= self.feature_scale
+            priors = self.prior(summaries[:1024, -self.of_prior :])
             self.prior_norm.copy_(priors.square().sum(0).mean().sqrt().clamp(min=1e-6))
-            summaries = torch.cat([self._summary(x) for x in data.train.x.split(1024)])
-        minimize(self, self.loss, Rows(summaries, data.train.y), self.config)
+        minimize(self, self.loss, Rows(summaries, y), self.config)
 
     def loss(self, batch: Batch) -> Tensor:
         z = torch.randn(self.config.draws, self.config.index_dim)
@@ -126,9 +152,11 @@ class Epinet(PostHoc):
 
     def _summary(self, x: Tensor) -> Tensor:
         """Side by side: the base's outputs, its scaled features and, of a table, the inputs."""
-        features = self.network.features(self.weights, x)[0] / self.feature_scale
-        parts = [self.network(self.weights, x)[0], features]
-        return torch.cat([*parts, x] if self.reads_inputs else parts, 1)
+        outputs, features = self.network.outputs_and_features(self.weights, x)
+        parts = [outputs[0], features[0] / self.feature_scale]
+        if self.reads_inputs:
+            parts.append((x - self.input_mean) / self.input_std)
+        return torch.cat(parts, 1)
 
     def _outputs(self, summary: Tensor, z: Tensor) -> Tensor:
         """[draws, n, outputs]"""
@@ -137,5 +165,6 @@ class Epinet(PostHoc):
         learned = self.learned(torch.cat([seen.expand(shape), z[:, None].expand(shape)], -1))
         learned = (learned.unflatten(-1, (-1, z.shape[1])) * z[:, None, None]).sum(-1)
         prior = torch.einsum("dm,mno->dno", z, self.prior(seen[:, -self.of_prior :]))
-        outputs: Tensor = base + learned + self.config.prior_scale / self.prior_norm * prior
+        added = learned + self.config.prior_scale / self.prior_norm * prior
+        outputs: Tensor = base + self.output_std * added
         return outputs

@@ -3,22 +3,24 @@
 Features are scaled to length 1, since those of outliers are often short, and would otherwise lie
 near every class. Each class is Gaussian, and all share one covariance C:
 
-    score = the least, over classes, of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
+    distance = the least, over classes, of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
 
 The ridge makes a step in a direction that the training rows never took count as far out; a
 pseudo-inverse would ignore it. A regression has one class. Predictions are those of `map`.
+
+A classifier also gets `relative_distance` (Ren et al., 2021). That is `distance` less the distance
+under one background Gaussian of all the rows, which cancels the directions that no class uses.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
-from torch.nn import functional
 
-from uqbench import Prediction, Predictor, Problem, Range, TrainingData
+from uqbench import Problem, Range, TrainingData
 
-from ._shared.post_hoc import PostHoc
+from ._shared.post_hoc import Detector
 
 
 @dataclass(frozen=True)
@@ -27,26 +29,28 @@ class Config:
     normalize: bool = True
 
 
-class Mahalanobis(PostHoc):
+class Mahalanobis(Detector):
     """The distance of `map`'s features from the nearest class, by their shared covariance."""
 
     name = "mahalanobis"
-    revision = 2
+    revision = 3
     display_name = "Mahalanobis"
     figure_color = "#FF8844"
     display_order = 17
-    stochastic = False
+    later_buffers = ("background",)
     profiles = ("extended", "cifar")
     config: Config
     means: Tensor
     whitening: Tensor
     """The inverse covariance is whitening @ whitening.T."""
+    background_mean: Tensor
+    background_whitening: Tensor
 
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__(problem, config)
-        self.register_buffer("weights", torch.zeros(1, self.network.size))
         self.register_buffer("means", torch.zeros(0, self.network.head.width))
-        self.register_buffer("whitening", torch.zeros(0, 0))
+        for name in ("whitening", "background_mean", "background_whitening"):
+            self.register_buffer(name, torch.zeros(0, 0))
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
@@ -56,32 +60,32 @@ class Mahalanobis(PostHoc):
     def search_space(self) -> dict[str, Range]:
         return {"ridge": Range(1e-5, 10.0, log=True)}
 
-    @torch.no_grad()
     def fit(self, data: TrainingData) -> None:
-        self.start_from_mode(data)
-        h = torch.cat([self.features(x) for x in data.train.x.split(1024)]).cpu().double()
-        y = data.train.y.cpu()
-        labels = y if self.problem.kind == "classification" else y.new_zeros(len(y))
-        classes = [h[labels == label] for label in labels.unique()]
+        rows = self.training_features(data)
+        h, y = rows.x.cpu().double(), rows.y.cpu()
+        if self.problem.kind == "regression":
+            self.means, self.whitening = self._gaussians([h])
+            return
+        self.means, self.whitening = self._gaussians([h[y == label] for label in y.unique()])
+        self.background_mean, self.background_whitening = self._gaussians([h])
+
+    def _gaussians(self, classes: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Each class's mean, and the whitening matrix of their shared covariance."""
         deviations = torch.cat([rows - rows.mean(0) for rows in classes])
-        variances, axes = torch.linalg.eigh(deviations.T @ deviations / len(h))
+        variances, axes = torch.linalg.eigh(deviations.T @ deviations / len(deviations))
         floor = self.config.ridge * variances.mean().clamp(min=1e-12)
-        self.means = torch.stack([rows.mean(0) for rows in classes]).to(self.means)
-        self.whitening = (axes * (variances.clamp(min=0) + floor).rsqrt()).to(self.means)
+        whitening = axes * (variances.clamp(min=0) + floor).rsqrt()
+        return torch.stack([h.mean(0) for h in classes]).to(self.means), whitening.to(self.means)
 
-    def features(self, x: Tensor) -> Tensor:
-        h = self.network.features(self.weights, x)[0]
-        return functional.normalize(h) if self.config.normalize else h
+    def scores(self, features: Tensor) -> dict[str, Tensor]:
+        distance = _least_distance(features, self.means, self.whitening)
+        if not len(self.background_mean):
+            return {"distance": distance}
+        background = _least_distance(features, self.background_mean, self.background_whitening)
+        return {"distance": distance, "relative_distance": distance - background}
 
-    def sample_weights(self, draws: int) -> Tensor:
-        return self.weights
 
-    def sample(self, draws: int) -> Predictor:
-        plain = super().sample(draws)
-
-        def predict(x: Tensor) -> Prediction:
-            white, centres = self.features(x.detach()) @ self.whitening, self.means @ self.whitening
-            distances = torch.cdist(white, centres, compute_mode="donot_use_mm_for_euclid_dist")
-            return replace(plain(x), scores={"distance": distances.amin(1).square()})
-
-        return predict
+def _least_distance(features: Tensor, means: Tensor, whitening: Tensor) -> Tensor:
+    """The squared Mahalanobis distance of each row from the nearest mean."""
+    white, centres = features @ whitening, means @ whitening
+    return torch.cdist(white, centres, compute_mode="donot_use_mm_for_euclid_dist").amin(1).square()

@@ -13,7 +13,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
@@ -30,6 +29,7 @@ from uqbench import (
     minimize,
 )
 
+from ._shared.dropout import dropout_masks
 from ._shared.search import Space, lengths_and_priors, rate_and_prior
 
 
@@ -85,13 +85,7 @@ class MCDropout(UncertaintyMethod):
         return self.likelihood.nll(outputs, batch.y).mean() + penalty / self.problem.rows
 
     def masks(self, draws: int, examples: int) -> list[Tensor]:
-        shapes = self.network.hidden_shapes
-        rates = self.network.dropout_rates or [1.0] * len(shapes)
-        keeps = [1 - self.config.rate * rate / max(rates) for rate in rates]
-        return [  # examples last in memory, as the built-in networks lay out their activations
-            (torch.rand(draws, *shape, examples).lt_(keep) / keep).movedim(-1, 1)
-            for shape, keep in zip(shapes, keeps, strict=True)
-        ]
+        return dropout_masks(self.network, self.config.rate, draws, examples)
 
     def sample(self, draws: int) -> Predictor:
         weights, masks = self.weights.detach(), self.masks(draws, 1)

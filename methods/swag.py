@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from uqbench import Problem, Range, Rows, TrainingData, Unsupported, batches
 
 from ._shared.post_hoc import AroundMode, ModeConfig
+from ._shared.units import is_in_own_units, spread, weight_units
 
 _LONGEST_STEP = 1.0  # a guard against divergence, far above any ordinary step's length
 _VALIDATION_DRAWS, _VALIDATION_ROWS = 10, 2000
@@ -32,6 +33,11 @@ class Config(ModeConfig):
     """Validation rows choose an unset `step_size` among these; with none, the middle one."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     rank: Annotated[int, Field(ge=2)] = 20
+    rescale: bool = False
+    """Whether to measure each tensor by its effect on the outputs, and decay towards the base.
+
+    It is the default for a regression checkpoint, whose units and prior are unknown.
+    """
 
 
 class SWAG(AroundMode):
@@ -62,16 +68,18 @@ class SWAG(AroundMode):
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
+        config = Config(rescale=is_in_own_units(problem))
         if problem.images:
-            return Config(sgd_steps=200 if problem.budget == "quick" else 2000)
+            return replace(config, sgd_steps=200 if problem.budget == "quick" else 2000)
         batch = min(64, max(problem.rows // 5, 1))  # smaller than the data, or SGD has no noise
         if problem.noise_std is not None and problem.rows <= 100:
-            return Config(sgd_batch_size=batch, step_sizes=(0.03, 0.1, 0.3))
-        return Config(sgd_batch_size=batch, step_sizes=(0.001, 0.003, 0.01, 0.03, 0.1))
+            return replace(config, sgd_batch_size=batch, step_sizes=(0.03, 0.1, 0.3))
+        return replace(config, sgd_batch_size=batch, step_sizes=(0.001, 0.003, 0.01, 0.03, 0.1))
 
     def search_space(self) -> dict[str, Range]:
         rates = self.config.step_sizes
-        return {"step_size": Range(min(rates) / 3, max(rates) * 3, log=True)}
+        steps = Range.of_steps(self.config.sgd_steps)
+        return {"step_size": Range(min(rates) / 3, max(rates) * 10, log=True), "sgd_steps": steps}
 
     def fit(self, data: TrainingData) -> None:
         rates = [self.config.step_size] if self.config.step_size else self.config.step_sizes
@@ -90,10 +98,15 @@ class SWAG(AroundMode):
     def walk(self, data: TrainingData, rate: float) -> None:
         """Run SGD from the mode, and set the moments to those of its iterates."""
         config, steps, prior_std = self.config, self.config.sgd_steps, self.start_from_mode(data)
+        units, centre, target_units = torch.ones(()), torch.zeros(()), torch.ones(())
+        if config.rescale and self.problem.kind == "regression":
+            units = weight_units(self.network, self.weights, data.train)
+            centre, target_units = self.weights.detach().clone(), spread(data.train.y)
         if self.problem.kind == "regression":
-            rate *= float((2 * self.likelihood.log_noise.detach().min()).exp())
+            rate *= float((self.likelihood.log_noise.detach().exp() / target_units).min() ** 2)
         decay = 1 / (prior_std**2 * self.problem.rows)
-        sgd = torch.optim.SGD([self.weights], rate, config.momentum, weight_decay=decay)
+        longest = _LONGEST_STEP * (1 - config.momentum) / rate
+        sgd = torch.optim.SGD([self.weights], rate, config.momentum)
         self.mean.zero_()
         self.variance.zero_()
         size = config.sgd_batch_size
@@ -101,7 +114,8 @@ class SWAG(AroundMode):
             data.train, steps=steps, batch_size=size, state=[self, sgd], schedule=lambda _: 1
         ):
             (gradient,) = torch.autograd.grad(self.nll(self.weights, batch), self.weights)
-            self.weights.grad = gradient.renorm(2, 0, _LONGEST_STEP * (1 - config.momentum) / rate)
+            gradient = units * (units * gradient).renorm(2, 0, longest)
+            self.weights.grad = gradient.add_(self.weights.detach() - centre, alpha=decay)
             sgd.step()
             weights, count = self.weights.detach()[0], batch.step + 1
             before = weights - self.mean  # Welford's update

@@ -1,7 +1,7 @@
 """The training loop that methods share: batches, a learning-rate schedule and checkpoints."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -110,15 +110,20 @@ def minimize(
     config: TrainingConfig,
     *,
     members: int | None = None,
+    rates: Mapping[nn.Module, float] | None = None,
 ) -> None:
     """Minimise `loss` over the parameters of `module`, with Adam on a one-cycle schedule.
 
     Args:
         members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
+        rates: For some parts of `module`, a factor on their learning rate.
     """
-    optimizer = torch.optim.Adam(
-        module.parameters(), config.learning_rate, betas=(0.9, 0.99), fused=True
-    )
+    factors = {id(w): factor for part, factor in (rates or {}).items() for w in part.parameters()}
+    by_factor: dict[float, list[Tensor]] = {}
+    for weight in module.parameters():
+        by_factor.setdefault(factors.get(id(weight), 1), []).append(weight)
+    groups = [{"params": own, "lr": k * config.learning_rate} for k, own in by_factor.items()]
+    optimizer = torch.optim.Adam(groups, config.learning_rate, betas=(0.9, 0.99), fused=True)
     state: list[Stateful] = [module, optimizer]
     for batch in batches(
         rows, steps=config.steps, batch_size=config.batch_size, state=state, members=members
