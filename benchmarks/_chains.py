@@ -35,6 +35,6 @@ def _normal_halves(values: _Array) -> _Array:
 
 
 def _variances(chains: _Array) -> tuple[float, float]:
-    """The posterior's variance as all the chains together estimate it, and as each does."""
+    """The posterior variance, estimated from all chains together and from within the chains."""
     length, within = chains.shape[1], max(chains.var(1, ddof=1).mean(), 1e-12)
     return within * (length - 1) / length + chains.mean(1).var(ddof=1), within

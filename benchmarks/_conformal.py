@@ -1,7 +1,8 @@
 """Split conformal prediction (Vovk, Gammerman and Shafer, 2005).
 
-Each answer has a score of nonconformity. The prediction holds every answer whose score is at most
-a threshold, which is a quantile of the true answers' scores on rows held out for it.
+Each possible target has a nonconformity score. The prediction set holds every target whose score is
+at most a threshold. The threshold is a quantile of the true targets' scores on held-out calibration
+rows.
 """
 
 import math
@@ -14,17 +15,21 @@ Array = NDArray[np.float64]
 
 
 def rows_needed(level: float) -> int:
-    """The fewest scores that give a finite threshold."""
+    """The smallest number of calibration rows that gives a finite threshold."""
     return math.ceil(Fraction(str(level)) / (1 - Fraction(str(level))))
 
 
 def thresholded(probs: Array) -> Array:
-    """One less each class's probability (Sadinle, Lei and Wasserman, 2019), [n, classes]."""
+    """LAC scores: one minus each class's probability (Sadinle et al., 2019), [n, classes]."""
     return 1 - probs
 
 
 def adaptive(probs: Array, uniform: Array) -> Array:
-    """The likelier classes' mass, and a share `uniform` [n] of its own (Romano et al., 2020)."""
+    """Randomised APS scores (Romano et al., 2020), [n, classes].
+
+    A class's score is the total probability of all likelier classes, plus the fraction `uniform`
+    [n] of its own probability.
+    """
     order = np.argsort(-probs, axis=1, kind="stable")
     ranked = np.take_along_axis(probs, order, 1)
     scores = ranked.cumsum(1) - (1 - uniform[:, None]) * ranked

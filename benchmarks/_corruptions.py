@@ -4,17 +4,17 @@ import torch
 from torch import Tensor
 
 STRENGTHS = {
-    "noise": (0.04, 0.08, 0.12, 0.18, 0.26),  # its standard deviation
-    "blur": (0.5, 0.75, 1.0, 1.5, 2.0),  # its standard deviation, in 32nds of the shorter side
+    "noise": (0.04, 0.08, 0.12, 0.18, 0.26),  # standard deviation
+    "blur": (0.5, 0.75, 1.0, 1.5, 2.0),  # standard deviation, in 32nds of the shorter side
     "contrast": (0.7, 0.5, 0.35, 0.2, 0.1),  # the factor
     "brightness": (1.3, 1.6, 2.0, 2.6, 3.5),  # the factor
-    "pixelate": (0.8, 0.6, 0.45, 0.33, 0.25),  # the share of each side that is left
-    "posterize": (5, 4, 3, 2, 1),  # the bits that are left
+    "pixelate": (0.8, 0.6, 0.45, 0.33, 0.25),  # fraction of the resolution that remains
+    "posterize": (5, 4, 3, 2, 1),  # bits that remain
 }
 
 
 def corrupt(images: Tensor, corruption: str, strength: int) -> Tensor:
-    """`images` [n, channels, height, width] in 0..1, corrupted alike on every call."""
+    """Corrupt `images` [n, channels, height, width] in 0..1, identically on every call."""
     from torchvision.transforms.v2 import InterpolationMode, functional  # late: it takes a second
 
     x, (_, channels, height, width) = images.cpu(), images.shape
@@ -43,7 +43,7 @@ def corrupt(images: Tensor, corruption: str, strength: int) -> Tensor:
 
 
 def corrupt_in_turn(images: Tensor, strength: int) -> Tensor:
-    """Each image under one corruption, and the next image under the next."""
+    """Corrupt each image once, cycling through the corruptions from one image to the next."""
     corrupted, count = images.clone(), len(STRENGTHS)
     for first, corruption in enumerate(list(STRENGTHS)[: len(images)]):
         corrupted[first::count] = corrupt(images[first::count], corruption, strength)

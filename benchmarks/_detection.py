@@ -18,7 +18,7 @@ from uqbench import (
 )
 
 HEADLINES = (
-    # Against cost, detection is by entropy: a single network has no mutual information to show.
+    # The cost figure uses entropy, because a single network has no mutual information.
     Headline("AUROC entropy", "auroc", "score=entropy", against_cost=True),
     Headline("AUROC MI", "auroc", "score=mutual_information"),
     Headline("AUROC max probability", "auroc", "score=max_probability", optional=True),
@@ -29,7 +29,7 @@ HEADLINES = (
 SCORES = ("entropy", "mutual_information")
 OF_LOGITS = ("energy", "max_logit")
 IN_DISTRIBUTION = ""
-"""Stands for the test rows of the training set, among the names of the other sets."""
+"""The key of the in-distribution test rows, alongside the names of the OOD sets."""
 
 
 def require_eval_datasets(benchmark: Benchmark) -> None:
@@ -44,9 +44,9 @@ def first_inputs(task: Task, others: Mapping[str, Task], count: int) -> dict[str
 
 
 def uncertainties(predictions: Predictions) -> dict[str, dict[str, Tensor]]:
-    """For each set, every score that the method has, summed over a regression's outputs."""
+    """Every OOD score of the method, by data set. Regression scores are summed over outputs."""
     first = predictions[IN_DISTRIBUTION]
-    # Log-probabilities have an energy of 0, and so have lost what logits can tell.
+    # Log-probabilities always have an energy of 0, so scores of logits would mean nothing.
     has_logits = getattr(first, "energy", None) is not None and first.energy.abs().max() > 0.01
     names = (*SCORES, *OF_LOGITS) if has_logits else SCORES
 
@@ -61,7 +61,7 @@ def uncertainties(predictions: Predictions) -> dict[str, dict[str, Tensor]]:
 
 
 def in_order(scores: Iterable[str]) -> list[str]:
-    """Those that uqbench computes, and then the methods' own."""
+    """Sort score names: entropy and mutual information first, and the others alphabetically."""
     present = set(scores)
     return [*(score for score in SCORES if score in present), *sorted(present - set(SCORES))]
 
@@ -69,7 +69,7 @@ def in_order(scores: Iterable[str]) -> list[str]:
 def detection_score(
     measure: Callable[..., float], inliers: Tensor, outliers: Tensor, score: str, name: str
 ) -> Score:
-    """How well the uncertainty `score` tells the set `name` from the test rows."""
+    """Measure how well `score` separates the OOD set `name` from the test rows."""
     headline = measure is metrics.auroc
     resampling = Resampling(measure, (inliers, outliers), aligned=False) if headline else None
     return Score(measure.__name__, measure(inliers, outliers), {"score": score}, name, resampling)

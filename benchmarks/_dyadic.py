@@ -23,14 +23,17 @@ def require_joint_draws(method: type[UncertaintyMethod]) -> None:
 
 
 def pairs(rows: int) -> Tensor:
-    """[pairs, 2]: the same disjoint ones for every method. An odd row out meets the first."""
+    """Disjoint pairs of rows, [pairs, 2], the same for every method.
+
+    If the number of rows is odd, the last row is paired with the first.
+    """
     order = np.random.RandomState(0).permutation(rows)
     return torch.tensor(np.resize(order, rows + rows % 2), device="cpu").view(-1, 2)
 
 
 @torch.no_grad()
 def log_probabilities(predictor: Predictor, x: Tensor) -> Tensor:
-    """[draws, n, classes]"""
+    """Each draw's class log-probabilities, [draws, n, classes]."""
     prediction = predictor(x)
     if not isinstance(prediction, Classification):
         raise TypeError("a classifier's predictor must return a Classification")
@@ -38,11 +41,11 @@ def log_probabilities(predictor: Predictor, x: Tensor) -> Tensor:
 
 
 def joint_losses(log_probs: Tensor, chances: Tensor, size: int) -> Tensor:
-    """For each pair, the expectation of minus the log of the draws' mean likelihood of a batch.
+    """The expected joint NLL of a batch under the mixture of the draws, for each pair.
 
     Args:
-        log_probs: Each draw's for each outcome of a pair, [draws, pairs, outcomes].
-        chances: How often each outcome really occurs, [pairs, outcomes].
+        log_probs: Each draw's log-probability of each outcome, [draws, pairs, outcomes].
+        chances: The true probability of each outcome, [pairs, outcomes].
     """
     draws, _, outcomes = log_probs.shape
     batches = list(combinations_with_replacement(range(outcomes), size))

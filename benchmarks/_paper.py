@@ -31,15 +31,15 @@ class PaperRun:
         return HYPERNET in self.methods and any(self.recipes())
 
     def recipes(self) -> Iterator[tuple[str, str]]:
-        """The label of each recipe that a claim is judged for, and the words that end the claim."""
+        """Yield each label that claims are judged for, with a suffix that names its recipe."""
         for kind, words in (("paper", ""), ("projection", WITH_PROJECTION)):
             if label := self.hypernet(kind):
                 yield label, words
 
     def hypernet(self, discriminator: str, source: str = "noisy-one-hot") -> str:
-        """The label of the paper's method with that kind of discriminator, or "".
+        """The label of the paper's method with the given kind of discriminator, or "".
 
-        Of several, it is the method's own name, or else the first.
+        If several labels match, the method's own name is preferred, and then the first label.
         """
         wanted = {"source": source, "teacher": "fidelity-ensemble", "outliers": 0}
         labels = [

@@ -1,8 +1,8 @@
-"""The authors' own curves, from their poster of Figures 2 and 4, and ours laid over them.
+"""The authors' curves from their poster of Figures 2 and 4, and overlays with our curves.
 
 The poster is assets/pdf/BDL18Poster.pdf in the GitHub repository chrhenning/chrhenning.github.io,
-at commit 19c8646d. A model read these figures from its pixels. They are good to about 1 in y on
-the toy, and to one or two points elsewhere. The poster's `l2` is our `map`.
+at commit 19c8646d. A model read these values from its pixels. They are accurate to about 1 in y on
+the toy, and to one or two percentage points elsewhere. The poster's `l2` is our `map`.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ MEAN_ENTROPY = pd.Series(
     {"adversarial-hypernet": 1.34, "deep-ensemble": 1.06, "mc-dropout": 1.28}
     | {"mnf": 1.14, "bbb": 0.70, "map": 0.55}
 )
-"""On notMNIST, in nats: the area above each curve of Figure 4a."""
+"""Mean entropy on notMNIST in nats, computed as the area above each curve of Figure 4a."""
 # The percentage of letters at or below an entropy of 0, 0.1, ..., 2.3 nats.
 _CDF = {
     "adversarial-hypernet": [
@@ -68,13 +68,13 @@ _ACCURACY: dict[str, list[int | None]] = {
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """One of the authors' figures. Our side is a frame of `method`, `seed`, `x` and `y`."""
+    """One of the authors' figures. Our curves are a frame of `method`, `seed`, `x` and `y`."""
 
     figure: str
     x_label: str
     y_label: str
     theirs: pd.DataFrame
-    """A column for each method, indexed by x."""
+    """The authors' curves, with a column for each method, indexed by x."""
     format: str
 
     def at(self, ours: pd.DataFrame, method: str, x: float) -> "pd.Series[float]":
@@ -99,7 +99,7 @@ class Curves:
                 yield Gap(curve, str(method), place, means.loc[x], theirs.loc[x], self.format)
 
     def plot(self, data: plotting.PlotData, ours: pd.DataFrame) -> Figure | None:
-        """A panel for each method that both sides have."""
+        """Draw a panel for each method that has both our curve and the authors'."""
         gaps = {gap.method: gap for gap in self.gaps(ours) if gap.method in data.colors}
         if not gaps:
             return None

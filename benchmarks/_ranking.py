@@ -15,7 +15,7 @@ from ._detection import in_order
 
 
 def ranking_height(data: plotting.PlotData) -> float:
-    """In inches, so that each method's scores have room above each other."""
+    """The panel's height in inches, with room to stack each method's scores."""
     return len(data.colors) * min(0.12 + 0.08 * data.metrics["condition"].nunique(), 0.45)
 
 
@@ -37,7 +37,7 @@ def plot_ranking(panel: Axes, data: plotting.PlotData, metrics: pd.DataFrame) ->
 
 
 def _stretch_near_one(panel: Axes, least: float, most: float) -> None:
-    """Or one weak score would squeeze all the good ones into a corner."""
+    """Plot AUROC on a -log(1 - x) axis, to spread the good scores."""
     pole = 1.0005  # just above 1, so that a perfect score has a place
 
     def forward(auroc: ArrayLike) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ _LEVELS = (torch.arange(1000, dtype=torch.float64) + 0.5) / 1000
 
 
 def default_dataset(profile: Profile) -> str:
-    """The user's data, or else a UCI set, since the built-in profiles' sets are all of classes."""
+    """The user's data, or else a UCI set, since the profiles' own sets are all classification."""
     return profile.dataset if profile.dataset == "own-data" else "uci-concrete"
 
 
@@ -27,7 +27,7 @@ def by_own_distribution(prediction: Regression, y: Tensor) -> dict[str, Tensor]:
 
 
 def measures(prediction: Regression, y: Tensor) -> dict[str, Resampling]:
-    """NLL, CRPS and coverage, each as a function and its rows."""
+    """NLL, CRPS and coverage, each as a function with its per-row arguments."""
     if prediction.distribution:
         each = by_own_distribution(prediction, y)
         return {name: Resampling(np.mean, (values.numpy(),)) for name, values in each.items()}

@@ -11,9 +11,9 @@ from uqbench import BenchmarkConfig, InputError, Task
 @dataclass(frozen=True, kw_only=True)
 class ToyConfig(BenchmarkConfig):
     inside: PositiveFloat = 3.0
-    """|x| up to this counts as among the data."""
+    """Inputs with |x| up to this value form the region inside the data."""
     outside: PositiveFloat = 5.0
-    """|x| from this on counts as away from them."""
+    """Inputs with |x| of at least this value form the region outside the data."""
 
     def regions(self, x: Tensor) -> dict[str, Tensor]:
         """Which of the inputs `x` [n, 1] lie in each region."""

@@ -1,4 +1,4 @@
-"""Whether confidence falls with accuracy as the test images are corrupted more and more."""
+"""Whether confidence falls with accuracy as the corruption of the test images increases."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

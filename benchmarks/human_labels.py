@@ -27,7 +27,7 @@ from uqbench import (
 )
 
 AGREEMENT = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.999, 1)
-"""The edges of the figure's groups, as the share of the votes that the top class got."""
+"""Edges of the figure's groups of images, as the top class's fraction of the votes."""
 
 
 class HumanLabels(PredictionBenchmark):
@@ -95,8 +95,10 @@ class HumanLabels(PredictionBenchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Images are grouped by the entropy of their human labels. A model whose entropy correlates
-        with it has a rising line, and one that matches it lies on the diagonal."""
+        """Images are grouped by how well their human labels agree. A rising line means that the
+        predictive entropy correlates with the human-label entropy. A line on the diagonal means
+        that the two entropies match.
+        """
         names = sorted(set(data.rows["eval_dataset"]))
         figure, groups = plotting.grid(data := data.distinct(), 1, len(names), (5, 3.8))
         for group, panels in groups:
@@ -112,7 +114,7 @@ class HumanLabels(PredictionBenchmark):
 
 
 def distances(probs: Tensor, votes: Tensor) -> dict[str, Tensor]:
-    """For each row, from the model's probabilities and the shares of the votes."""
+    """Per-row distances between the model's probabilities and the distribution of the votes."""
     return {
         "cross_entropy": -(votes * probs.clamp(min=1e-300).log()).sum(1),
         "total_variation": (probs - votes).abs().sum(1) / 2,

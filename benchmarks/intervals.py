@@ -35,7 +35,7 @@ AXES = {"interval_score": "interval score", "coverage": "coverage", "width": "me
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     level: Annotated[float, Field(gt=0, lt=1)] = 0.9
-    """The share of targets that the intervals are meant to cover."""
+    """The nominal coverage of the intervals."""
 
 
 class Intervals(PredictionBenchmark):

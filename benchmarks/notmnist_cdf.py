@@ -42,7 +42,7 @@ from ._ranking import plot_ranking, ranking_height
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     images: PositiveInt = 1000
-    """The first so many of each data set."""
+    """The number of images to score, from the start of each data set."""
 
 
 class NotMNISTCDF(PredictionBenchmark):
@@ -108,8 +108,10 @@ class NotMNISTCDF(PredictionBenchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """A curve that stays low means high uncertainty. That is wanted on the OOD images
-        and not on the test set: a method uncertain everywhere looks good on the first alone."""
+        """A curve that stays low means high uncertainty, which is desirable on the OOD images but
+        not on the test set. Read both panels, since a method that is uncertain everywhere also
+        looks good on the OOD images.
+        """
         names = [*sorted(set(data.rows["eval_dataset"]) - {data.dataset}), data.dataset]
         figure = Figure(figsize=(3.7 * len(names) + 6.8, max(4.4, 1.4 + ranking_height(data))))
         *panels, ranking = figure.subplots(1, len(names) + 1)

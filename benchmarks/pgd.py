@@ -1,7 +1,7 @@
-"""A multi-step attack, with two weaker ones as a check on it.
+"""A multi-step attack, with two weaker attacks as a check for gradient masking.
 
-Random noise and a single step should never do better than many steps. Where one does, the
-gradients mislead the attack, and the method is less robust than it looks.
+Random noise or a single step should never be a stronger attack than many steps. If it is, the
+gradients mislead the attacker, and the method is less robust than it appears.
 """
 
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ class Config(BenchmarkConfig):
     epsilons: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.05, 0.1, 0.2, 0.3)
     steps: PositiveInt = 20
     gradient_draws: Annotated[int, Field(gt=0, le=10_000)] = 12
-    """Fresh draws behind each step's gradient."""
+    """The number of new draws over which each step's gradient is computed."""
 
 
 class PGD(Benchmark):

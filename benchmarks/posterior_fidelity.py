@@ -1,7 +1,8 @@
-"""How far each method's predictive distribution is from that of the true posterior.
+"""The distance of each method's predictive distribution from the true posterior predictive.
 
-The model is the toy's: standard normal weights in standardised units, and Gaussian noise of the
-known level. The reference is a run of `hmc` that no method, and no teacher, shares.
+The Bayesian model has a standard normal prior on the weights in standardised units, and Gaussian
+noise of the known level. The reference is a separate run of `hmc`, which is not shared with any
+method or teacher.
 """
 
 import sys
@@ -77,7 +78,7 @@ class PosteriorFidelity(Benchmark):
     def evaluate(self, model: FittedMethod, task: Task, others: Mapping[str, Task]) -> Evaluation:
         x = task.test.x[np.unique(np.linspace(0, len(task.test) - 1, POINTS).round().astype(int))]
         fitted = regress(model.sample(self.config.draws), x)
-        truth = regress(self.reference.sample(sys.maxsize), x)  # all of it, chain by chain
+        truth = regress(self.reference.sample(sys.maxsize), x)  # every sample, chain by chain
         chains = truth.means[..., 0].T.unflatten(1, (self.reference.method.config.chains, -1))
         theirs = outcomes(truth)
         rows = pd.DataFrame(
@@ -100,8 +101,10 @@ class PosteriorFidelity(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Left: the distance from the true posterior's predictions. The dotted floor is
-        that between the reference's own chains. Right: under 1, a method is too certain."""
+        """Left: the Wasserstein distance from the true posterior predictive. The dotted line is the
+        distance between the reference's own chains, which is a floor. Right: the ratio of the
+        method's spread to the true spread. Below 1, a method is overconfident.
+        """
         figure = Figure(figsize=(12, max(3.6, 1.6 + 0.24 * len(data.colors))))
         panels = iter(figure.subplots(1, 4, sharey=True))
         for metric, region in product(_AXES, ("inside", "outside")):

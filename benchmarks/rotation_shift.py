@@ -1,4 +1,4 @@
-"""Whether confidence falls with accuracy as the test set is rotated further and further."""
+"""Whether confidence falls with accuracy as the rotation of the test images increases."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -64,8 +64,9 @@ class RotationShift(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Accuracy falls as the images rotate. A method that notices has rising entropy, and its
-        NLL and calibration error stay low."""
+        """Accuracy falls as the images rotate. If a method detects the shift, its entropy rises,
+        and its NLL and calibration error stay low.
+        """
         figure = plot_shift(data, "angle", "rotation (degrees)")
         figure.suptitle(f"Rotated images of {data.dataset_name} ({data.caption})")
         return figure
