@@ -1,4 +1,7 @@
-"""Classification problems whose truth is a random network (Osband et al., 2022)."""
+"""Classification problems whose true class probabilities come from a random network.
+
+The problems follow the Neural Testbed (Osband et al., 2022).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +27,7 @@ class Config:
     dimensions: Annotated[tuple[_Dimensions, ...], Field(min_length=1)] = (2, 10)
     rows: Annotated[tuple[_Rows, ...], Field(min_length=1)] = (10, 100, 1000)
     problems: Annotated[int, Field(gt=0, le=100)] = 4
-    """For each pair of those."""
+    """The number of problems for each combination of `dimensions` and `rows`."""
     temperature: PositiveFloat = 0.1
 
 
@@ -51,7 +54,9 @@ class TestbedProblems(Dataset):
         return [replace(task, validation=task.test, test=Rows()) for task in tasks]
 
     def _problem(self, dimensions: int, rows: int, number: int, purpose: int) -> Task:
-        """Weights have the variance 1 / fan-in. So have the first layer's biases, the only ones."""
+        """Sample a problem. Only the first layer has biases. All parameters have variance 1 /
+        fan-in.
+        """
         random = np.random.RandomState([dimensions, rows, number, purpose])
         widths = dimensions, 50, 50, 2
         first, second, last = (random.randn(a, b) / a**0.5 for a, b in pairwise(widths))

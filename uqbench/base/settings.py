@@ -1,4 +1,4 @@
-"""Settings are frozen dataclasses; this checks users' values against their annotations."""
+"""Parsing and validation of settings, which are the fields of frozen dataclasses."""
 
 import dataclasses
 import inspect
@@ -22,7 +22,10 @@ class NoConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Range:
-    """The values that a search may give a setting; whole numbers if both ends are."""
+    """A range of values that `uqbench tune` searches for one setting.
+
+    If both bounds are integers, only integers are tried.
+    """
 
     low: float
     high: float
@@ -31,7 +34,9 @@ class Range:
 
     def __post_init__(self) -> None:
         if not -math.inf < self.low <= self.high < math.inf or (self.log and self.low <= 0):
-            raise ValueError(f"{self} needs finite ends in order, and above 0 if log=True")
+            raise ValueError(
+                f"{self} needs finite bounds with low <= high, and low above 0 if log=True"
+            )
 
     @classmethod
     def of_steps(cls, default: int) -> "Range":
@@ -39,7 +44,7 @@ class Range:
         return cls(max(default // 4, 1), 2 * default, log=True)
 
     def at(self, share: float) -> float:
-        """The value `share` of the way along it, to three digits."""
+        """Return the value at the fraction `share` of the range, to three significant digits."""
         whole = isinstance(self.low, int) and isinstance(self.high, int)
         low, high = self.low, self.high + whole
         value = low * (high / low) ** share if self.log else low + share * (high - low)
@@ -59,7 +64,7 @@ def config_class(plugin: type) -> type | None:
 
 
 def parse(config_type: type | None, values: Mapping[str, object], owner: str) -> dict[str, Any]:
-    """`values`, which may be text from the command line, converted to the settings' types."""
+    """Convert `values`, which may be command-line text, to the types of the settings."""
     config_type = config_type or NoConfig
     hints, bare = get_type_hints(config_type, include_extras=True), get_type_hints(config_type)
     names = [field.name for field in dataclasses.fields(config_type)]

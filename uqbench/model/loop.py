@@ -25,7 +25,7 @@ class TrainingConfig:
     steps: PositiveInt = 2000
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 0.01
-    """The peak of the schedule."""
+    """The peak learning rate of the one-cycle schedule."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +33,9 @@ class Batch(Rows):
     """The rows of one training step."""
 
     step: int
-    """Its number, from 0."""
+    """Index of the step, from 0."""
     progress: float
-    """The share of the steps already taken."""
+    """The fraction of the steps already taken."""
 
 
 def one_cycle(progress: float) -> float:
@@ -54,17 +54,18 @@ def batches(
     schedule: Callable[[float], float] = one_cycle,
     members: int | None = None,
 ) -> Iterator[Batch]:
-    """Yield shuffled batches, with a progress bar and checkpoints under the runner.
+    """Yield shuffled training batches. During a run, also show progress and write checkpoints.
 
-    Inputs come with the augmentation that the task asks for.
+    The task's data augmentation is applied to the inputs.
 
     Args:
-        batch_size: The rows in each, or all of them if there are fewer.
-        state: Every module, optimiser and scheduler that the loop's body changes. A resumed fit
-            restores these and nothing else.
-        schedule: From the progress to a factor on the optimisers' learning rates. An optimiser
-            that has a scheduler of torch's is left to that.
-        members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
+        batch_size: Number of rows in a batch. If there are fewer rows, each batch has all of them.
+        state: Every module, optimiser and scheduler that the body of the loop modifies. A resumed
+            fit restores these objects and nothing else.
+        schedule: A function from the progress, 0 to 1, to a factor on the optimisers' learning
+            rates. It is not applied to an optimiser that has a torch scheduler.
+        members: Number of ensemble members. If it is given, the rows are shuffled separately for
+            each member, and a batch has the shape [members, size, ...].
     """
     size = min(batch_size, len(rows))
     per_epoch, seed = len(rows) // size, int(torch.randint(2**62, (), device="cpu"))
@@ -115,8 +116,9 @@ def minimize(
     """Minimise `loss` over the parameters of `module`, with Adam on a one-cycle schedule.
 
     Args:
-        members: If given, each of so many has its own shuffle; a batch is [members, size, ...].
-        rates: For some parts of `module`, a factor on their learning rate.
+        members: Number of ensemble members. If it is given, the rows are shuffled separately for
+            each member, and a batch has the shape [members, size, ...].
+        rates: Factors on the learning rate, by submodule of `module`.
     """
     factors = {id(w): factor for part, factor in (rates or {}).items() for w in part.parameters()}
     by_factor: dict[float, list[Tensor]] = {}

@@ -1,4 +1,4 @@
-"""The checks of the contract, each with how to mend what it finds."""
+"""The checks that `verify-method` runs, each with advice on how to fix a failure."""
 
 import math
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ _DRAWS, _FEW_STEPS, _ENOUGH_STEPS = 4, 6, 300
 
 
 class Broken(Exception):
-    """A check's own finding."""
+    """Raised when a method fails a check. The message is the finding."""
 
 
 class Inapplicable(Exception):
@@ -54,7 +54,7 @@ def _same(a: Tensor, b: Tensor) -> bool:
 
 
 def _values(predictor: Predictor, x: Tensor) -> Tensor:
-    """All that a prediction holds, as one tensor [draws, n, ...]."""
+    """The prediction's logits, or its means and noise, as one tensor [draws, n, ...]."""
     prediction = predictor(x)
     if isinstance(prediction, Classification):
         return prediction.logits
@@ -79,7 +79,7 @@ class ContractCheck:
     task: Task
     settings: Mapping[str, object]
     classes: Classes
-    """Where its teachers are found."""
+    """The method classes among which teachers are looked up."""
     steps: int | None = _FEW_STEPS
     network: NetworkChoice | None = None
     teacher: SavedModel | None = field(default=None, init=False)
@@ -92,7 +92,7 @@ class ContractCheck:
         classes = Catalogue("method", {**self.classes, self.cls.name: cls or self.cls})
         asked = FitSpec(self.cls.name, {**short, **self.settings})
         spec = resolve(asked, classes, self.task, problem)
-        if spec.teacher and not self.teacher:  # it is not under test, so once is enough
+        if spec.teacher and not self.teacher:  # the teacher is not under test, so fit it once
             fitted = fit(spec.teacher, classes, self.task, problem, lambda _: 1)
             self.teacher = SavedModel(type(fitted.method), to_bytes(fitted), self._factory)
         return fit(spec, classes, self.task, problem, lambda _: 0, saved_teacher=self.teacher)
@@ -138,7 +138,10 @@ class ContractCheck:
             _expect(shape[1:] == (len(self.x), classes or 1), f"got the shape {list(shape)}")
             checked_scores(prediction.scores, len(self.x))
             counts.append(shape[0])
-        _expect(counts in ([1, _DRAWS], counts[:1] * 2), f"asking for 1 and {_DRAWS} gave {counts}")
+        _expect(
+            counts in ([1, _DRAWS], counts[:1] * 2),
+            f"asking for 1 and {_DRAWS} draws gave {counts}",
+        )
         self.outputs(self.model)
 
     def finite_outputs(self) -> None:
@@ -154,22 +157,31 @@ class ContractCheck:
         predictor = self.model.method.sample(_DRAWS)
         whole = _values(predictor, self.x)
         for index in ([5], [7, 7, 0], list(reversed(range(len(self.x))))):
-            _expect(_same(_values(predictor, self.x[index]), whole[:, index]), "the answer changed")
+            _expect(
+                _same(_values(predictor, self.x[index]), whole[:, index]),
+                "the output for an input depends on the rest of its batch",
+            )
 
     def input_gradients(self) -> None:
         x = self.x.requires_grad_()
         outputs = _values(self.model.method.sample(_DRAWS), x)
-        _expect(outputs.requires_grad, "the outputs do not depend on x for autograd")
+        _expect(outputs.requires_grad, "the outputs are not connected to x in the autograd graph")
         (gradient,) = torch.autograd.grad(outputs[..., 0].sum(), x, allow_unused=True)
         _expect(gradient is not None and gradient.any(), "no gradient reaches x")
         _expect(gradient.isfinite().all(), "the gradient holds NaN or infinity")
 
     def same_from_same_seed(self) -> None:
         again = self.outputs(self.fit(self.steps))
-        _expect(torch.equal(again, self.outputs(self.model)), "a second fit gave other outputs")
+        _expect(
+            torch.equal(again, self.outputs(self.model)),
+            "a second fit with the same seed gave different outputs",
+        )
 
     def save_and_load(self) -> None:
-        _expect(_same(self.outputs(self.loaded), self.outputs(self.model)), "the outputs changed")
+        _expect(
+            _same(self.outputs(self.loaded), self.outputs(self.model)),
+            "the outputs changed after saving and loading",
+        )
 
     def resumes(self) -> None:
         saved: list[bytes] = []
@@ -178,7 +190,10 @@ class ContractCheck:
         if saved:
             with monitored(Monitor(lambda *_: None, saved.append, 1e9), saved[len(saved) * 2 // 3]):
                 resumed = self.fit(self.steps)
-            _expect(torch.equal(self.outputs(resumed), self.outputs(whole)), "the outputs changed")
+            _expect(
+                torch.equal(self.outputs(resumed), self.outputs(whole)),
+                "the outputs changed after resuming from a checkpoint",
+            )
 
     def data_unmodified(self) -> None:
         original = self.cls.fit
@@ -194,7 +209,7 @@ class ContractCheck:
         _expect(torch.equal(x, self.x), "the predictor changed its input")
 
     def as_in_a_run(self) -> None:
-        """The steps of a run's jobs, on a task that has no validation rows, as many have."""
+        """Fit, save, predict and attack as a run does, on a task without validation rows."""
         case = replace(self, task=replace(self.task, validation=Rows()))
         case.teacher = self.teacher
         try:
@@ -218,7 +233,10 @@ class ContractCheck:
         _expect(_same(reloaded, whole), "a score changed after saving and loading")
 
     def direction_of_scores(self) -> None:
-        """Sound scores disagree on what is OOD, so one must fail both kinds to count."""
+        """Fail a score only if it is lower on both of two kinds of OOD input.
+
+        Valid scores disagree on which kind is OOD, so one kind alone would be too strict.
+        """
         _scores(self.model.sample(_DRAWS), self.x)
         if self.task.kind != "classification" or self.task.images:
             raise Inapplicable
@@ -241,7 +259,8 @@ class ContractCheck:
         levels = torch.linspace(0.1, 0.9, 81, dtype=torch.float64)
         quantiles = one.distribution.icdf(levels[:, None, None, None])
         _expect(
-            quantiles.isfinite().all() and (quantiles.diff(dim=0) > 0).all(), "icdf does not rise"
+            quantiles.isfinite().all() and (quantiles.diff(dim=0) > 0).all(),
+            "icdf is not finite and strictly increasing",
         )
         masses = []
         for draw, own in enumerate(quantiles.unbind(1)):
@@ -256,11 +275,15 @@ class ContractCheck:
             for count in (200, 2000)
         )
         spread = fine.std(0)
-        _expect(((fine.mean(0) - one.means).abs() < 0.1 * spread).all(), "its mean is not `means`")
-        # Quantiles miss some of a heavy tail's variance, so there they only give a least value.
+        _expect(
+            ((fine.mean(0) - one.means).abs() < 0.1 * spread).all(),
+            "the distribution's mean is not `means`",
+        )
+        # Quantiles underestimate the variance of a heavy tail, so there they give only a lower
+        # bound.
         ratio, heavy = one.noise_std / spread, spread > 1.04 * coarse.std(0)
         agrees = (ratio > 0.9) & ((ratio < 1.1) | heavy)
-        _expect(agrees.all(), "its standard deviation is not `noise_std`")
+        _expect(agrees.all(), "the distribution's standard deviation is not `noise_std`")
 
     def search_space(self) -> None:
         method = self.model.method
@@ -273,7 +296,7 @@ class ContractCheck:
     def learns(self) -> None:
         if self.task.images:
             raise Inapplicable
-        # Its full budget only if a short one will not do.
+        # Train for the full budget only if a short fit fails.
         for steps in (_ENOUGH_STEPS, None) if self.steps else (None,):
             model = self.trained if steps or not self.steps else self.fit(None)
             prediction, y = model.predict(self.x, 30), self.task.test.y
@@ -303,7 +326,8 @@ ADVICE = {
         "Draw all noise in sample(), not in the predictor, and use no statistics of the batch."
     ),
     ContractCheck.input_gradients: (
-        "Attacks need them: in the predictor, avoid torch.no_grad(), .detach() and NumPy."
+        "Attacks need input gradients: in the predictor, avoid torch.no_grad(), .detach() and "
+        "NumPy."
     ),
     ContractCheck.same_from_same_seed: (
         "Take all randomness from torch's global generator, not from NumPy, random or the time."
@@ -316,22 +340,26 @@ ADVICE = {
     ),
     ContractCheck.data_unmodified: ("Clone a tensor before changing it in place."),
     ContractCheck.as_in_a_run: (
-        "A run may give no validation rows, predicts from the saved model without gradients, and "
-        "attacks it."
+        "In a run, fit() may receive no validation rows, and the saved model is used to predict "
+        "without gradients and is then attacked."
     ),
     ContractCheck.own_scores: (
         "Give each score as a finite tensor [n] that depends only on its own input, and on "
         "parameters or buffers."
     ),
-    ContractCheck.direction_of_scores: "Higher must mean more likely OOD: negate a confidence.",
+    ContractCheck.direction_of_scores: (
+        "A higher score must mean more likely OOD, so negate a confidence."
+    ),
     ContractCheck.own_distribution: (
         "log_prob and icdf must describe one distribution, whose mean and standard deviation are "
         "`means` and `noise_std`."
     ),
-    ContractCheck.search_space: "Name only its own settings, within the values that they allow.",
+    ContractCheck.search_space: (
+        "List only the method's own settings, with values that those settings allow."
+    ),
     ContractCheck.learns: (
         "Train for enough steps on a small task, and check the loss's sign and scale, and that the "
         "optimiser holds the parameters."
     ),
 }
-"""Every check, in order, with how to mend what it finds."""
+"""Every check, in order, with advice on how to fix a failure."""
