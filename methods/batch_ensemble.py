@@ -114,7 +114,8 @@ class BatchEnsemble(UncertaintyMethod):
 
     def fit(self, data: TrainingData) -> None:
         config, start = self.config, parameters_to_vector(self.factors.parameters()).detach()
-        loss, rates = partial(self.loss, start), {self.factors: config.fast_rate}
+        loss = partial(self.loss, start)
+        rates: dict[nn.Module, float] = {self.factors: config.fast_rate}
         minimize(self, loss, data.train, config, members=config.members, rates=rates)
 
     def loss(self, start: Tensor, batch: Batch) -> Tensor:

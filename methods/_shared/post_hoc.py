@@ -31,7 +31,7 @@ class PostHoc(WeightDistribution):
     """The prefixes of buffers that models of earlier releases lack, and that then stay as built."""
     weights: Tensor
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
         for name, buffer in self.named_buffers():
             if name.startswith(self.later_buffers):
                 state.setdefault(prefix + name, buffer)

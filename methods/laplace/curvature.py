@@ -88,7 +88,8 @@ class OfLinearHead:
         if diagonal:
             return ((p * (1 - p)).T @ h.square()).flatten()
         weighted = p[..., None] * h[:, None]
-        return torch.block_diag(*(weighted.permute(1, 2, 0) @ h)) - _gram(weighted.flatten(1))
+        of_diagonal: Tensor = torch.block_diag(*(weighted.permute(1, 2, 0) @ h))
+        return of_diagonal - _gram(weighted.flatten(1))
 
     def _noise_precision(self) -> Tensor:
         return (-2 * self.likelihood.log_noise.detach().cpu().double()).exp()
@@ -180,18 +181,17 @@ class _LayerRecorder(TorchFunctionMode):
         if self._is_covered(weight, result) and (is_linear or given.get("groups", 1) == 1):
             x = given["input"].detach()
             inputs[weight.storage_offset()] = x if is_linear else _patches(x, given)
-        if self._is_covered(bias, result):
+        if bias is not None and self._is_covered(bias, result):
             inputs[bias.storage_offset()] = self._weights.new_ones(1, 1)
         if not inputs:
             return result
         self.calls.append(_Call(inputs, result, -1 if is_linear else -3))
         return result.clone()  # which the next layer may change in place
 
-    def _is_covered(self, tensor: Any, result: Tensor) -> bool:
+    def _is_covered(self, tensor: Tensor, result: Tensor) -> bool:
         """Whether it is one whole tensor of the flat vector, and not a slice or a transpose."""
         return (
-            tensor is not None
-            and tensor._base is self._weights
+            tensor._base is self._weights
             and tensor.storage_offset() in self._starts
             and tensor.is_contiguous()
             and result.requires_grad

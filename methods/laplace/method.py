@@ -35,7 +35,8 @@ from .curvature import MOST_WEIGHTS, Factors, OfAnyWeights, OfLinearHead
 from .eigenbasis import Eigenbasis, Rotations, rotated
 
 Weights = Literal["last-layer", "all"]
-_VALIDATION_DRAWS, _VALIDATION_ROWS = 10, 500  # where each draw costs a pass through the network
+_JUDGED_DRAWS, _JUDGED_ROWS = 10, 500  # where each draw costs a pass through the network
+_MOST_EXCESS_NLL = 0.25  # in nats for each training row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,7 @@ class Config(ModeConfig):
     """Whether to choose an unset `prior_precision`, rather than take that of `map`.
 
     A classifier with validation rows chooses by their NLL, and any other fit by the marginal
-    likelihood.
+    likelihood. A classifier then tightens that prior if its draws misfit the training rows.
     """
     linearize: bool = True
     """Whether draws predict with the linearised network, rather than with the network itself."""
@@ -118,6 +119,7 @@ class Laplace(AroundMode):
     def fit(self, data: TrainingData) -> None:
         config, base_prior = self.config, self.start_from_mode(data) ** -2
         tunes = config.tune_prior and not config.prior_precision
+        classifies = self.problem.kind == "classification"
         units, mode = torch.ones_like(self.positions).double(), self._covered(self.weights)[0].cpu()
         with self.network.training_mode(False):
             if rescales := tunes and is_in_own_units(self.problem):
@@ -128,12 +130,12 @@ class Laplace(AroundMode):
             root = self._adopt(basis, units)
             if not tunes:
                 prior = config.prior_precision or base_prior
-            elif self.problem.kind == "classification" and len(data.validation):
+            elif classifies and len(data.validation):
                 priors = [base_prior * 10 ** (power / 2) for power in range(-2, 9)]
-                nlls = self._validation_nlls(map(root, priors), data.validation)
-                prior = priors[int(nlls.nan_to_num(math.inf).argmin())]
+                prior = priors[int(self._nlls(map(root, priors), data.validation).argmin())]
             else:
                 prior = basis.best_prior(float((mode / units).square().sum()))
+                prior = self._tightened(prior, root, data.train) if classifies else prior
         self.root = root(prior)
         if tunes and not rescales:
             self.config = replace(config, prior_precision=prior)
@@ -162,9 +164,8 @@ class Laplace(AroundMode):
         """Draws of the covered weights less the mode, from standard normal `noise`."""
         if root.ndim == 2:
             return noise @ root.T
-        buffers = dict(self.named_buffers())
         rotations: Rotations = [
-            (buffers[f"left{number}"], buffers[f"right{number}"])
+            (self.get_buffer(f"left{number}"), self.get_buffer(f"right{number}"))
             for number in range(len(self.matrices) if self.hessian == "kronecker" else 0)
         ]
         return rotated(noise * root, list(self.matrices.values()), rotations)
@@ -179,8 +180,8 @@ class Laplace(AroundMode):
     def _outputs(self, offsets: Tensor, inputs: Tensor) -> Tensor:
         """[draws, n, outputs]"""
         if self.linear:
-            heads = self._covered(self.weights) + offsets
-            return inputs @ heads.unflatten(1, (self.network.outputs, -1)).mT
+            heads: Tensor = self._covered(self.weights) + offsets
+            return inputs @ heads.view(len(heads), self.network.outputs, -1).mT
         parts = offsets.split(max(2**24 // self.network.size, 1))
         return torch.cat([self._through_network(self._scattered(part), inputs) for part in parts])
 
@@ -216,7 +217,7 @@ class Laplace(AroundMode):
         if self.linear:
             head = self._covered(self.weights).view(self.network.outputs, -1).cpu().double()
             of_head = OfLinearHead(self.likelihood, head, self._inputs, train)
-            dense, kronecker = of_head.dense, lambda: self._head_factors(*of_head.kronecker())
+            dense, kronecker = of_head.dense, partial(self._head_factors, of_head)
         else:
             rows = train[torch.randperm(len(train))[: self.config.curvature_rows]]
             weight = len(train) / len(rows)
@@ -232,8 +233,8 @@ class Laplace(AroundMode):
         rest = dense(diagonal) * free.square() if None in factors else 0 * free
         return Eigenbasis.of_kronecker(rest, list(self.matrices.values()), factors)
 
-    def _head_factors(self, outputs: Tensor, inputs: Tensor) -> dict[int, Factors]:
-        found = {}
+    def _head_factors(self, curvature: OfLinearHead) -> dict[int, Factors]:
+        (outputs, inputs), found = curvature.kronecker(), {}
         for start, places in self.matrices.items():
             rows, is_bias = places[:, 0] // (len(inputs) + 1), places[0, 0] % (len(inputs) + 1) > 0
             found[start] = Factors(
@@ -241,15 +242,26 @@ class Laplace(AroundMode):
             )
         return found
 
-    def _validation_nlls(self, roots: Iterable[Tensor], rows: Rows) -> Tensor:
-        """The summed NLL under each root, from the same noise."""
-        noise = torch.randn(100 if self.linear else _VALIDATION_DRAWS, len(self.positions))
+    def _tightened(self, prior: float, root: Callable[[float], Tensor], train: Rows) -> float:
+        """The least precision from `prior` upwards whose draws still explain the training rows.
+
+        A softmax has almost no curvature at rows that it fits well, so the Gaussian can reach far
+        into weights that misclassify them. The true posterior does not.
+        """
+        rows = train[torch.randperm(len(train))[:_JUDGED_ROWS]]
+        priors = [float(f"{prior * 10 ** (power / 2):.4g}") for power in range(9)]
+        nlls = self._nlls(map(root, priors), rows)
+        return priors[int((nlls <= nlls.min() + _MOST_EXCESS_NLL).nonzero()[0])]
+
+    def _nlls(self, roots: Iterable[Tensor], rows: Rows) -> Tensor:
+        """The mixture's mean NLL, up to a constant, under each root and from the same noise."""
+        noise = torch.randn(100 if self.linear else _JUDGED_DRAWS, len(self.positions))
         draws, sums = [self._offsets(root, noise) for root in roots], []
-        for block in blocks(rows if self.linear else rows[:_VALIDATION_ROWS]):
+        for block in blocks(rows := rows if self.linear else rows[:_JUDGED_ROWS]):
             inputs = self._inputs(block.x)
             nlls = [self.mixture_nll(self._outputs(one, inputs), block.y) for one in draws]
             sums.append(len(block) * torch.tensor(nlls, dtype=torch.float64, device="cpu"))
-        return torch.stack(sums).sum(0)
+        return torch.stack(sums).sum(0).nan_to_num(math.inf) / len(rows)
 
 
 def _choices(problem: Problem) -> tuple[Weights, ...]:

@@ -67,6 +67,27 @@ def test_thresholded_sets_are_mapies():
         assert scores["worst_class_coverage", level] == approx(worst)
 
 
+def test_sets_by_class_take_each_classs_own_quantile():
+    _, predictor, x, y = classifier(400)
+    scores, _ = evaluate(predictor, x, y, halvings=1)
+    ((held, rest),) = _halves(len(y), 1)
+    probs, sets = predictor(x).logits[0].exp().numpy(), []
+    for label in range(4):
+        own = np.sort(probs[held[y[held] == label], label])
+        sets.append(probs[rest, label] >= own[(len(own) + 1) // 10 - 1])
+    sets = np.transpose(sets)
+    assert scores["set_size", 0.9, "by-class"] == approx(sets.sum(1).mean())
+    assert scores["coverage", 0.9, "by-class"] == approx(sets[range(len(rest)), y[rest]].mean())
+
+
+def test_sets_by_class_cover_a_hard_class_that_one_threshold_misses():
+    y = np.arange(3000) % 3
+    x = np.random.randn(3000, 3) + np.eye(3)[y] * [4, 4, 1]
+    scores, _ = evaluate(lambda x: Classification(x[None]), x, y)
+    assert scores["worst_class_coverage", 0.9] < 0.8
+    assert scores["worst_class_coverage", 0.9, "by-class"] == approx(0.9, abs=0.015)
+
+
 def test_adaptive_scores_are_mapies():
     model, _, x, y = classifier(200)
     theirs = SplitConformalClassifier(model, 0.9, "aps", random_state=3).conformalize(x, y)

@@ -53,7 +53,7 @@ def test_each_member_is_the_network_with_its_full_weights():
 def test_it_learns_saves_and_can_be_attacked(network):
     y = torch.arange(48) % 2
     x = (torch.rand(48, 1, 16, 16) + y.view(-1, 1, 1, 1)) / 2
-    settings = {"steps": 50, "batch_size": 8, "own-data.select": False}
+    settings = {"steps": 80, "batch_size": 8, "own-data.select": False}
     model = uqbench.fit("batch-ensemble", x, y, network=network, settings=settings)
     result = model.predict(x)
     assert (result.draws, uqbench.metrics.accuracy(result.mean, y)) == (4, 1)

@@ -133,7 +133,7 @@ def test_evidentials_student_is_scipys_and_stays_finite():
     )
 
 
-def distances(cls, rows, queries, **settings):
+def distances(cls, rows, queries, score="distance", **settings):
     """A detector's scores where the features are the inputs."""
     kind = "regression" if rows.y.is_floating_point() else "classification"
     problem = linear(kind, rows.x.shape[1], 3, len(rows))
@@ -145,7 +145,7 @@ def distances(cls, rows, queries, **settings):
     assert_close(
         *(vars(one)["logits" if kind[0] == "c" else "means"] for one in (prediction, plain))
     )
-    return prediction.scores["distance"].numpy()
+    return prediction.scores[score].numpy()
 
 
 def test_mahalanobis_distances_are_scikit_learns():
@@ -157,6 +157,17 @@ def test_mahalanobis_distances_are_scikit_learns():
     assert distances(Mahalanobis, Rows(x, y), queries, ridge=1e-12, normalize=False) == approx(
         expected, rel=1e-3
     )
+
+
+def test_the_relative_distance_takes_off_that_of_one_gaussian_for_all_rows():
+    y, queries = torch.arange(90) % 3, 3 * torch.randn(20, 4)
+    x = torch.randn(90, 4) @ torch.randn(4, 4) + 2 * torch.randn(3, 4)[y]
+    near, relative = (
+        distances(Mahalanobis, Rows(x, y), queries, score, ridge=1e-12, normalize=False)
+        for score in ("distance", "relative_distance")
+    )
+    background = EmpiricalCovariance().fit(x.double().numpy()).mahalanobis(queries.numpy())
+    assert near - relative == approx(background, rel=1e-3)
 
 
 def test_mahalanobis_finds_a_direction_without_variance_strange():

@@ -105,3 +105,44 @@ def test_bbh_tries_both_estimators_on_a_table_unless_one_is_given(noisy):
     method = uqbench.fit("bbh", *noisy, settings={"steps": 1}).method
     assert method.config.estimator == "per-weight"
     assert {one["estimator"] for one in method.candidates()} == {"per-weight", "joint"}
+
+
+def with_dropout():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        layers = torch.nn.Linear(3, 16), torch.nn.ReLU(), torch.nn.Dropout(0.3)
+        return torch.nn.Sequential(*layers, torch.nn.Linear(16, 2))
+
+
+def test_test_time_dropout_has_the_moments_of_the_checkpoint_in_training_mode(noisy):
+    model = uqbench.fit("test-time-dropout", *noisy, network=with_dropout, base="pretrained")
+    x = noisy[0][:1]
+    ours, theirs = model.sample(5000)(x).logits[:, 0], with_dropout().train()(x.expand(5000, -1))
+    assert_close(ours.mean(0), theirs.mean(0), atol=0.02, rtol=0)
+    assert_close(ours.std(0), theirs.std(0), atol=0, rtol=0.06)
+
+
+def test_test_time_dropout_declines_a_network_without_dropout(noisy):
+    with pytest.raises((uqbench.Unsupported, uqbench.InputError), match="no dropout layers"):
+        uqbench.fit("test-time-dropout", *noisy)
+
+
+class Counting(torch.nn.Module):
+    rows = 0
+
+    def __init__(self):
+        super().__init__()
+        self.layers = with_dropout()
+
+    def forward(self, x):
+        Counting.rows += len(x)
+        return self.layers(x)
+
+
+@pytest.mark.parametrize("name", ["knn", "mahalanobis", "epinet", "laplace"])
+def test_a_prediction_passes_each_row_through_the_base_once(noisy, name):
+    settings = {"steps": 2} if name == "epinet" else {}
+    model = uqbench.fit(name, *noisy, network=Counting, base="pretrained", settings=settings)
+    predictor, Counting.rows = model.sample(5), 0
+    predictor(noisy[0])
+    assert Counting.rows == len(noisy[0])

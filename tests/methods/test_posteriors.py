@@ -4,17 +4,14 @@ import pytest
 import torch
 from pytest import approx  # noqa: PT013
 from support import problem_and_rows
-from torch import nn
 from torch.testing import assert_close
 
 from uqbench import LayeredNetwork, Problem, Rows, TrainingData, Unsupported
-from uqbench.backends.module import ModuleNetwork
 from uqbench.methods.hmc import HMC
 from uqbench.methods.laplace import Laplace
 from uqbench.methods.map import MAP
 from uqbench.methods.sgld import SGLD
 from uqbench.methods.swag import SWAG
-from uqbench.model.seeding import isolated
 from uqbench.model.state import build
 
 NOISE = 0.5
@@ -53,7 +50,7 @@ def assert_follows(weights, mean, covariance, tolerance):
             SGLD,
             {"chains": 1000, "samples": 4, "sgd_steps": 800, "step_size": 0.03, "batch_size": 20},
         ),
-        (Laplace, {"steps": 500, "learning_rate": 0.1}),
+        (Laplace, {"steps": 500, "learning_rate": 0.1, "tune_prior": False}),
     ],
 )
 def test_it_recovers_a_correlated_gaussian_posterior(cls, settings):
@@ -73,37 +70,6 @@ def test_swag_recovers_the_posterior_where_sgd_samples_it():
     assert_follows(method.sample_weights(4000), mean, 0.43 * covariance, 0.25)
 
 
-def test_laplace_uses_the_hessian_of_the_last_layer():
-    problem, rows = problem_and_rows("classification", "mlp-4")
-    method = fitted(Laplace, problem, {"steps": 20, "untuned_precision": 0}, rows)
-    body, last = method.weights.detach()[0].split([problem.network.size - 15, 15])
-
-    def loss(own):
-        return len(rows) * method.nll(torch.cat([body, own])[None], rows) + own.square().sum() / 2
-
-    draws = method.sample_weights(20_000).detach()
-    assert (draws[:, :-15] == body).all()
-    expected = torch.autograd.functional.hessian(loss, last).inverse()
-    assert_close(draws[:, -15:].T.cov(), expected, atol=0.04, rtol=0)
-    assert_close(draws[:, -15:].mean(0), last, atol=0.04, rtol=0)
-    with isolated(1):
-        fast = method.sample(3)(rows.x).logits
-    with isolated(1):
-        assert_close(fast, problem.network(method.sample_weights(3), rows.x))
-
-
-def test_laplace_narrows_its_prior_when_validation_rows_call_for_it():
-    x = torch.randn(200, 2)
-    rows = Rows(x + x[:, :1].sign(), (x[:, 0] > 0).long())
-    problem = Problem("classification", LayeredNetwork("mlp-8", (2,), 2), 100, "quick")
-    spreads = []
-    for validation in (Rows(), rows[100:]):
-        torch.manual_seed(0)
-        method = fitted(Laplace, problem, {"steps": 200}, rows[:100], validation)
-        spreads.append(method.root.square().sum())
-    assert spreads[1] < spreads[0] / 2
-
-
 def test_hmc_adapts_to_its_acceptance_rate_and_declines_what_it_cannot_do():
     problem, rows = problem_and_rows("classification", "linear", rows=16)
     method = build(HMC, problem, {"steps": 100, "leapfrogs": 5, "chains": 8, "warmup": 0.7})
@@ -114,40 +80,3 @@ def test_hmc_adapts_to_its_acceptance_rate_and_declines_what_it_cannot_do():
         build(HMC, problem_and_rows("classification", rows=1000)[0], {})
     with pytest.raises(Unsupported, match="known noise"):
         build(HMC, problem_and_rows("regression")[0], {})
-
-
-def on_module(factory, kind, shape, outputs, rows):
-    network = ModuleNetwork(factory, shape, outputs, classifies=kind == "classification")
-    y = torch.arange(rows) % outputs if kind == "classification" else torch.randn(rows, outputs)
-    return Problem(kind, network, rows, "quick"), Rows(torch.randn(rows, *shape), y)
-
-
-@pytest.mark.parametrize("diagonal", [False, True])
-@pytest.mark.parametrize("kind", ["classification", "regression"])
-@pytest.mark.parametrize("tail", ["no bias", "one logit", "wide convolution"])
-def test_laplace_uses_the_hessian_of_any_last_layer(tail, kind, diagonal, monkeypatch):
-    monkeypatch.setattr("uqbench.methods.laplace.MAX_WEIGHTS", 1 if diagonal else 6000)
-    units = 1 if tail == "one logit" and kind == "classification" else 2
-
-    def factory():
-        last = [nn.Flatten(), nn.Linear(6, units, bias=tail != "no bias")]
-        if tail == "wide convolution":
-            last = [nn.Conv1d(2, 2, 2), nn.AdaptiveAvgPool1d(1), nn.Flatten()]
-        return nn.Sequential(nn.Conv1d(1, 2, 1), nn.Tanh(), *last)
-
-    problem, rows = on_module(factory, kind, (1, 3), 2, 12)
-    method = fitted(Laplace, problem, {"steps": 3}, rows)
-    assert method.head.linear == (tail != "wide convolution")
-    body, last = method.weights.detach()[0].tensor_split([4])
-
-    def loss(own):
-        return len(rows) * method.nll(torch.cat([body, own])[None], rows) + own.square().sum() / 2
-
-    hessian, draws = torch.autograd.functional.hessian(loss, last), method.sample_weights(40_000)
-    expected = (hessian.diag().diag() if diagonal else hessian).inverse()
-    assert (draws[:, :4] == body).all()
-    assert_close(draws[:, 4:].T.cov().detach(), expected.detach(), atol=0.03, rtol=0)
-    with isolated(1):
-        predicted = vars(method.sample(3)(rows.x))["logits" if kind[0] == "c" else "means"]
-    with isolated(1):
-        assert_close(predicted, problem.network(method.sample_weights(3), rows.x))

@@ -181,3 +181,52 @@ def test_a_method_with_nothing_to_search_is_named(cli):
     assert "jitter on mnist-5k: 1 trial," in result.out
     assert "jitter has nothing to tune" in result.err
     assert "map has nothing" not in result.err
+
+
+def test_every_method_searches_the_same_shares_of_its_length():
+    problem = problem_and_rows("classification")[0]
+    methods = (build(METHODS[name].cls, problem, {"steps": 400}) for name in ("map", "bbb"))
+    first, second = ([one["steps"] for one in trials(m, 8, given=())[1:]] for m in methods)
+    assert first == second
+    assert 100 <= min(first) < 200 < 500 < max(first) <= 800
+
+
+def test_the_testbed_is_tuned_for_joint_spread_and_a_marginal_method_for_its_kl():
+    Path("spread.py").write_text(SPREAD)
+    problems = {"testbed-problems.rows": [10], "testbed-problems.dimensions": [2]}
+    settings = problems | {"testbed-problems.problems": 1, "evidential.steps": 2}
+    options = {"plugins": ["spread.py"], "settings": settings, "jobs": 1, "trials": 2}
+    found = uqbench.tune(["spread", "evidential"], ["testbed"], **options).set_index("method")
+    assert found["judged_by"].to_dict() == {"spread": "joint KL", "evidential": "KL"}
+    assert found["chosen"]["spread"] == [{"spread": 2.0}]
+    assert found["tuned_nll"]["spread"] == pytest.approx(found["default_nll"]["spread"])
+
+
+SPREAD = """
+from dataclasses import dataclass
+
+import torch
+
+import uqbench
+
+
+@dataclass(frozen=True)
+class Config:
+    spread: float = 0.0
+
+
+class Spread(uqbench.UncertaintyMethod):
+    name = "spread"
+    config: Config
+
+    def search_space(self):
+        return {"spread": [2.0]}
+
+    def fit(self, data):
+        assert not len(data.validation), "a testbed problem has no validation rows"
+
+    def sample(self, draws):
+        # Any spread gives even odds for one input, and only a batch tells the draws apart.
+        logits = self.config.spread * torch.tensor([[[1.0, 0]], [[0, 1.0]], [[0, 0.0]]])
+        return lambda x: uqbench.Classification(logits.expand(-1, len(x), -1))
+"""

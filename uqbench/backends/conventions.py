@@ -9,7 +9,7 @@ VERSION = 4
 class Conventions:
     version: int = VERSION
     trained: bool = False
-    """Whether it is a checkpoint, which stays in eval mode and has all its weights in play."""
+    """Whether it is a checkpoint, which stays in eval mode."""
 
     @property
     def masks_follow_modules(self) -> bool:
@@ -42,3 +42,8 @@ class Conventions:
     def respects_eval_mode(self) -> bool:
         """Whether a BatchNorm that the module holds in eval mode keeps its statistics."""
         return self.version > 2
+
+    @property
+    def keeps_frozen(self) -> bool:
+        """Whether a partly frozen checkpoint stays so. A wholly frozen one is always thawed."""
+        return self.version > 3

@@ -14,8 +14,9 @@ def prepare(module: nn.Module, conventions: Conventions) -> nn.Module:
     A BatchNorm that is frozen, or that the module holds in eval mode, keeps its statistics.
     """
     if conventions.trained:
-        for weight in module.parameters():
-            weight.requires_grad_(weight.is_floating_point())
+        if not (conventions.keeps_frozen and any(w.requires_grad for w in module.parameters())):
+            for weight in module.parameters():
+                weight.requires_grad_(weight.is_floating_point())
         return module.eval()
     module.train()
     for part in module.modules():

@@ -1,7 +1,7 @@
 """Runs recurrent layers step by step, in place of a library's fused kernel.
 
-cuDNN's kernel has no gradient in eval mode, which an attack needs, and no fused kernel shows its
-matrix products to a counter.
+cuDNN's kernel has no gradient in eval mode, which an attack needs, and no fused kernel has a
+forward derivative or shows its matrix products to a counter.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from uqbench.backends.factory import IncompatibleNetwork, seeded
 from uqbench.backends.modes import prepare, set_mode, spectral_buffers
 from uqbench.backends.passes import Pass, Sites, Statistics
 from uqbench.backends.recurrent import UnfusedRecurrence
+from uqbench.backends.transforms import has_tangent
 from uqbench.errors import InputError, explain
 
 PROBE_ROWS = 3
@@ -98,7 +100,8 @@ class Wrapped:
                     hooks.enter_context(part.register_forward_hook(lambda *a: mode.masked(a[2])))
             # Each pass iterates from the same singular vectors, so that none affects another.
             starts = {name: module.get_buffer(name).clone() for name in self._spectral_buffers}
-            if x.is_cuda and not module.training and torch.is_grad_enabled():
+            is_attacked = x.is_cuda and not module.training and torch.is_grad_enabled()
+            if is_attacked or any(map(has_tangent, islice(tensors.values(), 1))):
                 hooks.enter_context(UnfusedRecurrence())
             with mode:
                 outputs: Tensor = (
