@@ -74,7 +74,8 @@ measure-own-data: $(READY)
 	$(BIN)/python scripts/own_data.py scale --out $(MEASURED)
 
 studies: $(READY)
-	for study in any-network as-printed as-printed-toy attack-readings chunked pgd-optimiser \
+	for study in active-all-digits active-gal \
+		any-network as-printed as-printed-toy attack-readings chunked pgd-optimiser \
 		real-samples reference-settings slower-generator teacher-draws toy; do \
 		$(BIN)/uqbench run --config studies/$$study.toml --out $(STUDIES)/$$study \
 			--overwrite || exit; \
