@@ -41,6 +41,7 @@ nav:
       - speed.md
   - Your data and models:
       - own-data.md
+      - text.md
       - checkpoint.md
       - networks.md
       - tuning.md

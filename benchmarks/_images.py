@@ -6,7 +6,16 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from uqbench import FittedMethod, InputError, Probabilities, Resampling, Task, metrics, plotting
+from uqbench import (
+    FittedMethod,
+    InputError,
+    Probabilities,
+    Resampling,
+    Task,
+    Unsupported,
+    metrics,
+    plotting,
+)
 
 SHIFT_AXES = {
     "accuracy": "accuracy",
@@ -37,6 +46,8 @@ def require_images(task: Task, benchmark: str) -> None:
 
 
 def require_unit_range(task: Task, benchmark: str) -> None:
+    if task.has_tokens:
+        raise Unsupported("tokens are discrete, so a text has no small step to attack it by")
     x = task.test.to("cpu").x
     if x.min() < 0 or x.max() > 1:
         raise InputError(f"{benchmark} needs inputs between 0 and 1")

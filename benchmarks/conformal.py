@@ -108,7 +108,7 @@ class Conformal(PredictionBenchmark):
     revision = 1
     kind = None
     display_order = 10
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     metric_records = MappingProxyType(
         {
             "coverage": Metric("neither", (0, 1), "fraction", ".1%"),
@@ -166,7 +166,7 @@ class Conformal(PredictionBenchmark):
                 cases = {CLEAN: (clean, scored)}
                 if task.images:
                     cases[self.config.shift] = answers[self.config.shift][sets], scored
-                else:
+                elif not task.has_tokens:
                     cases[OUTER] = clean, _outer_quarters(task.test.x.cpu(), scored)
                 for shift, case in cases.items():
                     place = {"level": level, "sets": sets, "shift": shift}

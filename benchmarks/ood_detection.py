@@ -51,7 +51,7 @@ class OODDetection(PredictionBenchmark):
     display_order = 3
     headlines = HEADLINES
     kind = None
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
 
     @classmethod

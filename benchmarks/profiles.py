@@ -84,3 +84,13 @@ CIFAR = Profile(
         "conformal": _DRAWS | {"shift": "corruption"},
     },
 )
+
+# The methods' settings come with the network, so that they also reach a user's own text.
+_TEXT_DRAWS = {"draws": 30}
+TEXT = Profile(
+    "text",
+    "full",
+    dataset="clinc150",
+    ood_dataset="clinc150-oos",
+    settings=dict.fromkeys(("calibration", "joint", "ood-detection", "conformal"), _TEXT_DRAWS),
+)

@@ -87,7 +87,7 @@ class BatchEnsemble(UncertaintyMethod):
     display_name = "BatchEnsemble"
     figure_color = "#553399"
     display_order = 19
-    profiles = ()
+    profiles = ("text",)
     config: Config
 
     def __init__(self, problem: Problem, config: Config) -> None:

@@ -80,7 +80,7 @@ class Epinet(PostHoc):
     display_name = "Epinet"
     figure_color = "#880000"
     display_order = 20
-    profiles = ("decisions",)
+    profiles = ("decisions", "text")
     later_buffers = ("input_", "output_")
     config: Config
     input_mean: Tensor

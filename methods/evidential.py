@@ -93,7 +93,7 @@ class Evidential(UncertaintyMethod):
     display_order = 16
     stochastic = False
     has_joint_draws = False
-    profiles = ("extended",)
+    profiles = ("extended", "text")
     config: Config
 
     def __init__(self, problem: Problem, config: Config) -> None:

@@ -45,7 +45,7 @@ class IVON(WeightDistribution):
     display_name = "IVON"
     figure_color = "#774477"
     display_order = 14
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
     mean: Tensor
     momentum: Tensor

@@ -33,7 +33,7 @@ class NearestNeighbours(Detector):
     figure_color = "#88AA66"
     display_order = 18
     keeps_data = True
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
     bank: Tensor
 

@@ -38,7 +38,7 @@ class Mahalanobis(Detector):
     figure_color = "#FF8844"
     display_order = 17
     later_buffers = ("background",)
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
     means: Tensor
     whitening: Tensor

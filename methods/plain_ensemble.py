@@ -15,7 +15,7 @@ class PlainEnsemble(DeepEnsemble):
     display_name = "Plain Ensemble"
     figure_color = "#4422AA"
     display_order = 1.5
-    profiles = ("paper", "extended")
+    profiles = ("paper", "extended", "text")
     config: Config
 
     @classmethod

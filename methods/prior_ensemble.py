@@ -49,7 +49,7 @@ class PriorEnsemble(UncertaintyMethod):
     display_name = "Prior Ensemble"
     figure_color = "#885544"
     display_order = 1.7
-    profiles = ("decisions",)
+    profiles = ("decisions", "text")
     config: Config
     prior_weights: Tensor
     prior_mean: Tensor

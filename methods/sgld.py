@@ -56,7 +56,7 @@ class SGLD(WeightDistribution):
     display_name = "SGLD"
     figure_color = "#88CC66"
     display_order = 10
-    profiles = ("extended",)
+    profiles = ("extended", "text")
     config: Config
     samples: Tensor
 

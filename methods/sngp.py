@@ -102,7 +102,7 @@ class SNGP(UncertaintyMethod):
     display_order = 15
     stochastic = False
     has_joint_draws = False
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
     directions: Tensor
     """Power iteration's estimates of each matrix's first singular vector, end to end."""

@@ -48,7 +48,7 @@ class SWAG(AroundMode):
     display_name = "SWAG"
     figure_color = "#9977FF"
     display_order = 11
-    profiles = ("extended", "cifar")
+    profiles = ("extended", "cifar", "text")
     config: Config
     mean: Tensor
     variance: Tensor

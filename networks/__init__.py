@@ -7,4 +7,8 @@ and returns None unless the name is of its family. Otherwise it returns:
                and dense layers that keep torch's default initialisation
     factory    a function that builds any `nn.Module`, as `--network FILE.py:function` names one
     backbone   a function that loads a frozen module from images in 0..1 to features
+    text       a function that loads a frozen model from tokens to features
+
+It may also define `pinned`, from a name to that of the exact weights, and `presets`, from a
+built-in method's name and a problem to the settings that suit the family.
 """

@@ -15,6 +15,7 @@ from torch import Tensor
 from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.factory import Factory
 from uqbench.backends.module import CUSTOM
+from uqbench.backends.text_model import is_for_text
 from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import Budget, UncertaintyMethod
 from uqbench.base.network import Network
@@ -33,6 +34,7 @@ from uqbench.model.resolve import for_checkpoint, is_default_base, make_problem,
 from uqbench.model.seeding import derive_seed, plain_torch
 from uqbench.model.sharing import open_model
 from uqbench.model.standalone import fit_standalone
+from uqbench.model.text import tokenized
 from uqbench.plugins.networks import find_network
 from uqbench.plugins.registry import Registry
 from uqbench.report.frames import Results, as_results
@@ -127,6 +129,8 @@ def fit(
             of_data[option] = str(value)
     if trained:  # a checkpoint has probably seen `x`, so select only on explicit `validation` rows
         of_data = {"select": validation is not None, **of_data, "raw": True}
+    if is_for_text(network):
+        of_data = {"text": "", **of_data}
     if noise_std is not None:  # the noise is known, so validation rows need not calibrate it
         of_data = {"task": "regression", **of_data, "select": False}
     if is_torch_data(x):
@@ -138,7 +142,9 @@ def fit(
     if is_torch_data(validation):
         validation = read_torch_data(validation, "validation")
     data = task_from_arguments(x, y, validation, override(DataConfig(), of_data, OWN_DATA))
-    rows = replace(data.task, noise_std=noise_std, augment=augment)
+    choice = None if network is None else _choice(network)
+    rows = tokenized(data.task, choice.name if choice else None, trained)
+    rows = replace(rows, noise_std=noise_std, augment=augment)
     if noise_std is not None and (rows.classes or rows.train.y.shape[1] != 1 or not noise_std > 0):
         raise InputError("noise_std must be positive, and is for regression on one target")
     check_task(rows, "the data")
@@ -147,8 +153,7 @@ def fit(
     def teacher_for(required: str) -> FitSpec:
         return FitSpec(base if base and is_default_base(classes[required]) else required)
 
-    choice = None if network is None else _choice(network)
-    if choice and choice.factory and trained:
+    if choice and choice.may_be_trained and trained:
         choice, rows = replace(choice, trained=True), for_checkpoint(rows)
     problem = make_problem(rows, choice, budget)
     device = choose_device(device, available_devices())
@@ -175,7 +180,7 @@ def predict(
     data: PathLike | Array,
     *,
     level: float = 0.9,
-    draws: int = 100,
+    draws: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
 ) -> pd.DataFrame:
@@ -184,8 +189,9 @@ def predict(
     Args:
         model: A model from `fit` or `load`.
         data: A data frame, an array, or the path of a table, an `.npz` file or images.
+            A model of text also takes a list of strings.
         level: The target coverage of intervals and conformal sets.
-        draws: Number of draws to average over.
+        draws: Number of draws to average over: 100, or 10 where each runs a whole transformer.
         seed: The seed for the draws.
         settings: Settings for reading a table, such as {"own-data.dayfirst": True}.
     """
@@ -227,7 +233,10 @@ def load(
         raise InputError(f"{path} holds the method {name!r}, not {cls.name!r}")
     if is_built_in(cls):
         header.settings = model_settings(name, header.settings)
-    factory = None if network is None else _choice(network).factory
+    choice = None if network is None else _choice(network)
+    factory = choice.factory if choice else None
+    if choice and is_for_text(choice.name) and is_for_text(header.network.name):
+        header.network.name = choice.name  # its folder may have moved, and the checksum decides
     device = choose_device(device, available_devices())
     model = open_model(data, header, cls, device, factory, str(path))
     if isinstance(network, str):

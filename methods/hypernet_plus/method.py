@@ -75,7 +75,7 @@ class HypernetPlus(UncertaintyMethod):
     display_name = "Hypernetwork Plus"
     figure_color = "#550066"
     display_order = 8
-    profiles = ("extended", "decisions")
+    profiles = ("extended", "decisions", "text")
     config: Config
 
     def __init__(self, problem: Problem, config: Config) -> None:

@@ -67,7 +67,7 @@ class Laplace(AroundMode):
     display_name = "Laplace"
     figure_color = "#AA5533"
     display_order = 12
-    profiles = ("extended", "cifar", "decisions")
+    profiles = ("extended", "cifar", "decisions", "text")
     later_buffers = ("left", "right")
     config: Config
     root: Tensor

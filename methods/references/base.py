@@ -20,6 +20,7 @@ from uqbench import (
     Regression,
     TrainingData,
     UncertaintyMethod,
+    Unsupported,
 )
 
 
@@ -34,6 +35,8 @@ class Reference(UncertaintyMethod):
     noise_std: Tensor
 
     def __init__(self, problem: Problem, config: Any) -> None:
+        if problem.network.reads_text and not problem.network.has_encoder:
+            raise Unsupported("it needs features, which only a frozen hf:NAME gives it")
         super().__init__(problem, config)
         self.register_buffer("seen", torch.ones(problem.network.outputs, dtype=torch.bool))
         self.register_buffer("noise_std", torch.ones(problem.network.outputs))

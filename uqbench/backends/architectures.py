@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 
 from torch import nn
 
+from uqbench.base.method import Problem
 from uqbench.errors import InputError, unknown
 
-Form = Literal["layers", "factory", "backbone"]
-_FORMS: tuple[Form, ...] = ("layers", "factory", "backbone")
+Form = Literal["layers", "factory", "backbone", "text"]
+_FORMS: tuple[Form, ...] = ("layers", "factory", "backbone", "text")
 
 
 class Architecture(NamedTuple):
@@ -29,6 +30,19 @@ def look_up(name: str) -> Architecture | None:
             if hasattr(family, form) and (build := getattr(family, form)(name)) is not None:
                 return Architecture(family, form, build)
     return None
+
+
+def pinned(name: str) -> str:
+    """The name with the exact revision of any weights that it stands for."""
+    found = look_up(name)
+    return str(found.family.pinned(name)) if found and hasattr(found.family, "pinned") else name
+
+
+def presets(method: str, problem: Problem) -> dict[str, object]:
+    """The settings of a built-in method that suit the family of the problem's network."""
+    found = look_up(problem.network.name)
+    has_presets = found and hasattr(found.family, "presets")
+    return dict(found.family.presets(method, problem)) if found and has_presets else {}
 
 
 def unknown_network(name: str) -> InputError:

@@ -154,6 +154,8 @@ class Benchmark(ABC):
     def prepare(self, task: Task) -> Mapping[str, pd.DataFrame]:
         """Validate the task before any training, and raise `InputError` if it is unsuitable.
 
+        Raise `Unsupported` instead to skip the task for every method, with the reason.
+
         Returns:
             Tables that the figure needs and that are the same for every method, by name.
         """

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from uqbench.base.task import Task
+from uqbench.base.task import Rows, Task
 from uqbench.errors import Unsupported
 
 
@@ -62,6 +62,10 @@ class Network(ABC):
     """Whether the network is a checkpoint, with trained initial weights. It stays in eval mode."""
     has_encoder: bool = False
     """Whether a frozen backbone encodes the data before they enter the network."""
+    reads_text: bool = False
+    """Whether the data are rows of tokens."""
+    default_draws: int = 100
+    """How many draws a prediction takes, unless the user says otherwise."""
     built_in: bool = False
     """Whether the network is defined entirely by uqbench's own code."""
     factory: Callable[..., nn.Module] | None = None
@@ -193,6 +197,15 @@ class Network(ABC):
 
     def check(self, task: Task) -> None:
         """Raise `InputError` if training this network on `task` would give wrong results."""
+        return
+
+    @property
+    def needs_start(self) -> bool:
+        """Whether a classifier's initial weights are still to come from `start_from`."""
+        return False
+
+    def start_from(self, rows: Rows) -> None:
+        """Fit the initial weights that every method shares. They become part of its `state`."""
         return
 
     def sample_inputs(self, x: Tensor) -> None:

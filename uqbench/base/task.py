@@ -1,7 +1,7 @@
 """Labelled examples, and the task that a data set builds from them."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Literal, Self, overload
@@ -64,6 +64,10 @@ class Task:
     """Held-out rows that a fit may use for model selection."""
     test: Rows = field(default_factory=Rows)
     """The rows that benchmarks score."""
+    texts: Sequence[str] = ()
+    """Where the inputs are text: each part's `x` [n] holds places in this list."""
+    has_tokens: bool = False
+    """Whether a text network's tokens have taken the place of the texts; the runner sets it."""
     truth: Tensor | None = None
     """The true log-probabilities of the test rows' classes, [n, classes], where they are known."""
     test_groups: Tensor | None = None

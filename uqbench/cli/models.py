@@ -10,7 +10,11 @@ from typer import Argument, Option
 from uqbench.cli.options import DataDir, Device, Plugins, ResultsFolder, assignments
 
 OwnNetwork = Annotated[
-    str | None, Option(metavar="FILE.py:function", help="Your own network, if the model uses one.")
+    str | None,
+    Option(
+        metavar="FILE.py:function",
+        help="Your own network, if the model uses one; or hf:FOLDER, if that folder has moved.",
+    ),
 ]
 
 
@@ -66,8 +70,14 @@ def predict(
         float, Option(metavar="SHARE", help="The target coverage of intervals and conformal sets.")
     ] = 0.9,
     draws: Annotated[
-        int, Option(metavar="N", min=1, max=10_000, help="The number of draws to average over.")
-    ] = 100,
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            max=10_000,
+            help="The number of draws to average over: 100, or 10 of a whole transformer.",
+        ),
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The random seed for the draws.")] = 0,
     settings: Annotated[
         list[str] | None,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from uqbench.data.arrays import as_array, as_inputs, to_numpy
 from uqbench.data.config import DataConfig
 from uqbench.data.examples import Examples
-from uqbench.data.frames import FRAME, from_frame, has_names, require_paired
+from uqbench.data.frames import FRAME, frame_of_texts, from_frame, has_names, require_paired
 from uqbench.data.leaks import giveaways
 from uqbench.data.limits import MAX_FEATURES
 from uqbench.data.npz import array_targets, from_features, target_table
@@ -68,6 +68,8 @@ def _joined(frames: Sequence[pd.DataFrame]) -> Table:
 
 
 def _from_pairs(pairs: Sequence[Pair], config: DataConfig) -> Examples:
+    if config.text is not None:
+        pairs = [(x if isinstance(x, pd.DataFrame) else frame_of_texts(x), y) for x, y in pairs]
     xs = [x if isinstance(x, pd.DataFrame) and _is_table(x) else as_array(x, "x") for x, _ in pairs]
     y = np.concatenate([_targets_of(x, y) for x, y in pairs])
     if isinstance(getattr(pairs[0][1], "dtype", None), pd.CategoricalDtype):

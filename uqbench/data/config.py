@@ -21,7 +21,7 @@ class DataConfig:
     group: str = ""
     time: str = ""
     splits: Annotated[int, Field(ge=1, le=20)] | None = None
-    """By default 5, or for images and large tables 1, which holds out a fifth."""
+    """By default 5, or for images, text and large tables 1, which holds out a fifth."""
     select: bool = True
     """Whether to choose among candidates on a table's validation rows."""
     references: bool = True
@@ -34,6 +34,8 @@ class DataConfig:
     """Further marks of a missing cell, such as -999."""
     not_missing: tuple[str, ...] = ()
     """What looks like such a mark, and here is a value."""
+    text: str | None = None
+    """The column that a text network reads. If it is empty, the one column of free text."""
     decimal: Decimal | None = None
     dayfirst: bool | None = None
     header: bool | None = None

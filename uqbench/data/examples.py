@@ -40,6 +40,10 @@ class Examples:
     def are_images(self) -> bool:
         return isinstance(self.inputs, Tensor) and self.inputs.ndim == 4
 
+    @property
+    def are_texts(self) -> bool:
+        return bool(self.schema and self.schema.is_text)
+
     @cached_property
     def copies(self) -> Index:
         """A number for each row, which the rows with the same inputs and target share."""
@@ -50,6 +54,11 @@ class Examples:
             inputs = pd.DataFrame([(zlib.crc32(x), zlib.adler32(x)) for x in rows])
         y = pd.DataFrame(self.targets.y.numpy().reshape(len(inputs), -1))
         return find_copies(pd.concat([inputs, y], axis=1, ignore_index=True))
+
+
+def texts_of(inputs: Inputs) -> list[str]:
+    assert isinstance(inputs, pd.DataFrame)
+    return list(inputs.iloc[:, 0])
 
 
 def take(inputs: Inputs, rows: Index) -> Inputs:

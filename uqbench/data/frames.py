@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from uqbench.data.spelling import MISSING, as_cell, normalize
 from uqbench.data.table import Table
 from uqbench.errors import InputError
 
-FRAME = "the data frame"
+FRAME, TEXT = "the data frame", "text"
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -30,6 +31,14 @@ def from_frame(frame: pd.DataFrame, origin: str = FRAME) -> Table:
     names = [normalize(str(name)).strip() for name in frame.columns]
     frame = named_columns(origin, with_plain_types(origin, frame), names)
     return Table(origin, frame, row_names=row_names)
+
+
+def frame_of_texts(texts: Any, name: str = TEXT) -> pd.DataFrame:
+    """A list, array or series of strings as a frame of one column."""
+    column = np.array([texts] if isinstance(texts, str) else list(texts), object)
+    if column.ndim != 1 or not all(isinstance(text, str) or pd.isna(text) for text in column):
+        raise InputError("a text network takes a list of strings, or a data frame")
+    return pd.DataFrame({name: column}, texts.index if isinstance(texts, pd.Series) else None)
 
 
 def has_names(frame: pd.DataFrame) -> bool:

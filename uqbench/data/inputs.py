@@ -111,7 +111,8 @@ def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
         return "it is empty"
     if kind == "category":
         if (distinct := values.nunique()) > max(0.9 * values.count(), 10):
-            return "it is text that hardly ever repeats"
+            option = as_option("network", "hf:NAME")
+            return f"it is text that hardly ever repeats, which only {option} learns from"
         is_constant = distinct == 1
     elif kind == "number":
         is_constant = bool(only_rounding(torch.tensor(values.to_numpy())))
@@ -121,6 +122,9 @@ def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
 
 
 def _described(column: Column, values: pd.Series, has_time: bool) -> str:
+    if column.kind == "text":
+        empty = f"; {count:,} row(s) have none" if (count := values.eq("").sum()) else ""
+        return f"the network reads the text in {column.name!r}{empty}"
     if column.kind == "date":
         order = {True: ", day first", False: ", month first", None: ""}[column.dayfirst]
         advice = "" if has_time else f"; {as_option('time', column.name)} would test on the future"

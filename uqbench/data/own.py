@@ -16,7 +16,7 @@ from uqbench.base.task import Rows, Task
 from uqbench.data import images, splits
 from uqbench.data.arrays import is_npz
 from uqbench.data.config import DataConfig
-from uqbench.data.examples import Examples, take
+from uqbench.data.examples import Examples, take, texts_of
 from uqbench.data.folders import from_folder
 from uqbench.data.inputs import missing_cells
 from uqbench.data.leaks import giveaways
@@ -104,8 +104,11 @@ class OwnOOD(Dataset):
     def load(self, folder: Path, split: int) -> Task:
         # Shuffled, so that the first so many of a sorted folder are not all of one kind.
         order = np.random.RandomState(0).permutation(len(self._inputs))
-        x = (preprocessor := self._preprocessors[split]).encode(take(self._inputs, order))
+        preprocessor = self._preprocessors[split]
+        is_text = bool(preprocessor.table and preprocessor.table.is_text)
+        x = torch.tensor(order) if is_text else preprocessor.encode(take(self._inputs, order))
         return Task(
+            texts=texts_of(self._inputs) if is_text else (),
             test=Rows(x, torch.zeros(len(x), 1)),
             notes=(f"{len(x):,} inputs", *self._notes),
             warnings=tuple(preprocessor.range_warnings(self._inputs)),
@@ -118,13 +121,16 @@ def make_task(
     def encoded(rows: Index) -> Rows:
         if not len(rows):
             return Rows()
+        if examples.are_texts:
+            return Rows(torch.tensor(rows), examples.targets.y[rows])
         inputs = take(examples.inputs, rows)
         x = preprocessor.encode(inputs) if preprocessor else torch.as_tensor(inputs)
         return Rows(x, examples.targets.y[rows])
 
     train, validation, test = map(encoded, parts)
     select = selects(examples, select) and len(validation) > 0
-    effort = effort_for(len(train)) if select and not examples.are_images else 1
+    is_table = not (examples.are_images or examples.are_texts)
+    effort = effort_for(len(train)) if select and is_table else 1
     notes = [examples.targets.note, *examples.notes]
     if preprocessor and preprocessor.pixel_range == (0, 255):
         notes.append("pixels are divided by 255")
@@ -136,6 +142,7 @@ def make_task(
         train=train,
         validation=validation,
         test=test,
+        texts=texts_of(examples.inputs) if examples.are_texts else (),
         test_groups=None if examples.groups is None else torch.tensor(examples.groups[parts[2]]),
         test_times=None if examples.times is None else torch.tensor(examples.times[parts[2]]),
         classes=examples.targets.classes,
@@ -148,8 +155,8 @@ def make_task(
 
 
 def selects(examples: Examples, asked: bool) -> bool:
-    """Image classifiers keep their default settings, since each candidate would cost a long fit."""
-    return asked and not (examples.are_images and examples.targets.classes)
+    """Classifiers of images and text keep their defaults, since each candidate costs a long fit."""
+    return asked and not ((examples.are_images or examples.are_texts) and examples.targets.classes)
 
 
 def effort_for(rows: int) -> float:
@@ -163,6 +170,8 @@ def read_examples(config: DataConfig) -> Examples:
     if not (path := Path(config.path).expanduser()).exists():
         raise InputError(f"{path} does not exist")
     if path.is_dir() or is_npz(path):
+        if config.text is not None:
+            raise InputError(f"a text network needs a table with a column of text, unlike {path}")
         if given := [name for name in ("target", "group", "time") if getattr(config, name)]:
             raise InputError(f"{as_option(given[0])} is for tables, and {path} is not one")
         return from_folder(path, config) if path.is_dir() else from_npz(path, config)

@@ -16,7 +16,7 @@ from uqbench.data.arrays import as_array, is_array_file, read_inputs
 from uqbench.data.config import DEFAULTS, DataConfig
 from uqbench.data.examples import Examples, Inputs
 from uqbench.data.features import ColumnEncoder, encode
-from uqbench.data.frames import from_frame, has_names
+from uqbench.data.frames import TEXT, frame_of_texts, from_frame, has_names
 from uqbench.data.limits import MAX_FEATURES
 from uqbench.data.schema import Column, Schema
 from uqbench.data.table import Table
@@ -53,6 +53,8 @@ class Preprocessor(pydantic.BaseModel):
         if isinstance(inputs, pd.DataFrame):
             schema = examples.schema
             assert schema
+            if schema.is_text:
+                return cls(table=schema)
             training = inputs.iloc[rows]
             columns = [ColumnEncoder.fitted_to(training[c.name], c.kind) for c in schema.columns]
             if (width := sum(column.width for column in columns)) > MAX_FEATURES:
@@ -80,6 +82,11 @@ class Preprocessor(pydantic.BaseModel):
         schema = Schema(tuple(Column(name, is_partial=True) for name in names), names, header=None)
         return cls(table=schema, columns=columns, centre=False)
 
+    @classmethod
+    def for_text(cls) -> "Preprocessor":
+        """The preprocessor of a model whose texts came from no table."""
+        return cls(table=Schema((Column(TEXT, "text"),), (TEXT,)))
+
     def read(self, source: Source, config: DataConfig = DEFAULTS) -> Unlabelled:
         """New inputs. A table's columns go by name, and an array's by place.
 
@@ -87,6 +94,8 @@ class Preprocessor(pydantic.BaseModel):
         """
         if isinstance(source, Path):
             return self._read_path(source, config)
+        if self.table and self.table.is_text and not isinstance(source, pd.DataFrame | Mapping):
+            source = frame_of_texts(source, self.table.columns[0].name)
         if isinstance(source, Mapping) or (
             isinstance(source, pd.Series) and source.dtype.kind not in "iuf"
         ):
@@ -126,7 +135,7 @@ class Preprocessor(pydantic.BaseModel):
     def _read_path(self, path: Path, config: DataConfig) -> Unlabelled:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        if is_array_file(path):
+        if is_array_file(path) and not (self.table and self.table.is_text):
             return self._of_array(read_inputs(path), str(path), config)
         if self.table:
             if path.is_dir():

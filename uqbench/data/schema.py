@@ -23,7 +23,7 @@ from uqbench.data.table import BadCell, Table
 from uqbench.errors import InputError, UnknownName, plural
 
 logger = logging.getLogger("uqbench")
-ColumnKind = Literal["number", "date", "category"]
+ColumnKind = Literal["number", "date", "category", "text"]
 Floats = NDArray[np.float64]
 LARGEST = 1e30
 MEND = "; mend it"
@@ -52,6 +52,8 @@ class Column:
 
         A cell that does not fit is refused with its row, and the message ends with `advice`.
         """
+        if self.kind == "text":
+            return self._texts(table)
         if self.kind == "category":
             return self.labels(table, config, category_key)
         if self.kind == "date":
@@ -113,6 +115,12 @@ class Column:
             f"could be {number.value('.'):g} or {number.value(','):g}; for the first, add "
             f"{setting('decimal', '.')} and for the second, {setting('decimal', ',')}",
         )
+
+    def _texts(self, table: Table) -> pd.Series:
+        """As they are written, since "none" is a text too. Only broken characters are replaced."""
+        cells = table.frame[self.name] if table.is_text(self.name) else table.strings(self.name)
+        texts = [cell.strip().encode(errors="replace").decode() for cell in cells]
+        return pd.Series(texts, table.frame.index, object)
 
     def _mapped(
         self, table: Table, config: DataConfig, parse: Callable[[list[str]], Any], dtype: type
@@ -212,6 +220,11 @@ class Schema:
     not_missing: tuple[str, ...] = ()
     sheet: str | None = None
     """The sheet that was asked for. It is read of any new workbook that has one of its name."""
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its one column is free text, which a network's tokenizer encodes."""
+        return any(column.kind == "text" for column in self.columns)
 
     def open(self, path: Path, config: DataConfig) -> Table:
         if self.sheet and not config.sheet:

@@ -26,7 +26,8 @@ def split_rows(examples: Examples, asked: int | None) -> list[Parts]:
     if len(set_aside.get("test", ())):
         cuts = [(known, np.random.RandomState(0).permutation(set_aside["test"]))]
     else:
-        count = asked or (1 if examples.are_images or len(rows) >= LARGE else 5)
+        is_costly = examples.are_images or examples.are_texts or len(rows) >= LARGE
+        count = asked or (1 if is_costly else 5)
         if examples.groups is not None and not asked:
             count = min(count, len(np.unique(examples.groups)))
         cuts = list(_cuts(examples, known, count))

@@ -64,7 +64,7 @@ def far_offsets(values: Tensor) -> Tensor:
 
 
 def standardizes_inputs(task: Task, network: Network) -> bool:
-    return task.standardize and not (task.images or network.takes_indices)
+    return task.standardize and not (task.images or task.has_tokens or network.takes_indices)
 
 
 def nearer_zero(task: Task, network: Network) -> tuple[Task, Tensor | None]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from uqbench.data.config import DataConfig, setting
 from uqbench.data.examples import Examples
+from uqbench.data.free_text import choose_text
 from uqbench.data.inference import are_fractions, count_words, has_code_na, infer_column, sample_of
 from uqbench.data.inputs import InputColumns, choose_inputs, missing_cells
 from uqbench.data.leaks import is_identifier
@@ -64,9 +65,12 @@ def from_table(
     names = [one for one in table.names if one not in {target, group} and one not in ignored]
     keeps_all = layout != "named" or config.raw
     names = names if keeps_all else sorted(names, key=name_key)
-    inputs = choose_inputs(table, names, config, keeps_all, is_array=layout == "array")
+    if config.text is None:
+        inputs = choose_inputs(table, names, config, keeps_all, is_array=layout == "array")
+    else:
+        inputs = choose_text(table, names, config)
     columns = pd.DataFrame(inputs.values)[known]
-    if config.raw:
+    if config.raw and config.text is None:
         _require_raw(table, inputs, columns)
     notes = [*table.notes, *inputs.notes(has_time=bool(time))]
     if groups is not None:

@@ -23,6 +23,7 @@ _DELIMITERS = "\t;|,"
 
 
 def from_text(text: str, origin: str, expected: str | None, config: DataConfig) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may be a whole document
     text = normalize(text).replace("\r\n", "\n").replace("\r", "\n")
     delimiter, rows = _delimiter(text[:4_000_000], expected)
     header = find_header(rows, origin, expected, config.header)
@@ -109,10 +110,11 @@ def _shapes(
     text: str, origin: str, delimiter: str, header: Header
 ) -> Iterator[tuple[int, int, bool]]:
     """Each row's line, its number of cells, and whether any is filled. A ragged row is refused."""
-    count, line = len(header.names), header.line
+    count, line, lines = len(header.names), header.line, text.split("\n")
     try:
         for row in _rows(text, delimiter, strict=True):
             line, length, is_filled = header.line + row.line, len(row.cells), any(row.cells)
+            is_filled |= count == 1 and lines[row.line - 1] == '""'  # a lone column's empty cell
             if is_filled and (length < count or any(row.cells[count:])):
                 raise InputError(
                     f"{origin}, line {line}: it has {max(row.width, min(length, count))} cells, "

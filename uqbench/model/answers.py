@@ -21,6 +21,7 @@ from uqbench.errors import InputError, unknown
 from uqbench.files import as_text
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.seeding import derive_seed, isolated
+from uqbench.model.text import tokens_for
 
 logger = logging.getLogger("uqbench")
 _BLOCK = 20_000  # rows whose draws are held at once
@@ -32,15 +33,19 @@ def answers(
     model: FittedMethod,
     data: Source,
     level: float,
-    draws: int,
+    draws: int | None,
     seed: int,
     settings: Mapping[str, object],
 ) -> pd.DataFrame:
-    limit, shape = _threshold(model, level), model.method.problem.network.data_shape
-    preprocessor = model.preprocessor or Preprocessor.for_shape(shape)
+    limit, network = _threshold(model, level), model.method.problem.network
+    preprocessor = model.preprocessor or Preprocessor.for_shape(network.data_shape)
     found = preprocessor.read(data, _reading(settings))
     inputs, files = found.inputs, found.files
-    x, parts = preprocessor.encode(inputs), []
+    if network.reads_text:
+        x, flags = tokens_for(network, inputs)
+    else:
+        x, flags = preprocessor.encode(inputs), preprocessor.flags(inputs)
+    parts = []
     for warning in preprocessor.range_warnings(inputs):
         logger.warning("%s", warning)
     for block in x.split(_BLOCK):
@@ -52,7 +57,7 @@ def answers(
             part = _classes(result, model.classes, limit)
         parts.append(part.assign(**{f"score_{k}": v.numpy() for k, v in result.scores.items()}))
     table = pd.concat(parts, ignore_index=True)
-    table["flags"] = preprocessor.flags(inputs)
+    table["flags"] = flags
     if files:
         table = (
             table.set_axis(list(found.readable))

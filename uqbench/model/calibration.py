@@ -12,8 +12,6 @@ from uqbench.base.prediction import Probabilities, Regression, classify, regress
 from uqbench.base.task import Rows
 from uqbench.model.fitted import FittedMethod
 
-DRAWS = 100
-
 
 def calibrate(model: FittedMethod, validation: Rows, prior_std: float = math.inf) -> float:
     """Give it a temperature or a factor on its noise, and return the NLL that ranks candidates.
@@ -21,12 +19,13 @@ def calibrate(model: FittedMethod, validation: Rows, prior_std: float = math.inf
     `prior_std` is that of a Gaussian prior on the temperature's logarithm.
     """
     x, y = validation.to(model.device).x, validation.to("cpu").y
+    draws = model.method.problem.network.default_draws
     if model.method.problem.kind == "classification":
-        scored = classify(model.sample(DRAWS), x).mean.numpy(), y.numpy()
+        scored = classify(model.sample(draws), x).mean.numpy(), y.numpy()
         model.temperature = temperature.fit_temperature(*scored, model.journal.warn, prior_std)
         return temperature.nll(*scored)
     model.noise_factor = 1.0
-    nll, model.noise_factor = fit_noise(regress(model.sample(DRAWS), x), y)
+    nll, model.noise_factor = fit_noise(regress(model.sample(draws), x), y)
     return nll
 
 

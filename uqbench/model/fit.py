@@ -43,6 +43,8 @@ def fit(
     cls = classes[spec.method]
     with isolated(seed_of(spec.method), device):
         task = _encoded(task, problem.network, device)
+        if task.classes and problem.network.needs_start:
+            problem.network.start_from(task.train.to(device))
         teacher = saved_teacher.load(device) if saved_teacher else None
         if spec.teacher and not teacher:
             teacher = fit(spec.teacher, classes, task, problem, seed_of, device)
@@ -78,14 +80,14 @@ def fit_and_save(
 
 
 def _encoded(task: Task, network: Network, device: str) -> Task:
-    """A backbone's step: its features take the place of the images that a fit sees."""
-    if not (network.has_encoder and task.images):
+    """A backbone's step: its features take the place of the inputs that a fit sees."""
+    if not network.has_encoder:
         return task
     train, validation = (
         Rows(network.encode(rows.x.to(device)), rows.y) if len(rows) else rows
         for rows in (task.train, task.validation)
     )
-    return replace(task, train=train, validation=validation)
+    return replace(task, train=train, validation=validation, has_tokens=False)
 
 
 def _without_validation(

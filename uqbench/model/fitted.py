@@ -25,6 +25,7 @@ from uqbench.model.seeding import plain_torch
 from uqbench.model.sharing import save
 from uqbench.model.state import ModelState
 from uqbench.model.tempering import classify_tempered
+from uqbench.model.text import tokens_for
 
 MOST_DRAWS = 100_000
 
@@ -67,21 +68,25 @@ class FittedMethod(ModelState):
 
         return in_data_units
 
-    def predict(self, x: Tensor | ArrayLike, draws: int = 100) -> Probabilities | Regression:
+    def predict(
+        self, x: Tensor | ArrayLike, draws: int | None = None
+    ) -> Probabilities | Regression:
         """Predict from new draws, giving the `mean`, `entropy` and `mutual_information` for `x`.
 
         The columns of a data frame are matched by name, and the columns of an array by position.
         """
-        if self.preprocessor:
-            x = self.preprocessor.encode(self.preprocessor.read(x).inputs)
+        if preprocessor := self.preprocessor:
+            rows, network = preprocessor.read(x).inputs, self.method.problem.network
+            x = tokens_for(network, rows)[0] if network.reads_text else preprocessor.encode(rows)
         return self.predict_encoded(as_inputs(x), draws)
 
     @plain_torch()
-    def predict_encoded(self, x: Tensor, draws: int) -> Probabilities | Regression:
+    def predict_encoded(self, x: Tensor, draws: int | None = None) -> Probabilities | Regression:
         """Like `predict`, for inputs that the preprocessor has already encoded."""
+        problem = self.method.problem
+        draws = problem.network.default_draws if draws is None else draws
         if draws > MOST_DRAWS:
             raise InputError(f"draws must be at most {MOST_DRAWS:,}, not {draws:,}")
-        problem = self.method.problem
         is_exact = "x" in self.scales and self.scales["x"].is_exact
         x = x.cpu().double() if is_exact else Rows(x).to(self.device).x
         if x.shape[1:] != (shape := problem.network.data_shape):

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from uqbench.backends.architectures import default_network
+from uqbench.backends.architectures import default_network, presets
 from uqbench.backends.choice import NetworkChoice
+from uqbench.backends.factory import IncompatibleNetwork
+from uqbench.backends.text_model import is_for_text
 from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import Budget, Problem, UncertaintyMethod, WeightDistribution
+from uqbench.base.profile import is_built_in
 from uqbench.base.settings import as_json, override
 from uqbench.base.task import Task
 from uqbench.data.standardize import Standardizer
@@ -42,6 +45,12 @@ def make_problem(task: Task, network: NetworkChoice | None, budget: Budget) -> P
     noise_std = task.noise_std
     if noise_std is not None and task.standardize:
         noise_std /= float(Standardizer.of(task.train.y).std)
+    if task.has_tokens != is_for_text(network.name):
+        raise IncompatibleNetwork(
+            f"text needs a pretrained transformer, as in {as_option('network', 'hf:NAME')}"
+            if task.has_tokens
+            else "the network reads text, and the inputs are none"
+        )
     built = network.build(shape, outputs, task.kind == "classification")
     built.check(task)
     return Problem(task.kind, built, len(task.train), budget, noise_std)
@@ -67,6 +76,8 @@ def resolve(
     if cls.takes_checkpoint and not problem.network.is_trained:
         base = f", and {as_option('base', name)}" if students else ""
         raise Unsupported(f"it needs a trained network of your own that fits these data{base}")
+    if is_built_in(cls):
+        asked = replace(asked, settings=presets(name, problem) | asked.settings)
     with isolated(0), WithinMemory(name) as memory:
         config = override(cls.defaults(problem), asked.settings, name)
         memory.require_batch(problem, config)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uqbench.backends.architectures import look_up
 from uqbench.backends.factory import Factory, seeded
+from uqbench.backends.text_model import PAD
 from uqbench.base.method import TrainingData, UncertaintyMethod
 from uqbench.base.prediction import Classification
 from uqbench.base.profile import is_built_in
@@ -17,7 +18,7 @@ from uqbench.model.model_file import Header, from_bytes, to_bytes
 from uqbench.model.seeding import isolated
 from uqbench.model.state import ModelState
 
-_ANCHORS, _PROBE_DRAWS, _PROBE_ROWS = 32, 2, 4
+_ANCHORS, _PROBE_DRAWS, _PROBE_ROWS, _PROBE_TOKENS = 32, 2, 4, 4
 
 
 def save(fitted: ModelState, path: Path, include_data: bool) -> None:
@@ -126,7 +127,9 @@ def _probe(fitted: ModelState) -> Tensor | None:
     network, device = fitted.method.problem.network, fitted.device
     shape = _PROBE_ROWS, *network.data_shape
     x = torch.from_numpy(np.random.RandomState(0).rand(*shape)).float().to(device)
-    if network.takes_indices:
+    if network.reads_text:
+        x = (4 * x).round().index_fill(1, torch.arange(_PROBE_TOKENS, shape[1]).to(device), PAD)
+    elif network.takes_indices:
         x = x.round()
     elif len(shape) < 4:  # standardised features
         x = 4 * x - 2

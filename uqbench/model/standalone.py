@@ -6,9 +6,10 @@ from collections.abc import Callable
 from uqbench.base.fit_spec import FitSpec
 from uqbench.base.method import Problem
 from uqbench.data.own import EncodedTask
+from uqbench.data.preprocessor import Preprocessor
 from uqbench.data.standardize import nearer_zero
 from uqbench.metrics import conformal_threshold
-from uqbench.model.calibration import DRAWS, calibrate, nonconformity
+from uqbench.model.calibration import calibrate, nonconformity
 from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.resolve import Classes
@@ -34,12 +35,14 @@ def fit_standalone(
     if x_offset is not None:
         model.scales["x"] = model.scales["x"].moved(x_offset)
     model.preprocessor, model.classes = data.preprocessor, tuple(task.class_rows) or None
+    if task.has_tokens and not data.preprocessor:
+        model.preprocessor = Preprocessor.for_text()
     model.applies_temperature = True
     with isolated(seed_of(spec.method), device):
         if task.classes and not task.select and len(task.validation):
             calibrate(model, data.task.validation)
         if len(task.test):
-            scores = nonconformity(model.predict_encoded(task.test.x, DRAWS), task.test.y)
+            scores = nonconformity(model.predict_encoded(task.test.x), task.test.y)
             model.thresholds = {level: conformal_threshold(scores, level) for level in LEVELS}
     if data.target_offset is not None:
         model.scales["y"] = model.scales["y"].moved(data.target_offset)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from uqbench.backends.architectures import look_up, unknown_network
+from uqbench.backends.architectures import look_up, pinned, unknown_network
 from uqbench.backends.choice import NetworkChoice
 from uqbench.backends.factory import Factory, digest
 from uqbench.base.network import Network
@@ -55,7 +55,7 @@ def find_network(name: str, session: str | None = None) -> NetworkPlugin:
         raise unknown_network(name)
     family = found.family
     return NetworkPlugin(
-        NetworkChoice(name), closure(family.__name__), vars(family).get("revision")
+        NetworkChoice(pinned(name)), closure(family.__name__), vars(family).get("revision")
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,8 +33,14 @@ class Split:
 
 class Datasets:
     def __init__(
-        self, registry: Registry, settings: Mapping[str, Mapping[str, object]], folder: Path
+        self,
+        registry: Registry,
+        settings: Mapping[str, Mapping[str, object]],
+        folder: Path,
+        step: Callable[[Task], Task] = lambda task: task,
     ) -> None:
+        """`step` turns each task that is loaded into the one that the run uses."""
+        self._step = step
         self._registry, self.settings, self._folder = registry, settings, folder
         self._loaded: dict[str, list[Split]] = {}
         self._instances: dict[str, Dataset] = {}
@@ -48,7 +54,7 @@ class Datasets:
             config = override((config_class(cls) or NoConfig)(), self.settings.get(name, {}), name)
             try:
                 dataset = self._instances[name] = cls(config)
-                tasks = [dataset.load(self._folder, split) for split in range(dataset.splits)]
+                tasks = [self._step(dataset.load(self._folder, n)) for n in range(dataset.splits)]
             except OSError as error:
                 raise InputError(f"cannot load the data set {name}: {error}") from None
             for task in tasks:
@@ -77,7 +83,7 @@ class Datasets:
     def stand_ins(self, name: str, number: int) -> list[Split]:
         """Each is named by its rows, so that the splits that share it also share its fits."""
         found = []
-        for task in self._instances[name].stand_ins(self._folder, number):
+        for task in map(self._step, self._instances[name].stand_ins(self._folder, number)):
             check_task(task, f"a stand-in of the data set {name}")
             digest = task_digest(task := _for_workers(task, name))
             found.append(Split(f"{name} stand-in {digest[:6]}", 0, task, digest))

@@ -17,6 +17,7 @@ from uqbench.model.resolve import Classes, make_problem, takes_checkpoint
 from uqbench.model.seeding import derive_seed
 from uqbench.model.sharing import require_consent
 from uqbench.model.standalone import fit_standalone
+from uqbench.model.text import tokenized
 from uqbench.plugins.networks import NetworkPlugin, find_network
 from uqbench.plugins.registry import Registry
 from uqbench.results.manifest import Manifest
@@ -56,7 +57,7 @@ class Refit:
         )
         classes = self._unchanged_classes(spec)
         trained = takes_checkpoint(spec, classes)
-        encoded = self._data(data, folder, trained)
+        encoded = self._data(data, folder, plugin.choice.name, trained)
         budget: Budget = "quick" if self._manifest.budget == "quick" else "full"
         problem = make_problem(encoded.task, replace(plugin.choice, trained=trained), budget)
         if plugin.revision(problem.network) != self._protocol.network_revisions.get(
@@ -85,7 +86,7 @@ class Refit:
             raise InputError(f"the run used the network {used}, not {plugin.choice.name}")
         return plugin
 
-    def _data(self, path: Path | None, folder: Path, trained: bool) -> EncodedTask:
+    def _data(self, path: Path | None, folder: Path, network: str, trained: bool) -> EncodedTask:
         record, cls = (
             self._manifest.datasets[self.dataset],
             self._registry.datasets[self.dataset].cls,
@@ -106,9 +107,8 @@ class Refit:
             encoded = source.encoded(0)
         else:
             encoded = EncodedTask(source.load(folder, 0))
-        task, held_out = (
-            hold_out(encoded.task, self.dataset) if "held_out" in record else (encoded.task, None)
-        )
+        task = tokenized(encoded.task, network, trained="held_out" in record)
+        task, held_out = hold_out(task, self.dataset) if "held_out" in record else (task, None)
         if task_digest(task) != record["sha256"][0] and not encoded.task.recipe:
             raise InputError(
                 f"the rows of {settings.get('path', self.dataset)} are not those of the run; "

@@ -23,6 +23,7 @@ from uqbench.runner.tasks import SplitWithNetwork
 
 _KINDS: dict[Callable[..., Output], JobKind] = {
     jobs.encode: "features",
+    jobs.fit_start: "features",
     jobs.fit_method: "fit",
     jobs.run_round: "fit",
     jobs.predict: "prediction",
@@ -39,6 +40,10 @@ class Graph:
         """`label` is only for the title, so labels with equal settings share the job."""
         task, features = self._training(split)
         needs: dict[str, Any] = {"features": features}
+        if task.classes and split.problem.network.needs_start:
+            title = f"features of {len(task.train):,} train texts, for the initial head"
+            given = {"rows": task.train, "classes": task.classes}
+            needs["network_state"] = self._job(title, jobs.fit_start, given, {}, [], split, 0)
         if spec.teacher:
             needs = {"teacher": self.fit(spec.teacher, split, seed), **needs}
         return self._job(
@@ -125,9 +130,9 @@ class Graph:
     def encoded(
         self, split: SplitWithNetwork, task: Task, parts: Mapping[str, str]
     ) -> tuple[Task, dict[str, Job]]:
-        """A backbone's step: jobs whose features stand in for the images of these parts.
+        """A backbone's step: jobs whose features stand in for the inputs of these parts.
 
-        The features serve every method, seed and benchmark. Only the images' shape stays in the
+        The features serve every method, seed and benchmark. Only the inputs' shape stays in the
         task, so that they need not travel with each job.
 
         Args:
@@ -136,7 +141,7 @@ class Graph:
         features = {}
         for part, name in parts.items() if split.problem.network.has_encoder else ():
             if len(rows := getattr(task, part)):
-                title = f"features of {len(rows):,} {name} images from {split.network.choice.name}"
+                title = f"features of {len(rows):,} {name} inputs from {split.network.choice.name}"
                 features[part] = self._job(title, jobs.encode, {"x": rows.x}, {}, [], split, 0)
                 task = replace(task, **{part: Rows(rows.x.new_zeros(()).expand_as(rows.x), rows.y)})  # type: ignore[arg-type]
         return task, features

@@ -1,4 +1,4 @@
-"""The functions of the jobs that encode images, fit a method, predict, and run a round."""
+"""The functions of the jobs that encode inputs, fit a method, predict, and run a round."""
 
 import copy
 import time
@@ -35,11 +35,19 @@ _COUNTED_ROWS = 4
 
 
 def encode(context: Context, x: Tensor) -> Output:
-    """A backbone's features of the images `x`."""
+    """A backbone's features of the inputs `x`."""
     network = context.network.build(x.shape[1:], outputs=1, classifies=False)
     with isolated(context.seed, context.device):
         features = network.encode(x.to(context.device))
     return safetensors.torch.save({"x": features.cpu().contiguous()}), {}
+
+
+def fit_start(context: Context, rows: Rows, classes: int) -> Output:
+    """The network's state once its initial weights are fitted to the training `rows`."""
+    network = context.network.build(rows.x.shape[1:], classes, classifies=True)
+    with isolated(context.seed, context.device):
+        network.start_from(rows.to(context.device))
+    return safetensors.torch.save(network.state()), {}
 
 
 def with_features(task: Task, features: Mapping[str, bytes]) -> Task:
@@ -56,6 +64,7 @@ def fit_method(
     budget: Budget,
     teacher: bytes | None = None,
     features: Mapping[str, bytes] = NOTHING,
+    network_state: bytes | None = None,
 ) -> Output:
     """The saved model. `task` has no test rows."""
     classes, saved, start = context.classes, None, time.monotonic()
@@ -64,6 +73,8 @@ def fit_method(
 
     def fit_anew() -> FittedMethod:
         problem = make_problem(task, context.network, budget)
+        if network_state:
+            problem.network.load_state(safetensors.torch.load(network_state))
         encoded = with_features(_own_copy(task), features)
         return fit(spec, classes, encoded, problem, lambda _: context.seed, context.device, saved)
 

@@ -19,6 +19,7 @@ class Lineup:
     registry: Registry
     profile: Profile
     datasets: Datasets
+    default_draws: int | None = None
 
     def labels(self) -> list[str]:
         """The methods to run."""
@@ -60,6 +61,7 @@ class Lineup:
     def _benchmark(self, name: str) -> Benchmark:
         cls = self.registry.benchmarks[name].cls
         config = override(cls.defaults(self.profile), preset(self.profile, cls), name)
+        config = replace(config, draws=self.default_draws or config.draws)
         if self.request.ood and name in self._asked_by("ood"):
             config = replace(
                 config, eval_datasets=(*dict.fromkeys([*config.eval_datasets, OWN_OOD]),)

@@ -41,8 +41,8 @@ class Keywords(TypedDict, total=False):
     profile: Annotated[
         str | None,
         About(
-            "The profile to run: quick (offline, the default), paper, extended, cifar or "
-            "decisions.",
+            "The profile to run: quick (offline, the default), paper, extended, cifar, "
+            "decisions or text.",
             "NAME",
         ),
     ]
@@ -93,7 +93,7 @@ class Keywords(TypedDict, total=False):
     network: Annotated[
         str | Callable[..., Any] | None,
         About(
-            "The main network, such as resnet-8, timm:NAME or FILE.py:function.",
+            "The main network, such as resnet-8, timm:NAME, hf:NAME or FILE.py:function.",
             "NAME",
             in_python="In Python, you can also pass the function itself.",
         ),

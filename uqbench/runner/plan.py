@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import product
 
 import pandas as pd
 from torch import Tensor
@@ -70,7 +71,9 @@ class Planner:
         profile = registry.profile(request.profile)
         profile = with_own_data(profile) if request.data else profile
         self.tasks = Tasks(request, registry, profile)
-        self.lineup = Lineup(request, registry, profile, self.tasks.datasets)
+        self.lineup = Lineup(
+            request, registry, profile, self.tasks.datasets, self.tasks.default_draws
+        )
         self.specs = Specs(request, registry, profile, self.tasks)
         self.graph = Graph(registry, profile, device)
         self.manifest = Manifest(
@@ -122,7 +125,14 @@ class Planner:
         self.manifest.metrics |= declared_metrics(benchmark)
         for dataset, splits in sets.items():
             _check_suits(benchmark, splits[0], tasks.others(splits[0], config.eval_datasets))
-            for suffix, table in benchmark.prepare(splits[0].task).items():
+            try:
+                tables = benchmark.prepare(splits[0].task)
+            except Unsupported as reason:
+                cells = product([name], [dataset], range(len(splits)), labels, self.request.seeds)
+                skips = (Outcome(**Cell(*cell)._asdict(), reason=str(reason)) for cell in cells)
+                self.manifest.skips += skips
+                continue
+            for suffix, table in tables.items():
                 check_name(file := f"{name}-{suffix}", "the table name")
                 table = table.assign(dataset=dataset)[["dataset", *table.columns]]
                 self._plan.tables[file] = pd.concat([self._plan.tables.get(file), table])

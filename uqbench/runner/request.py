@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field
 
+from uqbench.backends.text_model import is_for_text
 from uqbench.base.profile import OWN_DATA, OWN_OOD
 from uqbench.errors import InputError, as_option, unknown
 from uqbench.files import read_text
@@ -126,7 +127,8 @@ class Request(pydantic.BaseModel):
         request._resources, request._command = resources, list(command or ["run"])
         if any(is_in_memory(values.get(key)) for key in ("data", "ood")):
             (resolved := request.model_copy(deep=True))._apply(settings)
-            own = resolved.settings.get(OWN_DATA, {})
+            own: dict[str, object] = {"text": ""} if is_for_text(request.network) else {}
+            own |= resolved.settings.get(OWN_DATA, {})
             request = request.model_copy(
                 update=keep_frames(values, own, Cache(resources.cache_dir))
             )

@@ -6,12 +6,15 @@ from functools import cache, cached_property, partial
 
 from uqbench.backends.architectures import default_network, look_up
 from uqbench.backends.factory import IncompatibleNetwork
+from uqbench.backends.text_model import is_for_text
+from uqbench.backends.transformer import TransformerNetwork
 from uqbench.base.method import Problem
 from uqbench.base.profile import OWN_DATA, OWN_OOD, Profile
 from uqbench.base.task import Task
 from uqbench.data.config import BACKBONE_SIDE, LARGEST_SIDE
 from uqbench.errors import InputError, as_option
 from uqbench.model.resolve import for_checkpoint, make_problem
+from uqbench.model.text import tokenized
 from uqbench.plugins.code import Code
 from uqbench.plugins.networks import NetworkPlugin, find_network
 from uqbench.plugins.registry import Registry
@@ -63,11 +66,21 @@ class Tasks:
             reading = {"raw": True, "side": LARGEST_SIDE}
         elif is_backbone:  # it can use the detail that small networks cannot
             reading = {"side": BACKBONE_SIDE}
+        if is_for_text(request.network):
+            reading["text"] = ""
         own = {name: reading | request.settings.get(name, {}) for name in (OWN_DATA, OWN_OOD)}
-        self.datasets = Datasets(registry, request.settings | own, request.resources.data_dir)
+        network = self._asked.choice.name if self._asked else None
+        step = partial(tokenized, network=network, trained=self._wants_checkpoint)
+        self.datasets = Datasets(registry, request.settings | own, request.resources.data_dir, step)
         self._untrained: dict[tuple[str, int], SplitWithNetwork] = {}
         self._trained: dict[str, list[SplitWithNetwork]] = {}
         self._misfits: dict[str, IncompatibleNetwork] = {}
+
+    @property
+    def default_draws(self) -> int | None:
+        """The benchmarks' draws, if the network that was asked for makes the usual ones slow."""
+        choice = self._asked and replace(self._asked.choice, trained=self._wants_checkpoint)
+        return TransformerNetwork.default_draws if choice and choice.runs_transformer else None
 
     def splits(self, dataset: str) -> list[Split]:
         """Those of a training set. Where a checkpoint fits, it takes some of their test rows."""
@@ -109,7 +122,7 @@ class Tasks:
         if self._wants_checkpoint and not has_checkpoint:
             raise InputError(
                 f"a trained network needs {as_option('network', 'FILE.py:function')}, with a "
-                "function that returns it with its weights loaded"
+                "function that returns it with its weights loaded, or a classifier's hf:NAME"
             )
         for dataset, misfit in self._misfits.items():
             kept = self._untrained[dataset, 0].network.choice.name
@@ -117,7 +130,7 @@ class Tasks:
 
     def _with_checkpoint(self, dataset: str) -> list[SplitWithNetwork]:
         """A checkpoint's step: held-out test rows become each split's validation rows."""
-        if not self._asked or not self._asked.choice.factory:
+        if not self._asked or not self._asked.choice.may_be_trained:
             return []
         network = replace(self._asked, choice=replace(self._asked.choice, trained=True))
         try:

@@ -212,7 +212,9 @@ class Tuner:
         stand_ins = tasks.datasets.stand_ins(split.name, split.number)
         places = [tasks.with_network(one, split.network) for one in stand_ins] or [unseen]
         config = ValidationConfig(
-            datasets=(split.name,), draws=_DRAWS, fits_noise=split.task.select
+            datasets=(split.name,),
+            draws=min(_DRAWS, split.problem.network.default_draws),
+            fits_noise=split.task.select,
         )
         untuned = specs.resolved(label, split)
         benchmarks = (
