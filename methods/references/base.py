@@ -35,7 +35,8 @@ class Reference(UncertaintyMethod):
     noise_std: Tensor
 
     def __init__(self, problem: Problem, config: Any) -> None:
-        if problem.network.reads_text and not problem.network.has_encoder:
+        has_tokens = problem.network.reads_text and not problem.network.has_encoder
+        if has_tokens and self.reference_kind != "blind":
             raise Unsupported("it needs features, which only a frozen hf:NAME gives it")
         super().__init__(problem, config)
         self.register_buffer("seen", torch.ones(problem.network.outputs, dtype=torch.bool))

@@ -91,6 +91,15 @@ def test_adapters_start_as_the_frozen_encoder_under_a_fitted_head(encoder):
     assert functional.cross_entropy(outputs[0], torch.arange(len(x)) % 3) < 0.8
 
 
+def test_laplace_can_cover_the_adapters(encoder):
+    settings = {"weights": "all", "steps": 2, "prior_precision": 100.0}
+    model = uqbench.fit(
+        "laplace", tickets(30), target="intent", network=f"lora:{encoder}", settings=settings
+    )
+    assert model.method.sample_weights(2).diff(dim=0).ne(0).all()
+    assert (model.predict(TEXTS, draws=2).mutual_information > 0).all()
+
+
 def test_a_mask_reaches_only_its_own_row(encoder):
     model = fit("map", f"lora:{encoder}")
     (network, x), weights = network_and_tokens(model), model.method.weights.detach()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from uqbench.backends.architectures import default_network
 from uqbench.backends.factory import IncompatibleNetwork, frozen_tensors
 from uqbench.backends.layered import LayeredNetwork
-from uqbench.backends.text_model import TextModel, by_length, identity_of
+from uqbench.backends.text_model import TextModel, by_length, identity_of, on_device
 from uqbench.base.task import Task
 from uqbench.errors import InputError
 
@@ -83,5 +83,5 @@ class OnTextEncoder(OnFeatures):
         """The features of rows of tokens. Features pass unchanged."""
         if x.shape[1:] == self.input_shape:
             return x
-        model = self._model.to(x.device)
+        model = on_device(self._model, x.device)
         return by_length(lambda tokens, mask, _: model(tokens, mask), x)

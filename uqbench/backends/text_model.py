@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from uqbench.backends.architectures import look_up
+from uqbench.backends.transforms import outside_transforms
 
 PAD = -1
 """It fills each row of tokens up to the rows' common width."""
@@ -43,6 +44,13 @@ def text_model(network: str, trained: bool = False) -> TextModel:
     found = look_up(network)
     assert found
     return cast(TextModel, found.build(trained))
+
+
+def on_device(model: TextModel, device: torch.device) -> TextModel:
+    if next(model.parameters()).device != device:
+        with outside_transforms():  # or the weights would belong to the transform
+            model.to(device)
+    return model
 
 
 def identity_of(model: TextModel) -> dict[str, Tensor]:

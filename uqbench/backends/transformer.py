@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from uqbench.backends.flops import uncounted
-from uqbench.backends.text_model import PAD, TextModel, by_length, identity_of
+from uqbench.backends.text_model import PAD, TextModel, by_length, identity_of, on_device
 from uqbench.base.network import Head, Network
 from uqbench.base.task import Rows
 
@@ -19,7 +19,7 @@ _MASK_PERIOD = 16
 """Texts vary in length, so a mask covers so many tokens and then repeats."""
 _KEPT_TOKENS = 2048
 """Beyond so many in a step, over all its draws, the backward pass computes activations again."""
-_HEAD_PRIOR_STD, _HEAD_STEPS = 0.25, 60
+_HEAD_PRIOR_STD, _HEAD_STEPS = 0.45, 60
 
 
 class TransformerNetwork(Network):
@@ -76,7 +76,7 @@ class TransformerNetwork(Network):
 
     def start_from(self, rows: Rows) -> None:
         """Fit the head to the frozen features by logistic regression, so that training is short."""
-        model = self._model.to(rows.x.device)
+        model = on_device(self._model, rows.x.device)
         with torch.no_grad():
             features = by_length(lambda tokens, mask, _: model(tokens, mask), rows.x)
         weight, bias = (features.new_zeros(shape).requires_grad_() for shape in self.shapes[-2:])
@@ -110,7 +110,7 @@ class TransformerNetwork(Network):
     def layer_by_layer(self, weights: Tensor, x: Tensor) -> Tensor:
         *adapters, weight, bias = self.unflatten(weights)
         tokens = x[:, : int((x != PAD).sum(1).max())].long()
-        self._model.to(x.device)
+        on_device(self._model, x.device)
         return functional.linear(
             self._features(adapters, (), tokens, tokens != PAD, None), weight, bias
         )
@@ -122,7 +122,7 @@ class TransformerNetwork(Network):
 
     def _paired_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         """Draws that differ only in their heads share one pass."""
-        self._model.to(x.device)
+        on_device(self._model, x.device)
         adapters = self.unflatten(weights)[:-2]
         passes = max(len(tensor) for tensor in (x, *adapters, *masks))
         tokens = passes * int((x != PAD).sum()) // len(x)

@@ -67,6 +67,8 @@ class Graph:
     ) -> Job:
         """Benchmarks with the same `draws_seed` and number of draws share the job."""
         method = fit.call.arguments["spec"].method
+        # A pass through a transformer is slow, so on text all benchmarks share their draws.
+        draws_seed = "text" if split.task.has_tokens else benchmark.draws_seed
         task, features = self.encoded(split, Task(test=Rows(x)), {"test": name or "test"})
         return self._job(
             f"predict {name or 'test'} for {benchmark.name} with {fit.title.removeprefix('fit ')}",
@@ -75,7 +77,7 @@ class Graph:
             {"model": fit, "features": features},
             [method],
             split,
-            derive_seed(seed, split.name, split.number, method, benchmark.draws_seed),
+            derive_seed(seed, split.name, split.number, method, draws_seed),
         )
 
     def chains(
