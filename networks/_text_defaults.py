@@ -24,6 +24,7 @@ def frozen(problem: Problem) -> Presets:
     plain = training | {"prior_std": 0.4}
     ensemble = training | {"members": 5, "prior_precision": 4.0}
     return {
+        "linear": {"penalty": 6.0},
         "map": plain,
         "plain-ensemble": ensemble,
         "deep-ensemble": ensemble | {"prior_precision": 2.0, "epsilon": 0.015},

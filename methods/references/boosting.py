@@ -47,6 +47,8 @@ class Boosting(Reference):
     value: Tensor
 
     def __init__(self, problem: Problem, config: Config) -> None:
+        if problem.network.reads_text:
+            raise Unsupported("it is a reference for tables, and is slow on a text's embedding")
         if problem.network.outputs > MAX_CLASSES:
             raise Unsupported(f"it grows trees for each class, and takes up to {MAX_CLASSES}")
         super().__init__(problem, config)
