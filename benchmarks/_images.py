@@ -26,7 +26,7 @@ SHIFT_AXES = {
 
 
 def rotate(images: Tensor, angle: float) -> Tensor:
-    """Turn counter-clockwise: cubic splines, zero fill and no clipping, as in the reference."""
+    """Rotate counter-clockwise like the reference code: cubic splines, zero fill, no clipping."""
     rotated = scipy.ndimage.rotate(images.cpu().numpy(), angle, axes=(-1, -2), reshape=False)
     return torch.tensor(rotated, device=images.device)
 
@@ -58,12 +58,12 @@ def accuracy_resampling(result: Probabilities, labels: Tensor) -> Resampling:
 
 
 def attack_draws(model: FittedMethod, draws: int) -> int:
-    """An attack gains nothing from further copies of a method's only draw."""
+    """The number of draws to attack: `draws`, or 1 if the method is deterministic."""
     return draws if model.method.stochastic else 1
 
 
 def plot_shift(data: plotting.PlotData, x: str, label: str) -> Figure:
-    """Each of `SHIFT_AXES` against the column `x` of `data.rows`."""
+    """Plot each metric of `SHIFT_AXES` against the column `x` of `data.rows`."""
     figure, groups = plotting.grid(data := data.distinct(), 2, 2)
     for group, panels in groups:
         for panel, (metric, name) in zip(panels, SHIFT_AXES.items(), strict=True):

@@ -38,7 +38,7 @@ FALSE_POSITIVE_RATES = np.logspace(-3, 0, 61)
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     images: PositiveInt = 10_000
-    """The first so many of each data set."""
+    """The number of inputs to score, from the start of each data set."""
 
 
 class OODDetection(PredictionBenchmark):

@@ -16,7 +16,7 @@ _PAPERS_RECIPE: dict[str, dict[str, object]] = {
         **{"instance_noise": 0.18, "noise_fade": 36},
     }
 }
-# Of the recipes that were steady over seeds on the authors' points, the nearest to the printed one.
+# The recipe nearest to the printed one that was stable over seeds on the authors' points.
 _TOY_RECIPE = {"adversarial-hypernet": {"target_noise": 0.0, "beta1": 0.9, "reuse": "nothing"}}
 PAPER = Profile(
     "paper",

@@ -1,4 +1,4 @@
-"""Finds the network that `--network` names, with the source that it rests on."""
+"""Finds the network that `--network` names, and the source files that it depends on."""
 
 import inspect
 import uuid
@@ -26,18 +26,22 @@ class NetworkPlugin:
     choice: NetworkChoice
     sources: Mapping[str, Source]
     declared: int | None
-    """The `revision` in its file."""
+    """The `revision` that the network's file declares, if any."""
 
     def revision(self, built: Network) -> int | str:
-        """It covers the weights that the network loads, which no declared number can vouch for."""
+        """The declared revision or source hash, plus a digest of any weights that the network
+        loads.
+        """
         code = source_hash(self.sources) if self.declared is None else self.declared
         return f"{code}+{digest(loaded)}" if (loaded := built.loaded) else code
 
     def code(self, built: Network, x: Tensor) -> Code:
-        """A user's network also counts by its outputs, which show whatever it has read.
+        """The network's code. A user's network is also identified by its outputs on a probe.
+
+        The outputs reflect any files or global state that the network has read.
 
         Args:
-            x: Training inputs, of which some are part of the probe.
+            x: Training inputs, some of which are used in the probe.
         """
         facts = [self.choice.name, self.choice.trained, digest(built.frozen | built.loaded)]
         if self.choice.factory:
@@ -46,7 +50,7 @@ class NetworkPlugin:
 
 
 def find_network(name: str, session: str | None = None) -> NetworkPlugin:
-    """`name` is a built-in's, or `FILE.py:function`."""
+    """Find a network by its built-in name, or by `FILE.py:function`."""
     if file_and_function := split_network(name):
         return _from_file(*file_and_function, session or uuid.uuid4().hex)
     if name.endswith(".py"):
