@@ -13,6 +13,7 @@ from support import documented, manifest
 from text_models import tickets
 
 import uqbench
+from uqbench.backends.text_model import text_model
 from uqbench.plugins.registry import Registry
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
@@ -49,10 +50,12 @@ def test_a_text_network_refuses_other_data(cli, encoder):
     assert cli(*run).refused("reads text")
 
 
-def test_features_are_computed_once_for_all_methods_seeds_and_runs(cli, encoder):
-    run = [*RUN, *MAP, f"--network=hf:{encoder}", "--benchmarks=calibration,joint"]
-    assert cli(*run, "--seeds=0,1").err.count("] features of") == 3
-    assert "features of" not in cli(*run, "--methods=knn").err
+def test_each_text_is_encoded_once_for_all_methods_seeds_and_runs(cli, encoder):
+    run, encoded = [*RUN, *MAP, f"--network=hf:{encoder}", "--benchmarks=calibration,joint"], []
+    model = text_model(f"hf:{encoder}")
+    with model.register_forward_pre_hook(lambda _, inputs: encoded.append(len(inputs[0]))):
+        assert cli(*run, "--seeds=0,1").status == cli(*run, "--methods=knn").status == 0
+    assert sum(rows for rows in encoded if rows != 4) == 120  # saving probes with four made-up rows
 
 
 @pytest.mark.parametrize("family", ["hf", "lora"])

@@ -89,7 +89,8 @@ class FittedMethod(ModelState):
             raise InputError(f"draws must be at most {MOST_DRAWS:,}, not {draws:,}")
         is_exact = "x" in self.scales and self.scales["x"].is_exact
         x = x.cpu().double() if is_exact else Rows(x).to(self.device).x
-        if x.shape[1:] != (shape := problem.network.data_shape):
+        shape = problem.network.data_shape
+        if x.shape[1:] not in (shape, problem.network.input_shape):  # or an encoder's features
             raise InputError(f"x must be [n, {', '.join(map(str, shape))}], not {list(x.shape)}")
         if problem.kind == "regression":
             return regress(self.sample(draws), x)

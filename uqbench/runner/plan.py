@@ -63,6 +63,8 @@ class _BenchmarkSplit:
     """Like `task`, without training rows."""
     reference: FitSpec | None
     clean_inputs: Mapping[str, Tensor]
+    features: Mapping[str, Job]
+    """The job whose features stand in for the test rows of `task`, if there is one."""
 
 
 class Planner:
@@ -169,7 +171,10 @@ class Planner:
         as_floats = {name: other.to("cpu") for name, other in others.items()}
         inputs = benchmark.clean_inputs(task.to("cpu"), as_floats)
         clean = {name: x.clone() for name, x in inputs.items()}
-        return _BenchmarkSplit(benchmark, place, task, others, reference, clean)
+        features: dict[str, Job] = {}
+        if task.has_tokens:  # a benchmark may change an image, but never a text
+            task, features = self.graph.encoded(place, task.to("cpu"), {"test": "test"})
+        return _BenchmarkSplit(benchmark, place, task, others, reference, clean, features)
 
     def _add_method(
         self,
@@ -215,7 +220,7 @@ class Planner:
 
     def _score_job(self, shared: _BenchmarkSplit, spec: FitSpec, cell: Cell) -> Job:
         graph, benchmark, split = self.graph, shared.benchmark, shared.split
-        needs: dict[str, Job | Mapping[str, Job]] = {}
+        needs: dict[str, Job | Mapping[str, Job]] = {"features": shared.features}
         if isinstance(benchmark, SequentialBenchmark):
             asked, teachers = self.specs.for_rounds(cell.method, split)
             needs["chains"] = graph.chains(benchmark, asked, teachers, split, cell)
