@@ -264,6 +264,43 @@ def uci() -> str:
     return f"{table.replace('NLL ↓: uci-', '')}\nThe mean NLL is {listed}.\n"
 
 
+def beside_bert() -> str:
+    """The figures of uncertainty-baselines' clinc_intent/README.md, and ours by the same scores."""
+    theirs = {
+        "map": ("one network", "96.5%", "0.186", "0.022", "0.942"),
+        "mc-dropout": ("MC dropout", "96.5%", "0.171", "0.017", "0.951"),
+        "plain-ensemble": ("ensemble", "97.5%", "0.169", "0.013", "0.958"),
+        "sngp": ("SNGP", "96.9%", "0.139", "0.010", "0.969"),
+        "": ("SNGP ensemble", "97.4%", "0.118", "0.009", "0.973"),
+    }
+    scores = {("accuracy", ""): ".1%", ("nll", ""): ".3f", ("ece", ""): ".3f"}
+    scores["auroc", "score=max_probability"] = ".3f"
+    rows = []
+    for method, (name, *figures) in theirs.items():
+        rows.append([name, "BERT-base, published", *figures])
+        for folder, network in {"text": "MiniLM, frozen", "text-lora": "MiniLM, LoRA"}.items():
+            own = read(folder)[1]["metrics"].query("method == @method")
+            if len(means := own.groupby(["metric", "condition"])["value"].mean()):
+                rows.append(["", network, *(format(means[key], f) for key, f in scores.items())])
+    headings = ["method", "network", "accuracy ↑", "NLL ↓", "ECE ↓", "AUROC max probability ↑"]
+    return as_written(headings, rows)
+
+
+def best_detectors(*folders: str) -> str:
+    """For each run, the three pairs of a method and a score with the highest mean AUROC."""
+    rows = []
+    for folder in folders:
+        own = read(folder)[1]["metrics"].query("metric == 'auroc'")
+        # Post-hoc methods repeat their base's scores.
+        means = own.groupby(["method", "condition"])["value"].mean().drop_duplicates()
+        best = means.nlargest(3).reset_index().itertuples(index=False)
+        rows += [
+            [f"`{folder}`", names(folder)[method], f"`{score.removeprefix('score=')}`", f"{v:.4f}"]
+            for method, score, v in best
+        ]
+    return as_written(["run", "method", "score", "AUROC ↑"], rows)
+
+
 def file(name: str, *columns: str) -> str:
     """With `columns`, only those, and only the rows that have a value in the last of them."""
     text = pd.read_csv(RESULTS / f"{name}.csv", dtype=str, keep_default_na=False)
