@@ -21,7 +21,13 @@ def pinned(source: str) -> str:
     with loading(source):
         from huggingface_hub import hf_hub_download
 
-        config = hf_hub_download(repository, "config.json", revision=revision or None)
+        try:
+            config = hf_hub_download(repository, "config.json", revision=revision or None)
+        except OSError as error:
+            raise OSError(
+                "it is no folder, and the hub did not serve it; check the name, any access token "
+                f"and the connection ({type(error).__name__})"
+            ) from error
     return f"{repository}@{Path(config).parent.name}"  # the cache has a folder for each commit
 
 

@@ -25,3 +25,7 @@ def test_no_out_of_scope_query_is_trained_on():
     outside = OutOfScope(None).load(DATA, 0).texts
     assert len(outside) == 1000
     assert not set(outside) & set(CLINC150(None).load(DATA, 0).texts)
+
+
+def test_the_data_can_be_verified_without_a_network(cli):
+    assert "15,000 training" in cli("data", "clinc150", "clinc150-oos").out

@@ -84,8 +84,9 @@ def test_attacks_are_skipped_with_the_reason(cli, encoder):
 
 def test_a_classifier_is_scored_and_exported_under_its_own_labels(cli, classifier):
     run = [*RUN, f"--network=hf:{classifier}", "--base=pretrained", "--benchmarks=calibration"]
-    result = cli(*run, "--methods=pretrained,knn", "--set=own-data.references=false")
+    result = cli(*run, "--methods=pretrained,knn,map", *MAP[1:])
     assert result.status == 0, result
+    assert cli("export", "out", "--method=map", "--out=model").status == 0
     assert cli("export", "out", "--method=pretrained", "--out=model").status == 0
     assert ",p_LOGIN,p_BILLING,p_DELIVERY," in cli("predict", "model", "tickets.csv").out
 

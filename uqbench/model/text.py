@@ -28,15 +28,17 @@ def tokenized(task: Task, network: str | None, trained: bool = False) -> Task:
     trained = trained and is_for_text(network)
     if not (name := next(filter(is_for_text, (network, task.network)), None)):
         raise InputError(f"text needs a pretrained transformer: {as_option('network', 'hf:NAME')}")
+    parts = {part: rows for part in _PARTS if len(rows := getattr(task, part))}
+    used = torch.cat([rows.x for rows in parts.values()])
+    if used.ndim != 1 or used.is_floating_point() or used.max() >= len(task.texts):
+        raise InputError("in a task with texts, each part's x must be [n] places in that list")
     model = text_model(name, trained)
     tokens, truncated = tokens_of(model, task.texts)
-    parts = {part: getattr(task, part) for part in _PARTS}
-    used = torch.cat([rows.x for rows in parts.values() if len(rows)])
     note = (
         f"{truncated[used.numpy()].sum():,} of {len(used):,} texts are truncated, to the network's "
         f"limit of {model.most_tokens} tokens"
     )
-    parts = {part: Rows(tokens[rows.x], rows.y) for part, rows in parts.items() if len(rows)}
+    parts = {part: Rows(tokens[rows.x], rows.y) for part, rows in parts.items()}
     task = replace(task, **parts, texts=(), has_tokens=True, notes=(*task.notes, note))
     return _with_classes_of(model, task) if trained and len(task.train) else task
 

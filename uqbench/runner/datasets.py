@@ -150,7 +150,7 @@ def check_task(task: Task, origin: str) -> None:
     if task.select and not (len(task.validation) and (task.classes or task.standardize)):
         raise InputError(f"{origin} selects: that needs validation rows, and standardised targets")
     for name, rows in parts.items():
-        if fault := _fault(rows, task.classes):
+        if fault := _fault(Rows(rows.x[:, None], rows.y) if task.texts else rows, task.classes):
             raise InputError(f"the {name} rows of {origin} {fault}")
     _check_augmentation(task, next(iter(parts.values())).x.shape, origin)
 

@@ -60,9 +60,12 @@ class Refit:
         encoded = self._data(data, folder, plugin.choice.name, trained)
         budget: Budget = "quick" if self._manifest.budget == "quick" else "full"
         problem = make_problem(encoded.task, replace(plugin.choice, trained=trained), budget)
-        if plugin.revision(problem.network) != self._protocol.network_revisions.get(
-            self.dataset, 1
-        ):
+        recorded = problem.network
+        if recorded.reads_text and "held_out" in self._manifest.datasets[self.dataset]:
+            # Beside a checkpoint, the run records the whole classifier rather than its encoder.
+            choice = replace(plugin.choice, trained=True)
+            recorded = make_problem(encoded.task, choice, budget).network
+        if plugin.revision(recorded) != self._protocol.network_revisions.get(self.dataset, 1):
             raise InputError(f"the network {plugin.choice.name} has changed since the run")
         require_consent(spec.method, classes[spec.method].keeps_data, include_data)
         logger.info("fitting %s with seed %d", self._cell.method, seed)
