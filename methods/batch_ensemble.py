@@ -93,6 +93,8 @@ class BatchEnsemble(UncertaintyMethod):
     def __init__(self, problem: Problem, config: Config) -> None:
         super().__init__(problem, config)
         self.module, self.likelihood = problem.network.module(), problem.likelihood()
+        if problem.network.built_in:  # a user's module may depend on the layout
+            self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with torch.no_grad():
             self.factors = nn.ModuleList(RankOne(layer, config) for layer in self._layers())
             if not self.factors:
