@@ -420,9 +420,12 @@ def test_unfamiliar_inputs_in_the_same_layout(run):
         assert values(result, "auroc") == approx(expected)
 
 
+PARTS = ["kl", "mo", "pr", "tu", "vw"], ["", " ", "_", "-"], ["", "k", "s", "0", "7"], ["z"]
+
+
 @given(
     st.lists(
-        st.from_regex(r"[k-w]{2}[ _-]?[k-w0-9]?z", fullmatch=True),
+        st.tuples(*map(st.sampled_from, PARTS)).map("".join),
         min_size=2,
         max_size=5,
         unique=True,
@@ -438,3 +441,23 @@ def test_neither_names_nor_the_order_of_columns_change_a_labels_probability(name
     frame.sample(frac=1, axis=1, random_state=seed).to_csv("own.csv", index=False)
     found = read_predictions(Path("own.csv"), ScoreOptions())
     assert found.probs[0, range(8), found.labels] == approx(probs[range(8), labels])
+
+
+@pytest.mark.parametrize(
+    ("files", "advice"),
+    [
+        ("doubtful.csv", "with a decimal point"),
+        ("own.npy --labels=bare.csv", "add a header"),
+        ("own.npy --labels=two.xlsx", "a file of its own"),
+    ],
+)
+def test_no_refusal_suggests_a_setting_which_score_lacks(cli, files, advice):
+    save("own.npy", PROBS)
+    save("doubtful.csv", 'y,mean,std\n"1,234",1,1\n"2,345",2,1\n')
+    save("bare.csv", np.c_[P, Y])
+    with pd.ExcelWriter("two.xlsx") as book:
+        for name in ("a", "b"):
+            table(y=Y).to_excel(book, sheet_name=name)
+    result = cli("score", *files.split(), "--target=y")
+    assert result.refused(advice), result.err
+    assert "--set" not in result.err

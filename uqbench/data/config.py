@@ -1,5 +1,8 @@
 """The settings of `own-data`: how to read a user's data, and how to split their rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -51,6 +54,22 @@ class DataConfig:
 
 
 DEFAULTS = DataConfig()
+_TAKES_SETTINGS = ContextVar("takes_settings", default=True)
+
+
+@contextmanager
+def without_settings() -> Iterator[None]:
+    """Read files for a command that has no data settings, so that no message suggests one."""
+    token = _TAKES_SETTINGS.set(False)
+    try:
+        yield
+    finally:
+        _TAKES_SETTINGS.reset(token)
+
+
+def remedy(by_setting: str, by_editing: str) -> str:
+    """The advice to add a setting or, if the command takes none, the advice to edit the file."""
+    return by_setting if _TAKES_SETTINGS.get() else by_editing
 
 
 def setting(name: str, value: object) -> str:

@@ -12,7 +12,7 @@ import openpyxl  # type: ignore[import-untyped]
 import pandas as pd
 
 from uqbench.data import limits
-from uqbench.data.config import DataConfig, setting
+from uqbench.data.config import DataConfig, remedy, setting
 from uqbench.data.frames import named_columns, require_only_rows, with_plain_types
 from uqbench.data.header import SEARCHED_ROWS, Row, find_header, row_naming
 from uqbench.data.numbers import CURRENCY_SIGN
@@ -56,9 +56,13 @@ def _sheet(
     starts = {one: _first_rows(_cells(book, origin, one, SEARCHED_ROWS)) for one in sheets}
     fitting = [one for one, rows in starts.items() if row_naming(rows, expected)]
     if len(fitting) > 1:
+        advice = remedy(
+            f"say which to read, as with {setting('sheet', fitting[0])}",
+            "save the sheet to read as a file of its own",
+        )
         raise InputError(
             f"in {origin}, the sheets {fitting[0]!r} and {fitting[1]!r} both have {expected!r}; "
-            f"say which to read, as with {setting('sheet', fitting[0])}"
+            f"{advice}"
         )
     return (fitting or sheets)[0]
 

@@ -6,7 +6,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from uqbench.data import numbers
-from uqbench.data.config import setting
+from uqbench.data.config import remedy, setting
 from uqbench.data.spelling import MISSING, name_key, normalize
 from uqbench.errors import InputError, unknown
 
@@ -55,10 +55,13 @@ def find_header(rows: list[Row], origin: str, expected: str | None, present: boo
             raise unknown(f"column of {origin}", expected, filter(None, row.cells[:50]))
         return Header(row.line + row.more_lines, row.cells[: row.width])
     if expected and present is None:
+        advice = remedy(
+            f"add {setting('header', 'false')} and name a column by its position, from 1 to "
+            f"{len(row.cells)}, or if that line is the header, add {setting('header', 'true')}",
+            f"add a header, or name a column by its position, from 1 to {len(row.cells)}",
+        )
         raise InputError(
-            f"{origin} seems to have no header, since line {row.line} holds data; add "
-            f"{setting('header', 'false')} and name a column by its position, from 1 to "
-            f"{len(row.cells)}, or if that line is the header, add {setting('header', 'true')}"
+            f"{origin} seems to have no header, since line {row.line} holds data; {advice}"
         )
     width = max(one.width for one in rows if one.line >= row.line)
     return Header(row.line - 1, [str(place + 1) for place in range(width)], is_present=False)

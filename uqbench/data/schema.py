@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from uqbench.data import dates, numbers
-from uqbench.data.config import DataConfig, Decimal, setting
+from uqbench.data.config import DataConfig, Decimal, remedy, setting
 from uqbench.data.numbers import MINUTES, PERCENT, SECONDS
 from uqbench.data.sources import read_table
 from uqbench.data.spelling import MISSING, as_cell, category_key
@@ -110,11 +110,12 @@ class Column:
             return "."
         number = numbers.split(cell := max(doubtful.values()))
         assert number
-        raise BadCell(
-            cell,
-            f"could be {number.value('.'):g} or {number.value(','):g}; for the first, add "
-            f"{setting('decimal', '.')} and for the second, {setting('decimal', ',')}",
+        advice = remedy(
+            f"for the first, add {setting('decimal', '.')} and for the second, "
+            f"{setting('decimal', ',')}",
+            "write the numbers with a decimal point and without thousands separators",
         )
+        raise BadCell(cell, f"could be {number.value('.'):g} or {number.value(','):g}; {advice}")
 
     def _texts(self, table: Table) -> pd.Series:
         """As they are written, since "none" is a text too. Only broken characters are replaced."""

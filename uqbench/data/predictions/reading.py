@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from uqbench.data.config import without_settings
 from uqbench.data.predictions.blocks import read_block
 from uqbench.data.predictions.classes import match_classes
 from uqbench.data.predictions.labels import Labels
@@ -28,6 +29,7 @@ from uqbench.errors import InputError, as_option
 logger = logging.getLogger("uqbench")
 
 
+@without_settings()
 def read_predictions(source: Source, options: ScoreOptions) -> PredictionSet:
     if options.level is not None and not 0 < options.level < 1:
         raise InputError(f"the level must lie between 0 and 1, as 0.9 does, not {options.level:g}")
@@ -65,6 +67,7 @@ def read_predictions(source: Source, options: ScoreOptions) -> PredictionSet:
     )
 
 
+@without_settings()
 def read_ood(source: Source, options: ScoreOptions, like: PredictionSet) -> Classified:
     """The predictions that the model behind `like` gives to out-of-distribution inputs."""
     if isinstance(like, Regressed):
