@@ -36,7 +36,7 @@ class Lineup:
     def references(self, benchmark: Benchmark) -> list[str]:
         """The methods that stand beside any others on users' data, unless a label has the name."""
         if (
-            benchmark.name not in self._asked_by("data")
+            benchmark.name not in (*self._asked_by("data"), *self._asked_by("ood"))
             or OWN_DATA not in benchmark.config.datasets
         ):
             return []
