@@ -43,6 +43,8 @@ def show_methods(classes: Iterable[type[UncertaintyMethod]], profile: Profile) -
                 _line(heading, _assignments(as_json(config)))
             except Unsupported as reason:
                 _line(heading, f"declined, since {reason}")
+        for dataset in profile.settings_on:
+            _line(f"changed on {dataset}", _assignments(preset(profile, cls, dataset)))
         if built:
             heading, method = built.popitem()
             _line(f"candidates ({heading})", "; ".join(map(_assignments, method.candidates())))
