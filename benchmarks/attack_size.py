@@ -32,7 +32,7 @@ from uqbench import (
 )
 
 from ._images import accuracy_resampling, require_unit_range
-from .fgsm import ATTACKS, prepare_attack
+from .fgsm import ATTACKS, attack_title, prepare_attack
 
 _LARGEST_EPSILON = 1000
 
@@ -89,10 +89,10 @@ class AttackSize(Benchmark):
         """Each method is attacked with whichever ε changes a pixel by the same mean amount, so
         none gains from an attack that shrinks where its draws disagree."""
         figure = Figure(figsize=(11, 4.2))
-        for panel, (attack, meaning) in zip(figure.subplots(1, 2), ATTACKS.items(), strict=True):
+        for panel, attack in zip(figure.subplots(1, 2), ATTACKS, strict=True):
             rows = data.rows[data.rows["attack"] == attack]
             plotting.lines(panel, data, rows, "size", "accuracy")
-            panel.set(title=f"{attack}: {meaning}", xlabel="mean absolute change of a pixel")
+            panel.set(title=attack_title(attack, data), xlabel="mean absolute change of a pixel")
             panel.set(ylabel="accuracy", ylim=(0, 1.02))
         plotting.legend(figure, data)
         figure.suptitle(f"FGSM at equal true size on {data.dataset_name} ({data.caption})")

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-import scipy
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from pydantic import Field
+from scipy import special
 from torch import Tensor
 
 from uqbench import (
@@ -146,7 +146,7 @@ class Calibration(PredictionBenchmark):
     def plot(cls, data: plotting.PlotData) -> Figure:
         """Points on the diagonal mean that confidence can be taken at face value; above it, a
         method is underconfident. Bins with few rows are pooled with their neighbours."""
-        figure, axes = plotting.panels(data := data.distinct())
+        figure, axes = plotting.panels(data := data.distinct(), sharex=True, sharey=True)
         plain = data.metrics[data.metrics["condition"] == ""]
         means = plain.groupby(["method", "metric"])["value"].mean()
         for method, panel in axes.items():
@@ -156,20 +156,21 @@ class Calibration(PredictionBenchmark):
             bins = totals.assign(count=rows["count"]).groupby(rows["bin"]).sum()
             bins = pooled(bins / rows["seed"].nunique())
             right, wrong = bins["accuracy"], (bins["count"] - bins["accuracy"]).clip(lower=0)
-            low, high = scipy.stats.beta.ppf([[0.025], [0.975]], right + 0.5, wrong + 0.5)
+            low, high = special.betaincinv(*(np.array([right, wrong]) + 0.5), [[0.025], [0.975]])
             x = bins["confidence"] / bins["count"]
             panel.plot([0, 1], [0, 1], "k--", lw=0.9)
             panel.vlines(x, low, high, color=color, alpha=0.35, lw=2)
             panel.plot(x, right / bins["count"], "o", color=color, ms=4)
             panel.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.03), ylim=(-0.03, 1.03))
-            accuracy, ece = means[method, "accuracy"], means[method, "ece"]
-            panel.title.set_text(f"{data.title(method)}\naccuracy {accuracy:.2%}, ECE {ece:.4f}")
-            chance = f"ECE if calibrated:\n{ece_by_chance(rows).mean():.4f}"
-            look = {"color": "0.3", "size": 7.5, "transform": panel.transAxes}
-            if ((x > 0.5) & (low < 0.15)).any():  # the lower right corner is taken
-                panel.text(0.03, 0.97, chance, look, va="top")
+            accuracy, chance = means[method, "accuracy"], ece_by_chance(rows).mean()
+            notes = [f"accuracy {accuracy:.2%}"]
+            ece = f"ECE {means[method, 'ece']:.4f}\n{chance:.4f} if calibrated"
+            look = {"color": "0.2", "size": 8.5, "transform": panel.transAxes}
+            if ((x > 0.4) & (low < 0.2)).any():  # the lower right corner is taken
+                notes.append(ece)
             else:
-                panel.text(0.97, 0.03, chance, look, ha="right")
+                panel.text(0.97, 0.04, ece, look, ha="right")
+            panel.text(0.03, 0.96, "\n".join(notes), look, va="top")
         seeds = f"over {data.repeats}" if data.repeats else data.caption
         figure.suptitle(
             f"Reliability on {data.dataset_name}, with 95% binomial intervals ({seeds})\n"

@@ -49,6 +49,11 @@ def prepare_attack(
     return towards, model.sample(draws)
 
 
+def attack_title(attack: str, data: plotting.PlotData) -> str:
+    """The attack's name, with its definition where the panels are wide."""
+    return f"{attack} attack" if data.is_crowded or data.width else f"{attack}: {ATTACKS[attack]}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     images: PositiveInt = 1000
@@ -146,8 +151,8 @@ class FGSM(Benchmark):
             for panel, (metric, attack) in zip(panels, product(AXES, ATTACKS), strict=True):
                 rows = group.rows[group.rows["attack"] == attack]
                 plotting.lines(panel, group, rows, "epsilon", metric)
-                title = attack if data.is_crowded else f"{attack}: {ATTACKS[attack]}"
-                panel.set(title=title, xlabel="attack size ε", ylabel=AXES[metric], ylim=(0, 1.02))
+                panel.set_title(attack_title(attack, data))
+                panel.set(xlabel="attack size ε", ylabel=AXES[metric], ylim=(0, 1.02))
         plotting.legend(figure, data)
         figure.suptitle(f"FGSM on {data.dataset_name} ({data.caption})")
         return figure

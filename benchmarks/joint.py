@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from pydantic import Field, PositiveInt
 
 from uqbench import (
@@ -73,7 +74,7 @@ class Joint(Benchmark):
         data = data.distinct()
         means = data.rows.groupby("method")[["independent_nll", "joint_nll"]].mean()
         methods = [method for method in data.colors if method in means.index]
-        figure = Figure(figsize=(7, 1.5 + 0.3 * len(methods)))
+        figure = Figure(figsize=(7, 1.7 + 0.3 * len(methods)))
         panel = figure.subplots()
         for place, method in enumerate(methods):
             alone, joint = means["independent_nll"][method], means["joint_nll"][method]
@@ -81,7 +82,8 @@ class Joint(Benchmark):
             panel.plot(joint, place, **data.mark(method))
         panel.set_yticks(range(len(methods)), map(data.name, methods))
         panel.set(xlabel="NLL of a batch (nats)", xlim=(0, None), ylim=(len(methods) - 0.5, -0.5))
-        figure.suptitle(
-            f"Joint (marker) and independent (tick) NLL on {data.dataset_name}, {averaged(data)}"
-        )
+        kinds = {"joint": "o", "independent": "|"}
+        marks = [Line2D([], [], c="k", ls="", marker=m, label=kind) for kind, m in kinds.items()]
+        figure.legend(handles=marks, loc="outside lower center", ncols=len(marks))
+        figure.suptitle(f"Joint and independent NLL on {data.dataset_name}, {averaged(data)}")
         return figure

@@ -107,7 +107,9 @@ class PerClass(PredictionBenchmark):
         totals = rows.groupby(["method", "name"], sort=False)[["right", "rows"]].sum()
         table = (totals["right"] / totals["rows"]).unstack()
         sizes = (totals["rows"] / rows.groupby("method")["seed"].nunique()).groupby("name").max()
-        shown = sizes.sort_values(kind="stable").index[:MOST_SHOWN]
+        # Each cell takes 0.3 inches, and the methods' names 1.4.
+        most = min(max(int((data.width - 1.4) / 0.3), 2), MOST_SHOWN) if data.width else MOST_SHOWN
+        shown = sizes.sort_values(kind="stable").index[:most]
         figure = Figure(figsize=(max(3.5 + 0.62 * len(shown), 11), 1.8 + 0.3 * len(table)))
         panel = figure.subplots()
         cells = table.reindex(list(data.colors))[shown]
@@ -125,8 +127,8 @@ class PerClass(PredictionBenchmark):
         slanted = {"rotation": 40, "ha": "right"} if len(shown) > 3 else {"rotation": 0}
         panel.set_xticks(np.arange(len(shown)) + 0.5, labels, parse_math=False, **slanted)
         panel.set_yticks(np.arange(len(cells)) + 0.5, map(data.name, cells.index), rotation=0)
-        panel.set_xlabel("class, with its test rows")
-        which = f"the {MOST_SHOWN} rarest classes" if len(sizes) > MOST_SHOWN else "each class"
+        which = f"the {most} rarest classes" if len(sizes) > most else "each class"
+        panel.set_xlabel(f"recall of {which} (test rows in brackets)")
         figure.suptitle(
             f"Recall of {which} on {data.dataset_name} ({data.repeats or data.caption})"
         )

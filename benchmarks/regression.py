@@ -6,6 +6,7 @@ from typing import ClassVar
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from torch import Tensor
 
 from uqbench import (
@@ -67,17 +68,20 @@ class RegressionScores(PredictionBenchmark):
         """Each dot is a method's mean, with two standard errors on either side. Further left is
         better, except for coverage, which should lie on the dashed line."""
         names = sorted(set(data.metrics["dataset"]))
-        figure = Figure(figsize=(11, 0.6 + (0.8 + 0.19 * len(data.colors)) * len(names)))
+        figure = Figure(figsize=(11, 0.8 + (0.9 + 0.19 * len(data.colors)) * len(names)))
         grid = figure.subplots(len(names), len(AXES), squeeze=False, sharey=True)
         for name, panels in zip(names, grid, strict=True):
             for (metric, label), panel in zip(AXES.items(), panels, strict=True):
-                panel.set_title(f"{name}: {label}")
+                panel.set(title=name, xlabel=label)
+                panel.margins(x=0.08)
                 _plot_panel(panel, data, name, metric)
         grid[0, 0].set_yticks(range(len(data.colors)), map(data.name, data.colors))
         grid[0, 0].set_ylim(len(data.colors) - 0.4, -0.6)
         title = f"Mean ± 2 standard errors over {data.repeats}" if data.repeats else data.caption
-        crosses = _published(data)["method"].isin(data.colors).any()
-        figure.suptitle(f"{title}; a cross is the published figure" if crosses else title)
+        figure.suptitle(title)
+        if _published(data)["method"].isin(data.colors).any():
+            cross = Line2D([], [], c="k", ls="", marker="x", label="published result")
+            figure.legend(handles=[cross], loc="outside lower center")
         return figure
 
 

@@ -133,7 +133,7 @@ class ToyRegression(PredictionBenchmark):
         for method, panel in axes.items():
             for _, own in data.rows[data.rows["method"] == method].groupby("seed"):
                 panel.plot(own["x"], own["mean"], color=data.colors[method], lw=0.6)
-            _plot_residuals(panel.inset_axes((0.1, 0.64, 0.58, 0.33)), data, method)
+            _plot_residuals(panel.inset_axes((0.03, 0.66, 0.55, 0.31)), data, method)
         seeds = "a line for each seed" if len(data.seeds) > 1 else averaged(data)
         figure.suptitle(
             f"Fits to {data.dataset_name}: mean ± 1, 2 and 3 predictive standard deviations\n"
@@ -195,7 +195,10 @@ def _plot_residuals(inset: Axes, data: plotting.PlotData, method: str) -> None:
     _plot_bands(inset, less_truth(curve, "mean"), truth.assign(y=0), residuals, data.colors[method])
     margin, reach = 0.03 * np.ptp(points["x"]), 4.5 * residuals["y"].abs().max()
     inset.set(xlim=(points["x"].min() - margin, points["x"].max() + margin), ylim=(-reach, reach))
-    inset.tick_params(labelsize=7, pad=0, length=1)
+    inset.set_yticks(float(f"{reach / 2:.1g}") * np.array([-1, 1]))
+    inset.yaxis.tick_right()
+    inset.locator_params(axis="x", nbins=4, integer=True)
+    inset.tick_params(labelsize=7, pad=1, length=1, labelbottom=not data.width)
     inset.spines[:].set_color("0.5")
     inset.grid(visible=False)
 

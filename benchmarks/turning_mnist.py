@@ -1,5 +1,6 @@
 """Figure 3 of the paper: class probabilities as a digit turns away from upright."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from string import ascii_lowercase
@@ -31,6 +32,7 @@ from ._paper import HYPERNET, Methods, PaperRun, Tables
 
 FAR = 50  # degrees
 NUMERALS = 4  # as many as fit side by side at one angle
+INCHES_PER_ANGLE = 0.3  # the least room for those numerals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,10 +115,11 @@ class TurningMNIST(Benchmark):
         method should lose confidence and its draws should disagree."""
         import seaborn as sns
 
-        angles, count = sorted(set(data.rows["angle"])), len(data.colors)
+        angles, count = _angles_that_fit(data), len(data.colors)
+        rows, images = (t[t["angle"].isin(angles)] for t in (data.rows, data.tables["images"]))
         figure = Figure(figsize=(10.5, 1.6 + 1.25 * count))
         strip, *panels = figure.subplots(count + 1, sharex=True, height_ratios=[0.55] + [1] * count)
-        for place, (_, pixels) in enumerate(data.tables["images"].groupby("angle")):
+        for place, (_, pixels) in enumerate(images.groupby("angle")):
             image = pixels.pivot(index="row", columns="column", values="value")
             extent = (place - 0.46, place + 0.46, 0, 1)
             strip.imshow(image, cmap="gray_r", vmin=0, vmax=1, extent=extent, aspect="auto")
@@ -125,7 +128,7 @@ class TurningMNIST(Benchmark):
         colors = sns.color_palette("dark", data.rows["class"].nunique())
         for panel, method in zip(panels, data.colors, strict=True):
             # Pooling seeds would show an ensemble of them, less sure than any one fit.
-            own = data.rows[data.rows["method"] == method]
+            own = rows[rows["method"] == method]
             _plot_classes(panel, own[own["seed"] == own["seed"].min()], colors)
             plain = data.highlighted and method not in data.highlighted
             panel.set_title(data.name(method), loc="left", weight="normal" if plain else "bold")
@@ -152,6 +155,13 @@ class TurningMNIST(Benchmark):
         return cls.plot(replace(data, names={**data.names, **names})) if data.colors else None
 
 
+def _angles_that_fit(data: plotting.PlotData) -> list[int]:
+    """A narrow figure shows every second or third angle, counted from the most upright one."""
+    angles = sorted(set(data.rows["angle"]))
+    step = math.ceil(len(angles) * INCHES_PER_ANGLE / data.width) if data.width else 1
+    return angles[angles.index(min(angles, key=abs)) % step :: step]
+
+
 def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
     """At each angle, the likeliest classes as numerals, each in a place of its own."""
     classes, angles = sorted(set(rows["class"])), sorted(set(rows["angle"]))
@@ -167,5 +177,5 @@ def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...
         panel.plot(x, mean, "o", color="white", ms=8)
         panel.plot(x, mean, ls="", marker=f"${label}$", color=color, ms=7, mew=0.4, zorder=3)
     panel.grid(axis="x", visible=False)
-    for boundary in range(len(angles) - 1):
-        panel.axvline(boundary + 0.5, color="0.85", lw=0.8, zorder=0)
+    boundaries = np.arange(0.5, len(angles) - 1)
+    panel.vlines(boundaries, -0.1, 1.1, color="0.85", lw=0.8, zorder=0)

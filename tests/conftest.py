@@ -1,12 +1,15 @@
 import gc
 import math
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 
 import hypothesis
 import pytest
 import torch
+import typer
+from support import capped_training, only_figures
 
 from uqbench.cli import main
 from uqbench.memory import YOUNG_OBJECTS
@@ -25,8 +28,8 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _built_ins_read_once():
-    """No test edits them in this process, and each of some thousand commands would look again."""
+def _set_up_once():
+    """Each of some thousand commands would reread the built-ins and rebuild the parser."""
     once = cache(lambda name: import_tracked(name, {}, name, ""))
 
     def tracked(name, roots, *rest):
@@ -34,6 +37,7 @@ def _built_ins_read_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("uqbench.plugins.registry.import_tracked", tracked)
+        patch.setattr("typer.main.get_command", cache(typer.main.get_command))
         yield
 
 
@@ -51,12 +55,27 @@ def unrendered(monkeypatch):
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     for method in ("savefig", "draw_without_rendering"):
         monkeypatch.setattr(f"matplotlib.figure.Figure.{method}", lambda *_, **__: None)
+    monkeypatch.setattr("uqbench.report.figures._png", lambda _: b"")
 
 
 @pytest.fixture
-def no_figures(monkeypatch):
+def draw_only():
+    """After `draw_only(*names)`, the test draws no other figure."""
+    with ExitStack() as stack:
+        yield lambda *names: stack.enter_context(only_figures(*names))
+
+
+@pytest.fixture
+def no_figures(draw_only):
     """For tests of a report's text and tables: the report is written without any figure."""
-    monkeypatch.setattr("uqbench.report.derive.drawings", lambda *_: [])
+    draw_only()
+
+
+@pytest.fixture
+def brief_training():
+    """For tests that do not look at the quality of a fit. See `capped_training`."""
+    with capped_training():
+        yield
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Small runs and problems that several test files use."""
 
+import ast
 import hashlib
 import json
 import os
@@ -11,6 +12,7 @@ import sys
 import time
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,9 @@ from torch import nn
 from uqbench import LayeredNetwork, Problem, Rows
 from uqbench.data.config import DataConfig
 from uqbench.data.own import OwnData
+from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
+from uqbench.report.figures import Drawing
 from uqbench.results.describe import describe
 from uqbench.results.manifest import BenchmarkRecord, Protocol
 
@@ -47,6 +51,22 @@ def tiny(methods="jitter", *more, out="out", jobs=1, plugins=PLUGINS):
 def reported(*arguments, **options):
     """The same run with its figures and report."""
     return [*tiny(*arguments, **options), "--report"]
+
+
+def capped_training(most=20):
+    """Within this context, no fit or candidate in this process takes more steps or trees."""
+
+    def capped(cls, problem, settings):
+        lengths = {k: min(settings[k], most) for k in ("steps", "trees") if k in settings}
+        return build(cls, problem, settings | lengths)
+
+    return mock.patch("uqbench.model.fit.build", capped)
+
+
+def only_figures(*names):
+    """Within this context, every other figure is left out, as if it had nothing to show."""
+    draw = Drawing.figure
+    return mock.patch.object(Drawing, "figure", lambda d: draw(d) if d.name in names else None)
 
 
 def copy_plugins():
@@ -199,11 +219,19 @@ def both(method, seed="0"):
     return [(f"fit {method}", seed), (f"hits: {method}", seed)]
 
 
-def documented(*pages):
+def documented(*pages, about=""):
     """Runs a test with the code blocks of these pages: today's, and a release's if any are gone.
 
     The test gets `blocks(page, language)`. `releases/` holds what each release's docs showed.
+    Only blocks that match the pattern `about` can count as gone, and comments make no difference.
     """
+
+    def programs(blocks):
+        relevant = ((kind, code) for kind, code in blocks if re.search(about, code))
+        return {
+            ast.unparse(ast.parse(code)) if kind == "python" else code for kind, code in relevant
+        }
+
     today = {}
     for page in pages:
         text = (ROOT / ("" if page == "README.md" else "docs") / page).read_text(encoding="utf-8")
@@ -211,12 +239,13 @@ def documented(*pages):
             r"^```(python|sh|toml|yaml|latex)\n(.*?)^```", text, re.MULTILINE | re.DOTALL
         )
         today[page] = [list(block) for block in found]
-    versions = {"today": today}
+    versions, covered = {"today": today}, {page: programs(today[page]) for page in pages}
     for file in sorted((ROOT / "tests/releases").glob("*.json")):
         released = json.loads(file.read_text())
         shown = {page: released.get(page) for page in pages}
-        if all(shown.values()) and any(b not in today[p] for p in pages for b in shown[p]):
+        if all(shown.values()) and any(programs(shown[p]) - covered[p] for p in pages):
             versions[file.stem] = shown
+            covered = {page: covered[page] | programs(shown[page]) for page in pages}
 
     def reader(shown):
         return lambda page, *kinds: [code for kind, code in shown[page] if kind in kinds]

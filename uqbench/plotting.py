@@ -1,4 +1,4 @@
-"""What benchmarks need to draw their figures in one style."""
+"""Helpers with which benchmarks draw their figures in a common style."""
 
 import math
 import textwrap
@@ -19,7 +19,8 @@ _MARKERS = "osD^vP*X<>hpd"
 _MARKS_ON_A_LINE = 5
 _RANGE = ("pi", 100)
 _GROUPING = {"estimator", "size", "style", "units", "weights"}  # seaborn's own ways to aggregate
-_MOST_LINES, _GROUP = 9, 6  # in one panel; and in each, once there are more
+_MOST_LINES = 9  # in one panel, before the methods are divided into groups
+_GROUP = 6  # the most methods in such a group
 _LEGEND_INCHES, _LEGEND_ROW_INCHES = 2.2, 0.2  # the width that figures leave free; a row's height
 
 
@@ -28,36 +29,38 @@ class PlotData:
     """One benchmark's results on one training set, as read from the CSV files."""
 
     dataset: str
-    """The training set, or with `Benchmark.one_figure` all of them."""
+    """The training set's name. With `Benchmark.one_figure`, all the names joined by commas."""
     rows: pd.DataFrame
-    """From `<benchmark>.csv`."""
+    """The rows of `<benchmark>.csv`."""
     metrics: pd.DataFrame
-    """From `metrics.csv`."""
+    """The benchmark's rows of `metrics.csv`."""
     tables: Mapping[str, pd.DataFrame]
-    """Those that `Benchmark.prepare` and `Benchmark.evaluate` returned."""
+    """The further tables that `Benchmark.prepare` and `Benchmark.evaluate` returned."""
     colors: dict[str, str]
     """The methods present, in order, each with the colour that it has in every figure."""
     names: Mapping[str, str] = field(default_factory=dict)
-    """What to call methods and data sets."""
+    """The display name of each method and data set."""
     highlighted: tuple[str, ...] = ()
     """The methods that the user wants to stand out."""
+    width: float | None = None
+    """The width in inches that the user chose, if any, to which the figure will be fitted."""
     _markers: Mapping[str, str | int] = field(default_factory=dict)
-    """Each is a marker or a place in their cycle, and is the same in every figure."""
+    """Each method's marker, or its index in the cycle of markers."""
     _joining: tuple[str, ...] | None = None
-    """The methods that `only` always keeps; None where the user has chosen them all."""
+    """The methods that `only` always keeps, or None if the user has listed the methods."""
 
     def only(self, methods: Iterable[str]) -> "PlotData":
-        """The results of these methods, in this order, and then those that the user brought.
+        """Keep the results of these methods, in this order, and then those of the user's methods.
 
-        Those are the user's own methods, labels and highlighted methods. Where the user has listed
-        the methods to draw, that list stands.
+        The user's methods are their plug-ins, their labels and the methods that they highlighted.
+        If the user has listed the methods to draw, that list is kept instead.
         """
         if self._joining is None:
             return self
         return self.among([m for m in (*methods, *self._joining) if m in self.colors])
 
     def distinct(self, rows: pd.DataFrame | None = None) -> "PlotData":
-        """Methods whose `rows` agree in their shared seeds, as one under all their names."""
+        """Merge the methods whose `rows` are identical in every shared seed, under a joint name."""
         table = self.rows if rows is None else rows
         values = pd.util.hash_pandas_object(table.drop(columns="method"), index=False)
         digests = values.groupby([table["method"], table["seed"]]).sum().unstack()
@@ -73,11 +76,11 @@ class PlotData:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether it has too many methods for a line each in one panel."""
+        """Whether there are too many methods to draw a line for each in one panel."""
         return len(self.colors) > _MOST_LINES
 
     def among(self, methods: Iterable[str]) -> "PlotData":
-        """The results of exactly these methods, in this order."""
+        """Keep the results of exactly these methods, in this order."""
         colors = {method: self.colors[method] for method in methods}
 
         def kept(table: pd.DataFrame) -> pd.DataFrame:
@@ -88,22 +91,22 @@ class PlotData:
         return replace(self, rows=rows, metrics=metrics, tables=tables, colors=colors)
 
     def name(self, method: str) -> str:
-        """A method's or data set's name as a figure should show it, with any note on it."""
+        """The display name of a method or data set, with any note, escaped for Matplotlib."""
         return self.names.get(method, method).replace("$", r"\$")  # or it would start a formula
 
     @property
     def dataset_name(self) -> str:
-        """The `name` of the training set."""
+        """The display name of the training set."""
         return self.name(self.dataset)
 
     def title(self, method: str) -> str:
-        """Its name, broken into lines that fit above a panel."""
+        """The method's display name, broken into lines that fit above a panel."""
         name = self.name(method)
         parts = name.replace(" (", "\n(").splitlines() if len(name) > 30 else [name]
         return "\n".join(textwrap.fill(part, 30) for part in parts)
 
     def mark(self, method: str) -> dict[str, Any]:
-        """Matplotlib's keywords for its colour and marker, which tell it apart in grey too."""
+        """Matplotlib's keywords for the method's colour and marker. Markers differ in grey too."""
         color = face = self.colors[method]
         marker = self._markers.get(method, [*self.colors].index(method))
         if isinstance(marker, int):
@@ -114,12 +117,12 @@ class PlotData:
 
     @property
     def seeds(self) -> list[int]:
-        """Those that any method has, in order."""
+        """The seeds that any method has, in order."""
         return sorted({*self.rows["seed"], *self.metrics["seed"]})
 
     @property
     def repeats(self) -> str:
-        """As "3 seeds" or "5 splits", or empty where there is one of each."""
+        """The repeats in words, such as "3 seeds" or "5 splits". Empty for a single run."""
         counts = {"seeds": len(self.seeds), "splits": self.metrics["split"].nunique()}
         text = " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
         uneven = self.metrics.groupby("method")["seed"].nunique().nunique() > 1
@@ -127,14 +130,14 @@ class PlotData:
 
     @property
     def caption(self) -> str:
-        """Says what stands behind the lines that `lines` draws."""
+        """A caption for the output of `lines`, such as "mean and range of 3 seeds"."""
         return f"mean and range of {self.repeats}" if self.repeats else f"seed {self.seeds[0]}"
 
 
 def panels(
     data: PlotData, *, columns: int = 4, also: Iterable[str] = (), **sharing: Any
 ) -> tuple[Figure, dict[str, Axes]]:
-    """A figure with a titled panel for each method.
+    """Create a figure with a titled panel for each method.
 
     Args:
         columns: The most panels in a row.
@@ -161,10 +164,11 @@ def panels(
 def grid(
     data: PlotData, rows: int, columns: int, size: tuple[float, float] = (3.6, 2.9)
 ) -> tuple[Figure, list[tuple[PlotData, list[Axes]]]]:
-    """A figure of so many panels for `lines`, each of `size` inches, and the data for them.
+    """Create a figure with `rows` by `columns` panels for `lines`, each of `size` inches.
 
-    Crowded data are divided into groups of methods. Each then gets all the panels, in one row and
-    with the same axes.
+    Returns the figure and a list of groups, each with its data and its panels. There is one group
+    unless the data are crowded. In that case the methods are divided into groups, and each group
+    gets one row of all the panels, with the same axes as the other groups.
     """
     methods, each = list(data.colors), rows * columns
     count = math.ceil(len(methods) / _GROUP) if data.is_crowded else 1
@@ -195,8 +199,9 @@ def dots(
     for place, (method, (mean, low, high)) in enumerate(
         zip(data.colors, values.to_numpy(), strict=True)
     ):
+        size = {"ms": 7 if method in data.highlighted else 5} if "marker" in style else {}
         axes.plot([low, high], [place + shift] * 2, color=data.colors[method], lw=1.2)
-        axes.plot(mean, place + shift, **data.mark(method) | style)
+        axes.plot(mean, place + shift, **data.mark(method) | size | style)
     names = map(data.name, data.colors)
     axes.set_yticks(
         range(len(values)), [n.replace(" (", "\n(") if len(n) > 30 else n for n in names]
@@ -264,7 +269,7 @@ def lines(axes: Axes, data: PlotData, rows: pd.DataFrame, x: str, y: str, **styl
 
 
 def legend(figure: FigureBase, data: PlotData, styles: Mapping[str, str] | None = None) -> None:
-    """Name the methods beside the figure, which grows if they need the room.
+    """Add a legend of the methods to the right of the figure, and enlarge the figure to fit it.
 
     Args:
         styles: Further entries, each a label and its line style.

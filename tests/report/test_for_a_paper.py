@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from matplotlib.text import Text
 from support import ROOT, copy_plugins, edit, edit_manifest, reported
 
 import uqbench
@@ -19,7 +18,7 @@ def cells(markdown):
     return [[cell.strip() for cell in row.strip("|").split(" | ")] for row in rows]
 
 
-def test_a_leaderboard_shows_each_methods_budget(cli, unrendered):
+def test_a_leaderboard_shows_each_methods_budget(cli, no_figures):
     result = cli(*reported("jitter,map,knn", "--set=map.steps=7"))
     rows = cells(Path("out/tables/leaderboard-blobs.md").read_text())
     expected = {"method": "training steps", "jitter": "40", "knn": "7", "map": "7"}
@@ -27,7 +26,10 @@ def test_a_leaderboard_shows_each_methods_budget(cli, unrendered):
     assert "training steps" in result.out
 
 
-def test_a_method_from_another_machine_is_drawn_against_flops(cli, unrendered, no_report):
+def test_a_method_from_another_machine_is_drawn_against_flops(
+    cli, unrendered, no_report, draw_only
+):
+    draw_only("quality-vs-cost")
     run = "run", "--profile=paper", "--methods=ivon", "--benchmarks=toy-regression", "--jobs=1"
     assert cli(*run, "--set=ivon.steps=40", "--out=mine").status == 0
 
@@ -84,11 +86,3 @@ def test_costs_are_columns_in_their_place():
     columns = ["parameters", "NLL", "training steps"]
     _, row = cells(uqbench.table("published:paper", columns=columns, methods=["map"]))
     assert (row[1], row[3]) == ("21,840", "8,000")
-
-
-def test_figures_at_a_columns_width_are_legible_untitled_and_whole():
-    for name, figure in uqbench.plot("published:paper", width=3.25).items():
-        assert (figure.get_figwidth(), figure.get_suptitle()) == (3.25, ""), name
-        texts = [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
-        assert min(text.get_fontsize() for text in texts) >= 6, name
-        assert figure.get_tightbbox().width < 3.3, name

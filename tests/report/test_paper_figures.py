@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ROOT, only_figures
 
 import uqbench
 
@@ -15,7 +15,10 @@ SIX = [
 
 @pytest.fixture(scope="module")
 def figures():
-    return uqbench.plot("published:paper")
+    drawn = [f"toy-regression{suffix}" for suffix in ("", "-figure-2", "-against-paper")]
+    drawn += ["turning-mnist-figure-3", "notmnist-cdf-figure-4a", "notmnist-cdf-against-paper"]
+    with only_figures(*drawn, "fgsm-figure-4b", "fgsm-against-paper"):
+        return uqbench.plot("published:paper")
 
 
 def titles(panels, place="center"):
@@ -94,7 +97,8 @@ def test_the_papers_figures_come_first_and_then_the_comparisons(figures):
     assert all("-figure-" in name for name in list(figures)[:4])
 
 
-def test_a_highlighted_method_joins_them():
+def test_a_highlighted_method_joins_them(draw_only, unrendered):
+    draw_only("toy-regression-figure-2", "turning-mnist-figure-3", "fgsm-against-paper")
     figures = uqbench.plot(ROOT / "results/published/quick", highlight="map")
     assert titles(figures["toy-regression-figure-2"].axes) == [*SIX, "MAP"]
     assert titles(figures["turning-mnist-figure-3"].axes[1:], "left")[3] == "(d) MAP"

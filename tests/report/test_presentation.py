@@ -1,6 +1,5 @@
 """Figures and tables for a paper."""
 
-import io
 import shutil
 import subprocess
 from itertools import combinations
@@ -12,7 +11,7 @@ import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
-from support import ROOT, snapshot, tiny
+from support import ROOT, only_figures, snapshot, tiny
 
 import uqbench
 from uqbench import InputError, plotting
@@ -29,7 +28,9 @@ AWKWARD = "[λ_1] 50% & $5 {x} #2 ~ ^ \\ <a|b> *"
 @pytest.fixture(scope="module")
 def figures():
     methods, names = ["mnf", "map", "deep-ensemble"], {"map": "Mine, for $5 or $6"}
-    return uqbench.plot(PAPER, methods=methods, names=names, highlight="map")
+    drawn = "fgsm", "fgsm-figure-4b", "toy-regression", "turning-mnist", "pgd", "calibration"
+    with only_figures(*drawn, "calibration-risk"):
+        return uqbench.plot(PAPER, methods=methods, names=names, highlight="map")
 
 
 def cells(markdown):
@@ -43,8 +44,6 @@ def test_figures_show_the_chosen_methods_in_order_under_the_papers_names(figures
     assert [text.get_text() for text in texts] == shown
     assert [text.get_fontweight() for text in texts] == ["normal", "bold", "normal"]
     assert [panel.get_title() for panel in figures["toy-regression"].axes][:2] == shown[:2]
-    for figure in figures.values():
-        figure.savefig(io.BytesIO(), format="raw", dpi=20)
 
 
 @pytest.mark.parametrize("name", ["toy-regression", "calibration", "pgd"])
@@ -90,14 +89,15 @@ def test_the_risk_curves_axis_shows_the_best_methods_rare_errors(figures):
     assert 0.25 < height < 0.75
 
 
-def test_the_calibration_figures_suit_methods_that_often_err():
+def test_the_calibration_figures_suit_methods_that_often_err(draw_only):
+    draw_only("calibration", "calibration-risk")
     figures = uqbench.plot(GAME, methods=["paper-wide", "deep-noise", "gumbel"])
     (panel,) = figures["calibration-risk"].axes
     assert panel.get_ylim()[0] > min(line.get_ydata().min() for line in panel.lines) / 2
     for panel in figures["calibration"].axes[:3]:
-        caption = panel.texts[0].get_window_extent()
+        notes = [text.get_window_extent() for text in panel.texts]
         intervals = map(panel.transData.transform, panel.collections[0].get_segments())
-        assert not any(caption.overlaps(Bbox(ends)) for ends in intervals)
+        assert not any(Bbox(ends).count_overlaps(notes) for ends in intervals)
 
 
 @pytest.mark.parametrize(

@@ -27,17 +27,11 @@ def frame(probs):
 
 
 @pytest.fixture(autouse=True)
-def _files(_sandbox, monkeypatch):
+def _files(_sandbox):
     frame(GOOD).to_csv("good.csv", index=False)
     frame(POOR).iloc[::-1, ::-1].to_csv("poor model.csv", index=False)
     pd.DataFrame({"y": TARGET, "mean": MEAN, "std": 1}).to_csv("normal.csv", index=False)
     np.savez("draws.npz", draws=DRAWS, y=TARGET)
-    monkeypatch.setattr("uqbench.report.figures.FORMATS", ("png",))
-
-
-@pytest.fixture
-def _no_figures(monkeypatch):
-    monkeypatch.setattr("uqbench.report.figures.FORMATS", ())
 
 
 def test_several_files_print_one_table(cli):
@@ -49,7 +43,7 @@ def test_several_files_print_one_table(cli):
     )
 
 
-def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli):
+def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli, unrendered):
     assert cli("score", "good.csv", "poor model.csv", "--out=out").status == 0
     assert manifest()["methods"].keys() == {"good", "poor-model"}
     pair = pd.read_csv("out/comparisons.csv").set_index("metric").loc["nll"]
@@ -58,7 +52,7 @@ def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli):
     error = stats.sem(good - poor)
     assert pair["high"] - pair["low"] == approx(2 * 1.96 * error, rel=0.2)
     assert pair["verdict"].startswith("good is better")  # unpaired, it would be lost in the noise
-    drawn = {path.name for path in Path("out/figures").iterdir()}
+    drawn = {path.name for path in Path("out/figures").glob("*.png")}
     assert drawn == {"calibration.png", "calibration-risk.png"}
     assert pd.read_csv("out/costs.csv").empty
     assert "training, s" not in Path("out/report.html").read_text(encoding="utf-8")
@@ -68,7 +62,7 @@ def test_the_folder_pairs_the_rows_has_no_costs_and_can_be_redrawn(cli):
     assert snapshot("out") == before
 
 
-@pytest.mark.usefixtures("_no_figures")
+@pytest.mark.usefixtures("unrendered")
 def test_a_regression_is_written_as_it_is_printed_and_files_can_be_added(cli):
     printed = pd.read_csv(io.StringIO(cli("score", "draws.npz", "normal.csv").out))
     for name in ("normal.csv", "draws.npz"):
@@ -120,7 +114,7 @@ def test_labels_are_safe_and_distinct():
     assert len(set(method_labels([Path(name) for name in ("x", "x", "x-1", "模", "型")]))) == 5
 
 
-@pytest.mark.usefixtures("_no_figures")
+@pytest.mark.usefixtures("no_figures")
 @documented("scoring.md")
 def test_the_manual(cli, blocks):
     exec("\n".join(blocks("scoring.md", "python")), {})
@@ -131,7 +125,7 @@ def test_the_manual(cli, blocks):
 
 
 @pytest.mark.parametrize("names", [("a/preds.csv", "b/preds.csv"), ("模型一.csv", "模型二.csv")])
-def test_a_later_file_of_the_same_name_joins_the_earlier_one(cli, names, unrendered):
+def test_a_later_file_of_the_same_name_joins_the_earlier_one(cli, names, no_figures):
     for name, p in zip([*names, names[0]], (0.6, 0.7, 0.8), strict=True):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(f"label,p1\n1,{p}\n0,{1 - p:.1f}\n")
@@ -146,7 +140,7 @@ def test_a_files_name_is_no_formula(cli):
     assert "\n'=1+1.csv,accuracy" in cli("score", "=1+1.csv", "other.csv").out
 
 
-def test_intervals_are_compared_with_gaussians_at_their_level(cli):
+def test_intervals_are_compared_with_gaussians_at_their_level(cli, unrendered):
     pd.DataFrame({"y": TARGET, "lower": MEAN - 4, "upper": MEAN + 4}).to_csv("wide.csv")
     result = cli("score", "wide.csv", "normal.csv", "--level=0.9", "--out=out")
     assert (result.status, result.err) == (0, "")

@@ -11,6 +11,7 @@ import pandas as pd
 from uqbench.base.benchmark import Benchmark
 from uqbench.base.reporting import Claim
 from uqbench.report.estimates import Estimate
+from uqbench.report.problems import recording_failure
 from uqbench.results.manifest import Manifest
 from uqbench.results.scales import Scale
 
@@ -22,14 +23,12 @@ def check_claims(
     tables: Mapping[str, pd.DataFrame],
     benchmarks: Mapping[str, type[Benchmark]],
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each claim, with its `format`; and a reason for each benchmark that failed."""
+    """Return a row for each claim, and a message for each benchmark whose claims raised."""
     methods = {label: record.model_dump() for label, record in manifest.methods.items()}
-    rows, failures = [], []
+    rows, failures = [], list[str]()
     for name in sorted(benchmarks, key=lambda name: (benchmarks[name].display_order, name)):
-        try:
+        with recording_failure(f"the claims of {name}", failures):
             rows += [judge(one) for one in benchmarks[name].claims(tables, methods)]
-        except Exception as error:
-            failures.append(f"the claims of {name}: {type(error).__name__}: {error}")
     return pd.DataFrame(rows, columns=[*CLAIM_COLUMNS, "format"]), failures
 
 

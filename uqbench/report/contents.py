@@ -1,4 +1,4 @@
-"""What the figures and tables of some results show, before any of it is drawn or written."""
+"""The data behind the figures and tables of a run, before anything is drawn or written."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ from uqbench.results.tables import typed
 
 
 class Contents:
-    """Of the methods that the style shows."""
+    """A run's typed tables and statistics, restricted to the methods that the style shows."""
 
     def __init__(self, run: Run, style: Style = PLAIN) -> None:
         self.manifest, self.style = run.manifest, style

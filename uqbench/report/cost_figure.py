@@ -17,6 +17,7 @@ CAPTION = (
     "Each dot is a method, with quality upwards and cost to the right, so the top left is best. "
     "Training includes any teacher's. FLOPs take the place of times from different machines."
 )
+_MARGIN = 0.1  # of each axis's range, so that the outermost markers lie whole inside the frame
 
 
 def quality_against_cost(
@@ -41,8 +42,10 @@ def quality_against_cost(
             for method, x, y in zip(fits["method"], values, fits["value"], strict=True):
                 panel.plot(x, y, **looks.mark(method))
             decades = np.log10(values) if values.notna().any() else np.zeros(1)
-            limits = 10.0 ** (np.floor(decades.min()) - 0.1), 10.0 ** (np.ceil(decades.max()) + 0.1)
-            panel.set(xscale="log", xlabel=label, xlim=limits)
+            low, high = np.floor(decades.min()), np.ceil(decades.max())
+            margin = _MARGIN * max(high - low, 1)
+            limits = 10.0 ** (low - margin), 10.0 ** (high + margin)
+            panel.set(xscale="log", xlabel=label, xlim=limits, ymargin=_MARGIN)
             panel.tick_params(axis="x", which="minor", labelbottom=False)
         panels[0].set_ylabel(f"{looks.name(dataset)}\n{column.heading}".replace(" (", "\n("))
         if manifest.metric(metric).direction == "lower":

@@ -1,4 +1,4 @@
-"""What each method costs."""
+"""The training and prediction costs of each method."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _WHOLE = ("training_steps", "stored_parameters")
 @dataclass(frozen=True)
 class Cost:
     column: str
-    """Of `costs.csv`."""
+    """The column of `costs.csv`."""
     heading: str
 
     @property
@@ -43,7 +43,7 @@ COSTS = {
     "parameters": Cost("stored_parameters", "stored parameters"),
     "memory": Cost("peak_memory_mb", "peak memory, MB"),
 }
-"""By the names that `table` takes as columns."""
+"""Each cost, by the name that `table` takes as a column."""
 MIXED_MACHINES = "The times come from several kinds of machine, and so cannot be compared."
 
 
@@ -62,7 +62,7 @@ def has_several_machines(fits: pd.DataFrame, dataset: str) -> bool:
 
 
 def by_method(fits: pd.DataFrame) -> pd.DataFrame:
-    """One of a data set's fits for each method, from the main machine where it ran there."""
+    """Keep one of a data set's fits for each method, preferring the main machine's."""
     return pd.concat([on_main_machine(fits), fits]).drop_duplicates("method")
 
 
@@ -100,7 +100,7 @@ def per_fit(costs: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 
 def _steps(manifest: Manifest, label: str, dataset: str) -> float:
-    """Where they were not counted, those of the settings, unless the run chose among several."""
+    """The training steps that the settings ask for, or NaN if a candidate chose their number."""
     if not (record := manifest.methods.get(label)) or dataset not in record.settings:
         return math.nan
     total = 0
@@ -112,9 +112,9 @@ def _steps(manifest: Manifest, label: str, dataset: str) -> float:
 
 
 def on_main_machine(fits: pd.DataFrame) -> pd.DataFrame:
-    """Those of one data set's fits that ran on the kind of machine with the most of them.
+    """Keep the fits of one data set that ran on the most common kind of machine.
 
-    Of several such kinds, it takes the fastest, whose times other work has disturbed least.
+    A tie goes to the fastest kind of machine, whose times other work has disturbed least.
     """
     seconds = fits.groupby("machine")["training_seconds"].sum()[fits["machine"].mode()]
     return fits[fits["machine"].isin(seconds.nsmallest(1).index)]

@@ -42,9 +42,10 @@ class Report:
 
 
 def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool = True) -> Report:
-    """The CSV files and the claims cover every method, whichever `style` shows.
+    """Make the derived CSV files, the figures, the formatted tables and the page.
 
-    Without `report` there are only the CSV files: no figures, formatted tables or page.
+    The CSV files and the claims cover every method, whichever methods `style` shows. Without
+    `report`, only the CSV files are made.
     """
     manifest, whole = run.manifest, Contents(run)
     shown = whole if style == PLAIN else Contents(run, style)
@@ -116,7 +117,7 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
 
 
 def possible_files(manifest: Manifest, benchmarks: Benchmarks) -> set[str]:
-    """The names that `derive` may return, known before there are results."""
+    """The file names that `derive` may return, which are known before there are results."""
     names = {"leaderboard.csv", "comparisons.csv", f"{gaps.NAME}.csv", "report.html"}
     names |= figures.figure_files(cost_figure.NAME, [])
     if any(record.sweep for record in manifest.methods.values()):

@@ -11,6 +11,7 @@ from uqbench.report import cost_figure, figures, sweep
 from uqbench.report.contents import Contents
 from uqbench.report.figures import Drawing, View
 from uqbench.report.labels import swept_name
+from uqbench.report.problems import recording_failure
 
 
 def views_of(shown: Contents, benchmarks: Mapping[str, type[Benchmark]]) -> list[View]:
@@ -39,16 +40,12 @@ def _sweep_figure(shown: Contents) -> Figure | None:
 
 
 def footnotes(views: Iterable[View]) -> tuple[dict[str, list[str]], list[str]]:
-    """What the benchmarks add below each data set's leaderboard, and why any could not."""
+    """Return the footnotes of each data set's leaderboard, and a message for each that raised."""
     notes: dict[str, list[str]] = {}
-    failures = []
+    failures: list[str] = []
     for name, cls, data in views:
-        try:
-            note = cls.footnote(data)
-        except Exception as error:
-            failures.append(f"the footnote of {name}: {type(error).__name__}: {error}")
-            continue
-        if note:
-            for dataset in data.dataset.split(", "):
-                notes.setdefault(dataset, []).append(note)
+        with recording_failure(f"the footnote of {name}", failures):
+            if note := cls.footnote(data):
+                for dataset in data.dataset.split(", "):
+                    notes.setdefault(dataset, []).append(note)
     return notes, failures

@@ -16,12 +16,17 @@ ALPHA = 0.05
 class Estimate:
     value: float
     variance: float
-    """Of the estimate; NaN from a single repeat."""
+    """The variance of the estimate, or NaN if there is a single repeat."""
     freedom: float
 
     @classmethod
     def mean_of(cls, values: ArrayLike, overlap: float = 0, step: float = 0) -> "Estimate":
-        """Values that move in steps can agree by chance, so rounding's variance is the least."""
+        """Estimate the mean of repeats.
+
+        Values that move in steps can agree by chance, so their variance is at least that of
+        rounding to one `step`. `overlap` is the ratio of test to training rows for splits that
+        share training rows.
+        """
         array = np.asarray(values, np.float64)
         if len(array) < 2:
             return cls(float(array[0]) if len(array) else math.nan, math.nan, 0)
@@ -44,7 +49,7 @@ class Estimate:
 
     @property
     def p_value(self) -> float:
-        """Two-sided, against a true value of 0."""
+        """The two-sided p-value against a true value of 0."""
         if self.variance == 0:
             return float(self.value == 0)
         return float(2 * special.stdtr(self.freedom, -abs(self.value) / math.sqrt(self.variance)))
@@ -53,11 +58,12 @@ class Estimate:
 def difference_interval(
     a: Estimate, b: Estimate, difference: Estimate, scale: Scale, alpha: float
 ) -> tuple[float, float]:
-    """For a less b in the metric's units, from their estimates and their difference's on `scale`.
+    """The confidence interval of a minus b, in the metric's own units.
 
-    It is the range of that difference over the ellipse in which both lie, so it excludes 0 just
-    when the test rejects. In these units one side's noise may dominate, and then has fewer degrees
-    of freedom than the test: the ellipse widens by that, as far as the test's verdict allows.
+    The three estimates are on `scale`. The interval is the range of the difference over the
+    confidence ellipse of a and b, so it excludes 0 exactly when the test rejects. In the metric's
+    units one side's noise may dominate, and that side has fewer degrees of freedom than the test.
+    The ellipse is widened accordingly, but never so far that it contradicts the test.
     """
     if scale.kind == "linear" or not difference.variance > 0:
         ends = difference.interval(alpha)

@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from uqbench.base.benchmark import Benchmark
 from uqbench.plotting import PlotData
-from uqbench.report.column_width import POINTS, SMALL_POINTS, fit_to_width
+from uqbench.report import column_width
 from uqbench.report.labels import (
     PLAIN,
     Style,
@@ -26,6 +28,7 @@ from uqbench.report.labels import (
     users_methods,
 )
 from uqbench.report.palette import method_colors, method_markers
+from uqbench.report.problems import recording_failure
 from uqbench.results.manifest import Manifest
 from uqbench.results.tables import meaningful
 
@@ -33,7 +36,12 @@ logger = logging.getLogger("uqbench")
 FORMATS = ("png", "pdf")
 View = tuple[str, type[Benchmark], PlotData]
 """The name of a figure, its benchmark, and the rows that it shows."""
-_STYLE = {"pdf.fonttype": 42, "figure.constrained_layout.use": True, "grid.color": "0.92"}
+_STYLE = {
+    "axes.titley": 1.0,  # searching for each title's place takes a seventh of the drawing time
+    "figure.constrained_layout.use": True,
+    "grid.color": "0.92",
+    "pdf.fonttype": 42,
+}
 
 
 @dataclass(frozen=True)
@@ -47,9 +55,11 @@ class Drawing:
     """The report shows the figures in the order of their places."""
 
     def figure(self) -> Figure | None:
-        """Call it within `house_style(width)`."""
-        if (figure := self.draw()) and self.width:
-            fit_to_width(figure, self.width)
+        """Draw the figure at its final width. Call this within `house_style(width)`."""
+        if figure := self.draw():
+            FigureCanvasAgg(figure)  # which measures text for the layout
+            if self.width:
+                column_width.fit_to_width(figure, self.width)
         return figure
 
 
@@ -57,19 +67,19 @@ class Drawing:
 class Picture:
     drawing: Drawing
     files: dict[str, bytes]
-    """By format; empty if there is nothing to show."""
+    """The file's content for each format. Empty if there is nothing to show."""
     failure: str | None = None
 
 
 def figure_files(name: str, datasets: list[str], further: Iterable[str] = ()) -> set[str]:
-    """Where the figures of a benchmark on these training sets may lie."""
+    """The file names that a benchmark's figures on these training sets may have."""
     stems = [name, *(f"{name}-{dataset}" for dataset in datasets if len(datasets) > 1)]
     stems += [f"{stem}-{suffix}" for suffix in further for stem in stems]
     return {f"figures/{stem}.{suffix}" for stem in stems for suffix in FORMATS}
 
 
 def styled(manifest: Manifest, style: Style) -> PlotData:
-    """The methods' looks, without any results yet."""
+    """A `PlotData` with the methods' names, colours and markers, but no results yet."""
     return PlotData(
         dataset="",
         rows=pd.DataFrame(),
@@ -78,6 +88,7 @@ def styled(manifest: Manifest, style: Style) -> PlotData:
         colors=method_colors(manifest, style),
         names=dataset_names(manifest) | display_names(manifest, style),
         highlighted=tuple(style.highlight),
+        width=style.width,
         _markers=method_markers(manifest),
         _joining=None if style.methods else (*users_methods(manifest), *style.highlight),
     )
@@ -136,10 +147,7 @@ def house_style(width: float | None = None) -> Iterator[None]:
     import seaborn as sns
 
     style = {**sns.axes_style("whitegrid"), **sns.plotting_context("paper", 1.1), **_STYLE}
-    if width:
-        style |= dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), POINTS)
-        style |= dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), SMALL_POINTS)
-        style |= dict.fromkeys(("xtick.major.pad", "ytick.major.pad", "axes.labelpad"), 1)
+    style |= column_width.STYLE if width else {}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in a user's name for a class
         yield
@@ -154,21 +162,32 @@ def warn_of_missing_glyphs(style: Style) -> None:
 
 
 def render(drawing: Drawing) -> Picture:
-    files = {}
-    try:
-        with house_style(drawing.width):
-            if (figure := drawing.figure()) is None:
-                return Picture(drawing, {})
-            figure.set_dpi(dpi := 300 if drawing.width else 150)  # on which text's width depends
-            if figure.axes and (engine := figure.get_layout_engine()):  # once for all formats
-                FigureCanvasAgg(figure)
-                engine.execute(figure)
-                figure.set_layout_engine("none")
-            for suffix in FORMATS:
-                stream, undated = io.BytesIO(), {"CreationDate": None} if suffix == "pdf" else None
-                figure.savefig(stream, format=suffix, dpi=dpi, metadata=undated)
-                files[suffix] = stream.getvalue()
-    except Exception as error:
-        reason = f"the figure of {drawing.name}: {type(error).__name__}: {error}"
-        return Picture(drawing, {}, reason)
-    return Picture(drawing, files)
+    files, failures = {}, list[str]()
+    with recording_failure(f"the figure of {drawing.name}", failures), house_style(drawing.width):
+        if figure := drawing.figure():
+            files = _files(figure, dpi=300 if drawing.width else 150)
+    return Picture(drawing, files, *failures)
+
+
+def _files(figure: Figure, dpi: int) -> dict[str, bytes]:
+    """Encode the figure in each format, with one layout for all of them."""
+    figure.set_dpi(dpi)  # on which the width of text depends
+    if figure.axes and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+    # With any engine, even the one called "none", `savefig` would draw the figure twice.
+    with matplotlib.rc_context(
+        {"figure.constrained_layout.use": False, "figure.autolayout": False}
+    ):
+        figure.set_layout_engine(None)
+    pdf = io.BytesIO()
+    figure.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    return {"png": _png(figure), "pdf": pdf.getvalue()}
+
+
+def _png(figure: Figure) -> bytes:
+    """Encode with a palette of 256 colours, which takes a third of the space of full colour."""
+    canvas, png = FigureCanvasAgg(figure), io.BytesIO()
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image.quantize(dither=Image.Dither.NONE).save(png, "png", dpi=(figure.dpi, figure.dpi))
+    return png.getvalue()

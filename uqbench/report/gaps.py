@@ -6,6 +6,7 @@ import pandas as pd
 
 from uqbench.base.benchmark import Benchmark
 from uqbench.base.reporting import Gap
+from uqbench.report.problems import recording_failure
 from uqbench.report.table import Entry, Table
 
 NAME = "against-paper"
@@ -15,14 +16,12 @@ COLUMNS = ["curve", "method", "at", "ours", "theirs"]
 def find_gaps(
     tables: Mapping[str, pd.DataFrame], benchmarks: Mapping[str, type[Benchmark]]
 ) -> tuple[list[Gap], list[str]]:
-    """The gaps, by curve; and a reason for each benchmark that failed."""
+    """Return the gaps sorted by curve, and a message for each benchmark whose gaps raised."""
     gaps: list[Gap] = []
-    failures = []
+    failures: list[str] = []
     for name in sorted(benchmarks.keys() & tables.keys()):
-        try:
+        with recording_failure(f"the gaps of {name}", failures):
             gaps += benchmarks[name].gaps(tables[name]) if len(tables[name]) else ()
-        except Exception as error:
-            failures.append(f"the gaps of {name}: {type(error).__name__}: {error}")
     return sorted(gaps, key=lambda gap: gap.curve), failures
 
 

@@ -16,12 +16,12 @@ _PROPER_MEASURES = ("nll", "auroc", "crps")
 
 @dataclass(frozen=True)
 class Column:
-    """One headline on one training set and one set scored on."""
+    """One headline score, for one training set and one evaluation set."""
 
     heading: str
     key: dict[str, str]
     rows: pd.DataFrame
-    """Of `metrics.csv`."""
+    """The score's rows of `metrics.csv`."""
     headline: Headline
 
     def record(self, manifest: Manifest) -> Metric:
@@ -35,7 +35,7 @@ def in_display_order(benchmarks: Iterable[str], manifest: Manifest) -> list[str]
 
 
 def headlines(metrics: pd.DataFrame, manifest: Manifest) -> Iterator[Column]:
-    """By data set, in a table's column order."""
+    """Yield the leaderboard's columns, by data set and in display order."""
     for _, scores in meaningful(metrics).groupby("dataset"):
         found: dict[tuple[str, str], tuple[Headline, pd.DataFrame]] = {}
         for benchmark in in_display_order(scores["benchmark"], manifest):
@@ -56,7 +56,7 @@ def headlines(metrics: pd.DataFrame, manifest: Manifest) -> Iterator[Column]:
 def declarations(
     benchmark: str, manifest: Manifest
 ) -> tuple[Sequence[Headline] | None, Sequence[Headline]]:
-    """Its `headlines` and `also_gated`."""
+    """The benchmark's `headlines` and `also_gated`, as the manifest stores them."""
     record = manifest.benchmarks.get(benchmark)
     return (record.headlines, record.also_gated) if record else (None, ())
 

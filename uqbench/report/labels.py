@@ -11,13 +11,13 @@ from uqbench.results.manifest import Look, Manifest, MethodRecord
 
 @dataclass(frozen=True)
 class Style:
-    """What the user asked of the figures and tables."""
+    """The user's choices for the figures and tables."""
 
     methods: Sequence[str] | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     highlight: Sequence[str] = ()
     width: float | None = None
-    """Of every figure, in inches."""
+    """The width of every figure, in inches."""
 
     def require_known(self, manifest: Manifest, headings: Sequence[str] = ()) -> None:
         if self.methods is not None and not self.methods:
@@ -52,7 +52,7 @@ def method_names(
 def display_names(
     manifest: Manifest, style: Style = PLAIN, on: Collection[str] = ()
 ) -> dict[str, str]:
-    """The same with the names that papers use, where a method declares one."""
+    """As `method_names`, but with a method's display name where it declares one."""
     names = {label: look.display_name or label for label, look in method_looks(manifest).items()}
     for label, record in manifest.methods.items():
         if record.sweep:
@@ -76,7 +76,7 @@ def _with_notes(
     style: Style,
     on: Collection[str],
 ) -> dict[str, str]:
-    """A name that the user chose replaces every note but the one on a method's base."""
+    """Append each method's notes. A name chosen by the user keeps only the note on the base."""
     originals = cache(partial(duplicates, manifest))
     shown = {}
     for label, record in manifest.methods.items():
@@ -99,7 +99,7 @@ def _with_notes(
 
 
 def _base_note(manifest: Manifest, record: MethodRecord, dataset: str) -> str:
-    """What a method builds on, where a reader would take that for another method of the table."""
+    """A note on a method's base, if a reader could mistake it for another method of the table."""
     if not (base := record.teachers.get(dataset)):
         return ""
     fits = {k: v.fits[dataset] for k, v in manifest.methods.items() if dataset in v.settings}
@@ -133,7 +133,7 @@ def as_cell(value: object) -> str:
 
 
 def method_looks(manifest: Manifest) -> dict[str, Look]:
-    """In the order of the figures. A label has no look of its own, so that it stands apart."""
+    """Each method's look, in display order. A label does not inherit its method's look."""
     looks = {
         label: look(record) if label == record.method else Look()
         for label, record in manifest.methods.items()

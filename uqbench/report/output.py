@@ -25,7 +25,7 @@ _START_AGAIN = "restore it, use another --out, or start again with --overwrite"
 @dataclass(frozen=True)
 class Written:
     run: Run
-    """All that the folder now shows."""
+    """All the results that the folder now holds."""
     paths: list[Path]
     report: Report
 
@@ -88,9 +88,10 @@ def merge_folders(
     report: bool = True,
     methods: Sequence[str] | None = None,
 ) -> Written:
-    """Results that `out` already holds come first, unless `overwrite` discards them.
+    """Merge results folders into `out`.
 
-    `methods` are the labels to take from `paths`; by default, all.
+    Results that `out` already holds come first, unless `overwrite` discards them. `methods` are the
+    labels to take from `paths`, by default all of them.
     """
     runs = {str(path): Folder(path).intact_run() for path in paths}
     if methods is not None:
@@ -136,7 +137,7 @@ def _write(folder: Folder, run: Run, registry: Registry, with_report: bool) -> W
 
 
 def _undrawable(folder: Folder, run: Run, registry: Registry) -> list[str]:
-    """The folder's figures that are still true, of benchmarks whose plug-in is not loaded."""
+    """The figures to keep: their results are unchanged, and their plug-in is not loaded."""
     new, names = run.manifest, set()
     earlier = folder.manifest.completed if folder.manifest else []
     for name in new.benchmarks.keys() - registry.benchmarks.keys():

@@ -17,7 +17,7 @@ _SPARE = (
 
 
 def method_colors(manifest: Manifest, style: Style = PLAIN) -> dict[str, str]:
-    """The methods to show, in order. A method's colour does not depend on which those are."""
+    """The colour of each method shown, in order. Hiding a method changes no other's colour."""
     looks = method_looks(manifest)
     plain = [label for label, look in looks.items() if not look.figure_color]
     taken = {look.figure_color for look in looks.values()}
@@ -33,7 +33,7 @@ def method_colors(manifest: Manifest, style: Style = PLAIN) -> dict[str, str]:
 
 
 def method_markers(manifest: Manifest) -> dict[str, str | int]:
-    """A declared marker, or a place in their cycle. A built-in's is the same in every folder."""
+    """Each method's declared marker, or its index in the cycle. A built-in's index is fixed."""
     looks = method_looks(manifest)
     fixed = {m: look.marker_place for m, look in looks.items() if look.marker_place is not None}
     free = (place for place in count() if place not in fixed.values())

@@ -1,8 +1,18 @@
 """A run's skips, warnings and failures, in words."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from uqbench.results.manifest import Manifest
+
+
+@contextmanager
+def recording_failure(what: str, failures: list[str]) -> Iterator[None]:
+    """Add an error in a benchmark's part of the report to `failures`, and carry on."""
+    try:
+        yield
+    except Exception as error:
+        failures.append(f"{what}: {type(error).__name__}: {error}")
 
 
 def problems(manifest: Manifest) -> Iterator[str]:

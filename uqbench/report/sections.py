@@ -25,7 +25,7 @@ _MARKS = {
     "noisy": "A ‡ marks one that the test cannot tell apart only because its variance is high.",
 }
 NamesOn = Callable[[str], Mapping[str, str]]
-"""From a training set to what each method is called there."""
+"""A function from a training set to the name of each method on that set."""
 Spread = Literal["interval", "se", "none"]
 _STEPS = COSTS["training steps"]
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
@@ -70,7 +70,7 @@ def leaderboards(
 
 
 def _entries(rows: pd.DataFrame, metric: Metric, spread: Spread) -> Iterator[Entry]:
-    """One column, with the same number of decimals throughout."""
+    """Format one column's entries, all with the same number of decimals."""
     typical = max(float(rows["mean"].abs().median()), 1e-6)
     decimals = max(2 - math.floor(math.log10(typical)), 0) if typical < 1 else 2 * (typical < 1000)
     style = metric.format or f".{decimals}f"
@@ -134,7 +134,7 @@ def claims_table(claims: pd.DataFrame) -> Table:
 
 
 def cost_tables(costs: pd.DataFrame, names_on: NamesOn) -> Iterator[Table]:
-    """`costs` is what `per_fit` returns."""
+    """One table of costs for each training set, from the frame that `per_fit` returns."""
     for dataset, fits in costs.groupby("dataset"):
         several, names = fits["machine"].nunique() > 1, names_on(str(dataset))
         known = [c for c in COSTS.values() if c != _STEPS and fits[c.column].notna().any()]

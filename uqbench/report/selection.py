@@ -24,7 +24,7 @@ def selection(
     spread: Spread = "interval",
     layout: Layout | None = None,
 ) -> Table:
-    """The best mean and its ties are those among the chosen methods, on each training set."""
+    """Build the table. The best mean and its ties are judged among the chosen methods alone."""
     style, present = contents.style, sorted(set(contents.tables["metrics"]["dataset"]))
     headings = columns or [column.heading for column in contents.columns]
     style.require_known(contents.manifest, [*headings, *present])
@@ -80,7 +80,7 @@ def _of_dataset(
 def _across_datasets(
     contents: Contents, tables: dict[str, tuple[list[str], Table]], order: list[str], layout: Layout
 ) -> Table:
-    """Columns are grouped by data set or, where data sets are rows, by score."""
+    """Join the tables. Columns are grouped by data set, or by score if data sets are rows."""
     style = contents.style
     names = display_names(contents.manifest, style, list(tables))
     cells = {
@@ -123,7 +123,7 @@ def _across_datasets(
 def _likeliest(
     contents: Contents, columns: Sequence[str], datasets: list[str], several: bool
 ) -> list[str]:
-    """Those that have most of the columns asked for and then, for just one, most columns."""
+    """The data sets with most of the requested columns; for a single one, the widest of them."""
     wanted, metrics = {name.casefold() for name in columns}, contents.tables["metrics"]
 
     def fitness(dataset: str) -> tuple[int, int]:
@@ -137,7 +137,7 @@ def _likeliest(
 
 
 def _column(contents: Contents, headlines: Sequence[Column], dataset: str, name: str) -> Column:
-    """`name` is a leaderboard's heading, or `benchmark:metric[:condition[:eval_dataset]]`."""
+    """Find a column by its heading, or by `benchmark:metric[:condition[:eval_dataset]]`."""
     for column in headlines:
         if column.heading.casefold() == name.casefold():
             return column
@@ -154,7 +154,7 @@ def _column(contents: Contents, headlines: Sequence[Column], dataset: str, name:
         rows = rows[rows[part] == value]
     if len(sets := sorted(set(rows["eval_dataset"]))) > 1:
         examples = " or ".join(f"{benchmark}:{metric}:{condition}:{one}" for one in sets)
-        raise InputError(f"{name} was scored on several sets; write {examples}")
+        raise InputError(f"{name} was scored on several sets; name one, as in {examples}")
     details = ", ".join(filter(None, (condition, scored_on)))
     heading = f"{metric} ({details})" if details else metric
     key = {part: rows[part].iloc[0] for part in KEY}

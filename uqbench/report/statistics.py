@@ -105,9 +105,9 @@ class _MetricAnalysis:
         self._over_repeats = cache(self._estimate_over_repeats)
 
     def _resampled(self, table: pd.DataFrame) -> dict[str, Array]:
-        """Each method's mean over seeds in every resample, unless some method has none.
+        """Each method's mean over seeds in every resample. Empty if any method lacks resamples.
 
-        Where only some of its seeds have resamples, their mean varies a little more than all would.
+        If only some of a method's seeds have resamples, the variance is slightly overestimated.
         """
         found = self.column.rows.merge(table, on=[*KEY[1:], "method", "seed"])
         if set(found["method"]) != self.values.keys():
@@ -119,7 +119,7 @@ class _MetricAnalysis:
         return self.originals.get(a, a) == self.originals.get(b, b)
 
     def _step_of(self, method: str) -> float:
-        """How far one test row moves a count, on its scale."""
+        """The change that one test row makes to a counted metric, on the metric's scale."""
         if not self.counted:
             return 0
         ends = self.scale.forward(self.means[method] + np.array([-0.5, 0.5]) / self.counted)
@@ -137,7 +137,7 @@ class _MetricAnalysis:
         return estimate
 
     def _with_rows(self, estimate: Estimate, *methods: str) -> Estimate:
-        """Add what the choice of test rows does to one method, or to the difference of two."""
+        """Add the variance from the choice of test rows, for one method or a difference of two."""
         if not self.resampled:
             return estimate
         first, *second = samples = [self.resampled[method] for method in methods]
@@ -147,7 +147,7 @@ class _MetricAnalysis:
         return estimate + Estimate(0, variance, len(first) - 1)
 
     def _difference(self, a: str, b: str) -> tuple[int, Estimate]:
-        """The number of repeats behind a less b, and its estimate."""
+        """The number of repeats behind the difference a minus b, and its estimate."""
         if self.unit == "split":
             paired = (self._scaled(a, self.pair_scale) - self._scaled(b, self.pair_scale)).dropna()
             step = max(self._step(a), self._step(b))
@@ -156,7 +156,7 @@ class _MetricAnalysis:
         return count, self._with_rows(self._over_repeats(a) - self._over_repeats(b), a, b)
 
     def _side(self, method: str, other: str) -> Estimate:
-        """One method's part in its difference from `other`."""
+        """The estimate of one method's mean, over the repeats used to compare it with `other`."""
         if self.unit == "split":
             shared = self.values[method].index.intersection(self.values[other].index)
             return Estimate.mean_of(self._scaled(method, self.pair_scale)[shared], self.overlap)
@@ -205,10 +205,12 @@ class _MetricAnalysis:
             }
 
     def leaders(self, ranked: bool) -> Iterator[dict[str, object]]:
-        """`standing` is "best" for the best mean, and "tied" for what is not separable from it.
+        """Yield each method's row of the leaderboard.
 
-        It is "noisy" instead where a better mean is separable, so that only noise hides the gap.
-        Unless the column is `ranked`, no method has one.
+        The `standing` is "best" for the best mean, and "tied" for a method that is not
+        significantly worse. It is "noisy" instead of "tied" if a method with a better mean is
+        significantly worse, so that only high variance hides the gap. Unless the column is
+        `ranked`, no method has a standing.
         """
         tests = self._tests(with_best_only=True) if ranked else ()
         verdicts = {pair: verdict for pair, *_, verdict in tests}
@@ -239,10 +241,10 @@ class _MetricAnalysis:
 def _gaps(
     column: Column, shown: set[str], manifest: Manifest, metrics: pd.DataFrame
 ) -> tuple[set[str], set[str]]:
-    """Of the methods that are shown or ran the benchmark: who lacks the score, and who cannot.
+    """Return the methods that lack the score, and the methods to which it does not apply.
 
-    A method cannot have it if it declined the benchmark, or if the score is about a single
-    draw's disagreement with itself.
+    A score does not apply if the method declined the benchmark, or if the score measures the
+    disagreement between draws and the method has a single draw.
     """
     key, scored = column.key, set(column.rows["method"])
     rows = metrics[
@@ -256,7 +258,7 @@ def _gaps(
 
 
 def _around(value: float, low: float, high: float) -> dict[str, float]:
-    """An interval from another scale is stretched, in the rare case that it misses the mean."""
+    """Extend an interval to include the mean, which one from another scale may rarely miss."""
     if math.isnan(low):
         return {"low": low, "high": high}
     return {"low": min(low, value), "high": max(high, value)}

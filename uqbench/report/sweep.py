@@ -43,7 +43,7 @@ def table(metrics: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 
 def plot(leaders: pd.DataFrame, manifest: Manifest, names: Mapping[str, str]) -> Figure | None:
-    """A method's first setting runs along the axis, and each value of its others is a line."""
+    """Plot each headline against the first swept setting, with a line for the others' values."""
     import seaborn as sns
 
     rows = leaders.merge(points(manifest), on=["method", "dataset"])
@@ -87,7 +87,7 @@ def plot(leaders: pd.DataFrame, manifest: Manifest, names: Mapping[str, str]) ->
 
 
 def _axis(panel: Axes, values: list[Any]) -> list[float]:
-    """Where each value lies: by its size, on a log scale if they span much, or else in turn."""
+    """Set up the x axis, and return each value's position. Wide ranges get a log scale."""
     if not all(type(value) in (int, float) for value in values):
         texts = list(dict.fromkeys(map(as_cell, values)))
         panel.set_xticks(range(len(texts)), texts, parse_math=False)

@@ -18,7 +18,7 @@ _LATEX_HEADING = 24  # letters, beyond which a note in brackets goes on a second
 class Entry:
     text: str
     number: float | None = None
-    """What the column sorts by."""
+    """The value by which the column is sorted."""
     standing: str = ""
     interval: str = ""
     error: str = ""
@@ -59,7 +59,7 @@ class Table:
         return any(row[column].number is not None for row in self.rows)
 
     def console(self) -> str:
-        """Without intervals. Numbers that do not fit continue below, beside the first column."""
+        """Format without intervals. Columns that do not fit continue in a further block below."""
         first, *others = map(self._console_column, range(len(self.headings)))
         blocks = [[first]]
         for place, column in enumerate(others, 1):

@@ -1,4 +1,4 @@
-"""Says in a few sentences what a comparison on a user's data comes to."""
+"""Summarises a comparison on a user's data in a few sentences."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from uqbench.results.tables import typed
 @dataclass(frozen=True)
 class _Ranking:
     nll: dict[str, float]
-    """From the best method to the worst."""
+    """Each method's NLL, from the best method to the worst."""
     verdicts: dict[frozenset[str], str]
 
     def separable(self, a: str, b: str) -> bool:
@@ -26,7 +26,7 @@ class _Ranking:
 
 
 def verdict(run: Run) -> list[str]:
-    """By the NLL on clean rows, with the leaderboard's comparisons. Empty for built-in data."""
+    """The summary, based on the clean NLL and the leaderboard's tests. Empty for built-in data."""
     manifest = run.manifest
     wanted = {"dataset": OWN_DATA, "eval_dataset": OWN_DATA, "metric": "nll", "condition": ""}
     if OWN_DATA not in manifest.datasets:
