@@ -1,18 +1,21 @@
-"""Check that the docs and the committed results are up to date; `make lint` runs this.
+"""Check that the docs, the committed results and the source agree; `make lint` runs this.
 
 Each check yields one line for each problem that it finds.
 """
 
+import ast
+import re
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pandas as pd
 import tables
 from gate_faults import GROSS, SUBTLE
 from prune import PAGES, PUBLISHED, ROOT, linked_files, redundant_files
 from tables import HYPERNET, REGISTRY
 
+import uqbench
 from uqbench import LayeredNetwork, Problem
 from uqbench.base.profile import preset
 from uqbench.base.settings import as_json, override
@@ -80,17 +83,41 @@ def stale_revisions() -> Iterator[str]:
 
 def missing_seeds() -> Iterator[str]:
     for folder in MAIN_RUNS:
-        cells = pd.DataFrame(list(_manifest(folder).completed_cells()))
-        for (benchmark, dataset), rows in cells.groupby(["benchmark", "dataset"]):
-            if (counts := rows["method"].value_counts()).nunique() > 1:
-                place = f"{benchmark} on {dataset}"
-                yield f"published:{folder} lacks seeds of {counts.idxmin()} in {place}"
+        places = defaultdict[str, Counter[str]](Counter)
+        for cell in _manifest(folder).completed_cells():
+            places[f"{cell.benchmark} on {cell.dataset}"][cell.method] += 1
+        for place, counts in sorted(places.items()):
+            for method in sorted(m for m in counts if counts[m] < max(counts.values())):
+                yield f"published:{folder} lacks seeds of {method} in {place}"
 
 
 def stale_faults() -> Iterator[str]:
     for fault in (*GROSS, *SUBTLE):
         if fault.old not in (ROOT / fault.file).read_text(encoding="utf-8"):
             yield f"the planted fault {fault.name!r} no longer applies to {fault.file}"
+
+
+def undocumented_names() -> Iterator[str]:
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name in sorted(
+        {*re.findall(r"^::: uqbench\.(\w+)", text, re.M)} ^ {*vars(uqbench)["__all__"]}
+    ):
+        yield f"docs/api.md and uqbench/__init__.pyi disagree on whether {name} is public"
+
+
+def plug_ins_named_in_the_core() -> Iterator[str]:
+    """Each plug-in declares its own looks and headlines, so the core need not know any by name."""
+    names = {*REGISTRY.methods, *REGISTRY.benchmarks, *REGISTRY.datasets, "lenet", "mlp-100"}
+    # These are also the core's own data sets, a kind of task, and a kind of layer.
+    names -= {"own-data", "own-ood", "regression", "linear"}
+    # Benchmarks are named after the attacks, and "calibration" seeds every benchmark's draws.
+    exempt = {"attacks.py": names, "benchmark.py": {"calibration"}}
+    for path in sorted((ROOT / "uqbench").rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            text = str(getattr(node, "value", getattr(node, "module", "")))
+            is_import = re.match(r"uqbench\.(methods|benchmarks|datasets)\b", text)
+            if is_import or text in names - exempt.get(path.name, set()):
+                yield f"{path.relative_to(ROOT)} names the plug-in {text}"
 
 
 def _manifest(folder: str) -> Manifest:
@@ -106,5 +133,5 @@ def _on_mnist(profile: str, method: str, given: Mapping[str, Any]) -> dict[str, 
 
 if __name__ == "__main__":
     checks = [stale_pages, excess_files, stale_baseline, stale_settings, stale_revisions]
-    checks += [missing_seeds, stale_faults]
+    checks += [missing_seeds, stale_faults, undocumented_names, plug_ins_named_in_the_core]
     sys.exit("\n".join(problem for check in checks for problem in check()) or None)

@@ -1,6 +1,4 @@
-import ast
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -159,22 +157,6 @@ def test_the_wheel_has_one_top_level_name_and_runs_outside_the_checkout():
     assert "site" in Path(done.stdout.splitlines()[0]).parts
     assert "| MNF |" in done.stdout
     assert Path("results/quick/figures/toy-regression.pdf").is_file()
-
-
-def test_the_core_names_no_built_in_plug_in():
-    registry = Registry()
-    names = {*registry.methods, *registry.benchmarks, *registry.datasets, "lenet", "mlp-100"}
-    names -= {"own-data", "own-ood", "regression"}  # the core's own data sets, and a kind of task
-    names -= {"linear"}  # also a kind of layer, and a metric's scale
-    named = {
-        (path.name, text)
-        for path in (ROOT / "uqbench").rglob("*.py")
-        if path.name != "attacks.py"  # whose functions the benchmarks are named after
-        for node in ast.walk(ast.parse(path.read_text()))
-        if (text := str(getattr(node, "value", getattr(node, "module", "")))) in names
-        or re.match(r"uqbench\.(methods|benchmarks|datasets)\b", text)
-    }
-    assert named == {("benchmark.py", "calibration")}  # there, only a word that seeds the draws
 
 
 def test_a_checkout_offers_only_the_plug_in_folders():
