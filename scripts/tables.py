@@ -279,7 +279,8 @@ def beside_bert() -> str:
     for method, (name, *figures) in theirs.items():
         rows.append([name, "BERT-base, published", *figures])
         for folder, network in {"text": "MiniLM, frozen", "text-lora": "MiniLM, LoRA"}.items():
-            own = read(folder)[1]["metrics"].query("method == @method")
+            metrics = read(folder)[1]["metrics"]
+            own = metrics[metrics["method"] == method]
             if len(means := own.groupby(["metric", "condition"])["value"].mean()):
                 rows.append(["", network, *(format(means[key], f) for key, f in scores.items())])
     headings = ["method", "network", "accuracy ↑", "NLL ↓", "ECE ↓", "AUROC max probability ↑"]
