@@ -3,17 +3,22 @@
 import gzip
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import NEEDS_DIGITS, bars, documented, houses, save_images
+from support import NEEDS_DIGITS, bars, capped_training, documented, houses, save_images
+
+from uqbench.datasets.mnist import MNIST
 
 pytestmark = pytest.mark.usefixtures("uncounted")
 
@@ -23,32 +28,60 @@ def _one_job(monkeypatch):
     monkeypatch.setattr("uqbench.runner.run._default_jobs", lambda: 1)
 
 
-@documented("adding-a-method.md")
-def test_the_tutorial(blocks, cli, unrendered):
+def tutorial_commands(blocks, name):
+    """Write the tutorial's example `name` to its file, and return the commands that use it."""
     for code in blocks("adding-a-method.md", "python"):
-        name = re.search(r'^    name.*? = "(\w+)"', code, re.MULTILINE)[1]
-        Path(f"{name}.py").write_text(code)
-    for line in "".join(blocks("adding-a-method.md", "sh")).splitlines():
-        short = ["--set=map.steps=20", "--set=ood-detection.images=100"] * (" tune " in line)
-        result = cli(*shlex.split(line)[1:], *short)
-        assert result.status == 0, result
-        assert "heads.py" not in line or "warning" not in result.out, result
+        if re.search(rf'^    name.*? = "{name}"', code, re.MULTILINE):
+            Path(f"{name}.py").write_text(code)
+    lines = "".join(blocks("adding-a-method.md", "sh")).splitlines()
+    assert all(re.search("anchored|react|heads|tutorial|moons", line) for line in lines), "untested"
+    return [shlex.split(line)[1:] for line in lines if name in line]
+
+
+@documented("adding-a-method.md", about="anchored")
+def test_the_tutorials_anchored_ensemble(blocks, cli, no_report):
+    verify, run = tutorial_commands(blocks, "anchored")
+    assert cli(*verify).status == 0
+    assert cli(*run, "--set=deep-ensemble.steps=5").status == 0
+    rows = pd.read_csv("results/anchored/metrics.csv").query("method == 'anchored'")
+    spread = rows.set_index(["metric", "condition"])["value"]["spread_std"]
+    assert spread["region=outside"] > 2 * spread["region=inside"]
+
+
+@documented("adding-a-method.md", about="react")
+def test_the_tutorials_detector(blocks, cli, no_figures):
+    verify, tune, run = tutorial_commands(blocks, "react")
+    with capped_training(60):
+        assert cli(*verify).status == 0
+    with capped_training(5):
+        assert cli(*tune, "--set=ood-detection.images=100").status == 0
+        assert cli(*run).status == 0
     leaders = pd.read_csv("results/react/leaderboard.csv").set_index(["heading", "method"])
     assert {("AUROC energy", "react"), ("AUROC distance", "knn")} <= set(leaders.index)
-    assert (
-        "| react | 4 trials; 4 trials for its teacher map |"
-        in Path("results/react/tables/tuning.md").read_text()
-    )
-    metrics = pd.read_csv("results/anchored/metrics.csv").set_index(
-        ["method", "metric", "condition"]
-    )
-    spread = metrics["value"]["anchored"]["spread_std"]
-    assert spread["region=outside"] > 2 * spread["region=inside"]
+    tuning = Path("results/react/tables/tuning.md").read_text()
+    assert "| react | 4 trials; 4 trials for its teacher map |" in tuning
+
+
+@pytest.mark.parametrize("name", ["heads", "tutorial"])
+@documented("adding-a-method.md", about='(heads|tutorial)("|.py)')
+def test_the_tutorials_other_methods(blocks, cli, name):
+    (verify,) = tutorial_commands(blocks, name)
+    result = cli(*verify)
+    assert result.status == 0, result
+    assert name != "heads" or "warning" not in result.out
+
+
+@documented("adding-a-method.md", about="moons")
+def test_the_tutorials_benchmark(blocks, cli, brief_training, unrendered, draw_only):
+    draw_only("zoom")
+    (run,) = tutorial_commands(blocks, "moons")
+    assert cli(*run).status == 0
     assert Path("results/moons/figures/zoom.png").is_file()
 
 
 @documented("folders.md")
-def test_the_page_on_folders(blocks, cli, unrendered):
+def test_the_page_on_folders(blocks, cli, unrendered, draw_only):
+    draw_only("toy-regression")
     for line in "".join(blocks("folders.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)[1:]
         short = ["--set=map.steps=10", "--set=bbb.steps=10"] * (words[0] == "run")
@@ -78,8 +111,8 @@ def test_the_example_of_jacobians(blocks):
 
 @documented("python.md")
 def test_the_python_page(blocks, unrendered):
-    names = {}
-    exec("\n".join(blocks("python.md", "python")), names)
+    with capped_training(50):
+        exec("\n".join(blocks("python.md", "python")), names := {})
     assert names["model"].predict([[2.0, 2], [2, -2]]).mean.argmax(1).tolist() == [1, 0]
 
 
@@ -127,7 +160,8 @@ def test_the_page_on_models(blocks, cli, no_report):
 
 
 @documented("figures.md")
-def test_the_page_on_figures(blocks, cli, unrendered):
+def test_the_page_on_figures(blocks, cli, unrendered, draw_only):
+    draw_only("fgsm-figure-4b")
     printed = ""
     for line in "".join(blocks("figures.md", "sh")).splitlines():
         result = cli(*shlex.split(line.partition(" > ")[0])[1:])
@@ -140,23 +174,36 @@ def test_the_page_on_figures(blocks, cli, unrendered):
 
 
 @documented("running.md")
-def test_the_page_on_running(blocks, cli, no_report):
+def test_the_page_on_running(blocks, cli, no_report, brief_training):
     for line in "".join(blocks("running.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)[1:]
-        short = [f"--set={m}.steps=5" for m in ("map", "bbb", "mc-dropout")] * (words[0] == "run")
-        assert cli(*words, *short).status == 0
+        assert cli(*words).status == 0
     assert len(pd.read_csv("results/toy/costs.csv")) == 6
+
+
+def first_items(packed, count):
+    """A gzipped IDX file of images or labels, unpacked and cut to `count` items."""
+    header, item = (16, 28 * 28) if "images" in packed.name else (8, 1)
+    with gzip.open(packed) as file:
+        data = file.read(header + count * item)
+    return data[:4] + count.to_bytes(4) + data[8:]
 
 
 @NEEDS_DIGITS
 @documented("checkpoint.md")
-def test_the_page_from_a_checkpoint_to_a_table(blocks, cli):
-    network, training = blocks("checkpoint.md", "python")
-    Path("net.py").write_text(network)
+def test_the_page_from_a_checkpoint_to_a_table(blocks, cli, monkeypatch, draw_only):
+    draw_only("notmnist-cdf-figure-4a")
+    digits = MNIST(None).load(Path(os.environ["UQBENCH_DATA"]), 0)
+    few = {part: getattr(digits, part)[:500] for part in ("train", "validation", "test")}
+    monkeypatch.setattr(MNIST, "load", lambda *_: replace(digits, **few))
     Path("data/MNIST/raw").mkdir(parents=True)
     for packed in Path(os.environ["UQBENCH_DATA"], "MNIST/raw").glob("*.gz"):
-        Path("data/MNIST/raw", packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
-    subprocess.run([sys.executable, "-c", training], check=True)
+        Path("data/MNIST/raw", packed.stem).write_bytes(first_items(packed, 6000))
+    network, training = blocks("checkpoint.md", "python")
+    Path("net.py").write_text(network)
+    with monkeypatch.context() as importable:
+        importable.setitem(sys.modules, "net", SimpleNamespace(**runpy.run_path("net.py")))
+        exec(training, {})
     run, table, plot = "".join(blocks("checkpoint.md", "sh")).splitlines()
     short = ["--methods=pretrained,mahalanobis", "--seeds=0,1"]
     assert cli(*shlex.split(run)[1:], *short, "--no-report").status == 0

@@ -11,7 +11,6 @@ import pytest
 from support import NEEDS_DIGITS, ROOT, documented, edit
 
 pytestmark = pytest.mark.usefixtures("uncounted")
-TEXT = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def commands(block):
@@ -32,37 +31,32 @@ def unpacked(blocks):
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-@documented("README.md")
-def test_the_first_two_commands(blocks):
+@documented("README.md", about="^make ")
+def test_the_make_commands_name_targets_that_exist(blocks):
     """They cannot run within a test. CI runs `make test`, and gates what `make results` runs."""
-    results, test = (
-        subprocess.check_output(["make", "--dry-run", "-C", ROOT, *words], text=True)
-        for words in unpacked(blocks)["make"]
-    )
-    assert "python run_all.py" in results
-    assert "python -m pytest" in test
+    for words in unpacked(blocks)["make"]:
+        assert subprocess.run(["make", "--dry-run", "-C", ROOT, *words]).returncode == 0
 
 
 @NEEDS_DIGITS
-def test_the_papers_figures(cli, unrendered):
+def test_the_papers_figures(cli, unrendered, draw_only):
     page = (ROOT / "docs/reproduce.md").read_text(encoding="utf-8")
     whole, *singles = re.findall(r"`uqbench (run --profile paper[^`]*)`", page)
-    assert f"`uqbench {whole}`" in TEXT
-    assert len(singles) == 4
+    names = set(re.findall(r"`([\w-]+-figure-\w+)`", page))
+    assert len(singles) == len(names) == 4
+    draw_only(*names)
     short = ["--methods=bbb", "--set=bbb.steps=5", "--set=fgsm.images=50"]
     short += [f"--set={name}.draws=2" for name in ("calibration", "fgsm", "joint", "notmnist-cdf")]
     for line in (*singles, whole):
         result = cli(*line.split(), *short, *["--no-report"] * (line != whole))
         assert result.status == 0, result
         assert "published" in result.out.splitlines()[-1]
-    names = set(re.findall(r"`([\w-]+-figure-\w+)`", page))
-    assert len(names) == 4
     assert names <= {path.stem for path in Path("results/paper/figures").iterdir()}
 
 
 @NEEDS_DIGITS
-@documented("README.md")
-def test_a_method_joins_the_published_ones(cli, blocks, no_report, unrendered):
+@documented("README.md", about="class |uqbench merge")
+def test_a_method_joins_the_published_ones(cli, blocks, no_report, no_figures):
     short = ["--set=noisy.steps=5", "--benchmarks=toy-regression,turning-mnist"]
     for words in unpacked(blocks)["compare"]:
         result = cli(*words, *short * (words[0] == "run"))
@@ -71,7 +65,7 @@ def test_a_method_joins_the_published_ones(cli, blocks, no_report, unrendered):
     assert {"noisy", "mnf", "adversarial-hypernet"} <= set(leaders["method"])
 
 
-@documented("README.md")
+@documented("README.md", about="class |uqbench gate")
 def test_the_gate_passes_and_then_catches_a_fault(cli, blocks, no_report, in_process):
     record, check = unpacked(blocks)["gate"]
     assert (

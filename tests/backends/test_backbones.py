@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import uqbench
 from uqbench.backends.choice import NetworkChoice
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 timm = pytest.importorskip("timm")
 
 

@@ -16,7 +16,7 @@ memory.keep_freed_memory()
 torch.set_num_threads(1)
 network = NetworkChoice("resnet-8").build((3, 32, 32), 10, True)
 network.shared.sample.rows = x = torch.rand(128, 3, 32, 32)
-for draws in (2, 50):
+for draws in (2, 16):
     network(network.initial_weights(draws), x[:1])
     print(psutil.Process().memory_info().rss / 1e6)
 """

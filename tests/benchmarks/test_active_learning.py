@@ -14,7 +14,7 @@ import uqbench
 from uqbench.benchmarks import active_learning
 from uqbench.benchmarks.active_learning import ActiveLearning, Config, labels_needed
 
-pytestmark = pytest.mark.usefixtures("unrendered")
+pytestmark = pytest.mark.usefixtures("uncounted", "unrendered")
 SHORT = {"datasets": "blobs", "start": 4, "step": 4, "labels": 12}
 
 
@@ -84,7 +84,7 @@ def test_the_labels_needed_are_interpolated_or_one_round_past_the_end():
     assert found == pytest.approx([20, 30, 80])
 
 
-def test_a_longer_run_computes_only_its_new_rounds_and_equals_one_made_at_once(cli):
+def test_a_longer_run_computes_only_its_new_rounds_and_equals_one_made_at_once(cli, no_report):
     assert len(run(cli)) == 9
     longer = "--set=active-learning.labels=16"
     assert sorted(run(cli, longer, out="more")) == [("4", a) for a in ("bald", "entropy", "random")]
@@ -116,7 +116,7 @@ def test_it_runs_on_a_users_table_until_the_rows_run_out():
     assert curve["accuracy"].iloc[-1] > 0.8
 
 
-def test_the_gate_judges_the_three_benchmarks(cli, in_process):
+def test_the_gate_judges_the_three_benchmarks(cli, in_process, no_report):
     plugins = [f"--plugin={PLUGINS / name}" for name in ("jitter.py", "blobs.py")]
     settings = [f"--set=active-learning.{name}={value}" for name, value in SHORT.items()]
     settings += ["--set=joint.datasets=blobs", "--set=active-learning.acquisitions=random"]

@@ -14,6 +14,7 @@ from uqbench.datasets.mnist_5k import MNIST5k
 from uqbench.model.resolve import make_problem
 from uqbench.model.state import build
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 NEW = ["ood-detection", "pgd", "rotation-shift"]
 
 

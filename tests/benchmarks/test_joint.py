@@ -20,6 +20,7 @@ from uqbench.model.resolve import make_problem
 from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SMALL = {
     f"testbed-problems.{k}": v for k, v in {"dimensions": 2, "rows": 10, "problems": 2}.items()
 }

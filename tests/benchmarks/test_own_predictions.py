@@ -21,6 +21,7 @@ from uqbench.report.figures import benchmark_views
 from uqbench.results.folder import Folder
 from uqbench.results.tables import typed
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 METHOD = """
 import torch, uqbench
 
@@ -47,7 +48,7 @@ def _method():
     Path("plain.py").write_text(METHOD)
 
 
-def test_a_score_reaches_the_metrics_the_leaderboard_and_both_figures(cli):
+def test_a_score_reaches_the_metrics_the_leaderboard_and_both_figures(cli, no_figures):
     options = ["--plugin=plain.py", "--methods=plain", "--jobs=1", "--out=out"]
     options += ["--benchmarks=ood-detection,notmnist-cdf", "--set=notmnist-cdf.images=60"]
     result = cli("run", *options, "--set=ood-detection.images=60")
@@ -83,7 +84,8 @@ def test_the_toy_is_scored_by_its_density_in_the_datas_own_units():
 
 def test_a_factor_on_the_noise_is_chosen_by_its_own_density_and_keeps_its_shape():
     houses().to_csv("houses.csv")
-    options = {"data": "houses.csv", "target": "price", "settings": {"own-data.splits": 1}}
+    settings = {"own-data.splits": 1, "own-data.references": False}
+    options = {"data": "houses.csv", "target": "price", "settings": settings}
     results = uqbench.compare(["plain"], plugins=["plain.py"], jobs=1, **options)
     splits = OwnData(DataConfig("houses.csv", "price", splits=1)).load(Path(), 0)
     train, validation, test = (r.y.numpy() for r in (splits.train, splits.validation, splits.test))
@@ -92,8 +94,7 @@ def test_a_factor_on_the_noise_is_chosen_by_its_own_density_and_keeps_its_shape(
         np.abs(validation - train.mean()).mean() / train.std(),
     )
     nll = -stats.laplace(both.mean(), factor * both.std()).logpdf(test).mean()
-    own = results.metrics.query("method not in ('constant', 'linear', 'boosting')")
-    assert own.set_index("metric")["value"]["nll"] == approx(nll, abs=0.005)
+    assert results.metrics.set_index("metric")["value"]["nll"] == approx(nll, abs=0.005)
 
 
 def test_the_mixture_of_several_draws_has_the_right_density_quantiles_and_crps():

@@ -18,6 +18,7 @@ from uqbench.benchmarks._chains import effective_sample_size, rhat
 from uqbench.datasets import uci
 from uqbench.plugins.registry import Registry
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 REAL = Path(os.environ.get("UQBENCH_DATA", "absent")).resolve() / "uci/UCI_Datasets"
 
 

@@ -12,12 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAVED_FORMS, bars, houses, load, save_images
 
+import uqbench
 from uqbench.base.task import task_digest
 from uqbench.data.config import DEFAULTS
 from uqbench.data.inference import infer_column
 from uqbench.data.own import OODConfig, OwnOOD
 from uqbench.data.sources import read_table
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 FAST = ["--methods=map", "--set=map.steps=100", "--jobs=1", "--out=out"]
 FAST += ["--set=map.prior_std=1", "--set=own-data.references=false"]
 
@@ -182,7 +184,18 @@ def test_a_second_run_adds_to_a_benchmarks_further_tables(cli, no_report):
     assert pd.read_csv("out/calibration-risk.csv")["seed"].value_counts().tolist() == [200, 200]
 
 
-def test_no_file_of_the_results_quotes_an_input(cli, unrendered):
+@pytest.mark.parametrize("target", ["town", "price"])
+def test_the_references_are_scored_on_own_outliers_too(target, brief_training):
+    table = houses().dropna(subset="town")
+    options = {"data": table, "target": target, "ood": table.assign(area=900), "jobs": 1}
+    results = uqbench.compare(["map"], settings={"own-data.splits": 1}, **options)
+    assert results.failures.empty
+    aurocs = results.metrics.query("metric == 'auroc' and condition == 'score=entropy'")
+    assert set(aurocs["method"]) == {"map", "constant", "linear", "boosting"}
+    assert aurocs.set_index("method")["value"]["constant"] == 0.5
+
+
+def test_no_file_of_the_results_quotes_an_input(cli, no_figures):
     born = (pd.Timestamp("1961-04-17") + pd.to_timedelta(np.arange(150) % 40, "D")).astype(str)
     table = houses().assign(contact=[f"person{i}@example.org" for i in range(150)], born=born)
     table.to_csv("own.csv")

@@ -16,6 +16,8 @@ from uqbench.data.own import effort_for
 from uqbench.data.splits import LARGE, split_rows
 from uqbench.data.tabular import from_table
 
+pytestmark = pytest.mark.usefixtures("uncounted")
+
 
 def splits_of(table, count=None, **settings):
     examples = from_table(from_frame(table), DataConfig(target="y", **settings))

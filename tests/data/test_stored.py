@@ -9,6 +9,7 @@ from support import houses, manifest
 
 import uqbench
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 PRIVATE = houses().assign(
     contact=[f"person{i}@example.org" for i in range(150)],
     agent=["Agent A", "Agent B"] * 75,

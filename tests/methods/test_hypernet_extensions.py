@@ -17,6 +17,8 @@ from uqbench.methods.deep_ensemble_outliers import OutlierEnsemble
 from uqbench.methods.mc_dropout import MCDropout
 from uqbench.model.state import build
 
+pytestmark = pytest.mark.usefixtures("uncounted")
+
 
 def stored(method):
     return sum(tensor.numel() for tensor in method.state_dict().values())
@@ -114,7 +116,7 @@ def test_contradictory_settings_are_refused(settings):
         build(AdversarialHypernet, problem_and_rows("classification")[0], settings)
 
 
-def test_curves_are_recorded_and_a_collapse_is_reported(cli):
+def test_curves_are_recorded_and_a_collapse_is_reported(cli, unrendered):
     common = ["run", "--methods=adversarial-hypernet", "--benchmarks=training-curves", "--jobs=1"]
     common += ["--set=training-curves.datasets=cubic", "--set=adversarial-hypernet.steps=40"]
     assert "Warning" not in cli(*common, "--out=healthy").out
@@ -127,7 +129,7 @@ def test_curves_are_recorded_and_a_collapse_is_reported(cli):
         "--set=adversarial-hypernet.learning_rate=1e-7",
     ]
     for _ in range(2):  # from the cache too
-        result = cli(*common, *frozen, "--out=collapsed")
+        result = cli(*common, *frozen, "--out=collapsed", "--no-report")
         assert result.status == 0
         assert "Warning: adversarial-hypernet in cubic seed 0: the draws collapsed" in result.out
 

@@ -16,6 +16,7 @@ from uqbench.model.fit import fit
 from uqbench.model.resolve import make_problem, resolve
 from uqbench.plugins.registry import Registry
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randn(300, 4).astype(np.float32)
 SIGNAL = X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * RANDOM.randn(300)
@@ -56,7 +57,7 @@ def test_a_class_without_training_rows_is_unlikely_but_possible(name):
     assert probs[:, 1].tolist() == pytest.approx([0.5 / 200.5] * 300, rel=1e-4)
 
 
-def test_a_weak_signal_is_judged_against_the_base_rate(cli, unrendered):
+def test_a_weak_signal_is_judged_against_the_base_rate(cli, no_figures):
     random = np.random.RandomState(1)
     x = random.randn(1500, 12)
     faulty = random.logistic(size=1500) < 1.2 * x[:, 0] - 3.4

@@ -14,6 +14,7 @@ from uqbench import metrics
 from uqbench.data.config import DataConfig
 from uqbench.data.own import OwnData
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 FAST = {"own-data.splits": 1, "own-data.references": False, "map.steps": 100, "map.prior_std": 1}
 
 
@@ -21,7 +22,8 @@ FAST = {"own-data.splits": 1, "own-data.references": False, "map.steps": 100, "m
 def exported(cli, no_report):
 
     def export(data, method="map", **options):
-        results = uqbench.compare([method], data=data, out="out", settings=FAST, jobs=1, **options)
+        options |= {"out": "out", "report": False, "jobs": 1}
+        results = uqbench.compare([method], data=data, settings=FAST, **options)
         network = [f"--network={options['network']}"] if "network" in options else []
         result = cli("export", "out", f"--method={method}", "--out=model", *network)
         assert result.status == 0, result

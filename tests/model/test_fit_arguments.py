@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 import torch
 from scipy import special, stats
-from support import houses, load
+from support import capped_training, houses, load
 from torch import nn
 
 import uqbench
 from uqbench import InputError
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SHORT = {"steps": 100, "prior_std": 1}
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randn(200, 2)
@@ -106,7 +107,8 @@ def test_arrays_of_noisy_rows_do_as_well_as_a_frame():
     random = np.random.RandomState(1)
     x, new = random.randn(100, 10), random.randn(500, 10)
     y, truth = random.rand(100) < special.expit(x[:, 0]), special.expit(new[:, 0])
-    models = fitted_in_every_form("deep-ensemble", x, y, settings={"members": 2})
+    with capped_training(300):  # enough for the candidates with a wide prior to overfit
+        models = fitted_in_every_form("deep-ensemble", x, y, settings={"members": 2})
     kls = [
         stats.entropy(np.c_[1 - truth, truth], m.predict(new).mean, axis=1).mean() for m in models
     ]

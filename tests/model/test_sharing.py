@@ -13,6 +13,7 @@ import uqbench
 from uqbench import InputError
 from uqbench.methods.map import MAP
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 DENSE = NETWORKS["dense"]
 
 
@@ -31,7 +32,7 @@ def seeded_mean(model, x):
     ("name", "error"), [("map", 1e-5), ("deep-ensemble", 1e-5), ("bbb", 0.01), ("mc-dropout", 0.01)]
 )
 def test_a_model_with_batchnorm_needs_no_training_rows(rows, name, error, monkeypatch):
-    x, settings = rows[0], {"steps": 40}
+    x, settings = rows[0], {"steps": 40, "own-data.select": name == "map"}
     (model := uqbench.fit(name, *rows, network=DENSE, settings=settings)).save("model")
     assert torch.equal(seeded_mean(uqbench.load("model", network=DENSE), x), seeded_mean(model, x))
     standardised = (x - x.mean(0)) / x.std(0, correction=0)
@@ -94,7 +95,9 @@ class WithExtraState(MAP):
     ("method", "cause"),
     [("knn", "include_data"), (Remembering, "include_data"), (Forgetful, "parameters or buffers")],
 )
-def test_a_model_that_would_leak_or_lose_something_is_not_saved(rows, method, cause):
+def test_a_model_that_would_leak_or_lose_something_is_not_saved(
+    rows, method, cause, brief_training
+):
     model = uqbench.fit(method, *rows)
     with pytest.raises(InputError, match=cause):
         model.save("model")

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import uqbench
 from uqbench import InputError, Task
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 FEW = {"steps": 5}
 X, Y = torch.arange(140.0).view(70, 2), torch.arange(70) % 3
 

@@ -8,6 +8,7 @@ from support import bars, save_images
 from uqbench.report import verdict
 from uqbench.report.statistics import NOT_SEPARABLE
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 KINDS = {"constant": "blind", "linear": "plain"}
 
 
@@ -49,7 +50,7 @@ def test_it_says_which_to_use_how_surely_and_against_what(nll, phrases):
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
-def test_an_nll_under_shift_is_not_taken_for_the_clean_one(cli):
+def test_an_nll_under_shift_is_not_taken_for_the_clean_one(cli, no_report):
     save_images("images/flat", bars(20, False))
     save_images("images/upright", bars(21, True))
     run = ["run", "--data=images", "--methods=map,mc-dropout", "--benchmarks=corruption-shift"]

@@ -98,7 +98,7 @@ def test_an_edited_export_is_never_drawn_over_but_other_line_ends_are_no_edit(cl
     assert snapshot("out") == before
 
 
-def test_an_input_is_never_replaced(cli):
+def test_an_input_is_never_replaced(cli, no_figures):
     houses().to_csv("claims.csv")
     table = Path("claims.csv").read_bytes()
     run = ["run", "--methods=map", SHORT_MAP, "--jobs=1", "--out=.", "--overwrite"]
@@ -118,7 +118,7 @@ def test_a_manifest_cannot_claim_files_outside_its_folder(cli):
 
 @pytest.mark.parametrize("more", [[], ["--overwrite"]], ids=["plain", "overwrite"])
 @pytest.mark.parametrize("fault", ["nan", "build"])
-def test_a_failed_rerun_keeps_the_good_rows_and_says_so(cli, fault, more):
+def test_a_failed_rerun_keeps_the_good_rows_and_says_so(cli, fault, more, no_figures):
     cli(*reported("jitter", "--seeds=0-2"))
     cli("baseline", "out", "--out=baseline.json")
     before, settings = result_files("out"), manifest()["methods"]

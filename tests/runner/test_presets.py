@@ -87,7 +87,7 @@ def test_scoring_on_validation_rows_never_reads_the_test_images(monkeypatch):
     assert torch.equal(task.test.x, task.validation.x)
 
 
-def test_a_run_on_validation_rows_says_so_and_refuses_the_votes_on_test_images(cli):
+def test_a_run_on_validation_rows_says_so_and_refuses_the_votes_on_test_images(cli, no_figures):
     run = ["run", "--profile=cifar", "--set=cifar10.score_on=validation", "--methods=map"]
     refused = cli(*run, "--dry-run")
     assert (refused.status, "human-labels would score test images" in refused.err) == (2, True)

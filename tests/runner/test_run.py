@@ -15,6 +15,7 @@ from uqbench import InputError
 from uqbench.runner import progress
 from uqbench.runner.request import Request
 
+pytestmark = pytest.mark.usefixtures("uncounted")
 SHORT_MAP = "--set=map.steps=10"
 
 
@@ -82,6 +83,10 @@ def test_list_shows_every_kind_with_its_settings(cli):
     assert "images: declined, since on images" in out
     assert "steps=200 prior_std=0.12; steps=300" in out
     assert "rate=0.01..0.6" in out
+
+
+def test_list_shows_what_a_profile_changes_on_another_data_set(cli):
+    assert "changed on cubic-paper: target_noise=0.0 " in cli("list", "--profile=paper").out
 
 
 @pytest.mark.parametrize(

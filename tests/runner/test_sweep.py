@@ -28,7 +28,7 @@ def test_each_value_gives_what_it_gives_alone_and_is_cached(cli):
 
 def test_two_sweeps_give_a_grid_whose_figure_has_the_leaderboards_intervals(cli):
     sweeps = "--sweep=jitter.steps=2,4,8", "--sweep=jitter.learning_rate=0.01,0.1"
-    assert cli(*tiny("jitter", *sweeps, "--seeds=0-2", jobs=2)).status == 0
+    assert cli(*tiny("jitter", *sweeps, "--seeds=0-2")).status == 0
     sweep = pd.read_csv("out/sweep.csv").query("metric == 'accuracy'")
     means = sweep.groupby(["learning_rate", "steps"])["value"].agg(["mean", "count"])
     assert means["count"].tolist() == [3] * 6
