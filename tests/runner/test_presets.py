@@ -34,8 +34,7 @@ def _tiny_sets(monkeypatch):
         x = torch.randint(256, (20, *shape), dtype=torch.uint8)
         return lambda *_: uqbench.Task(test=uqbench.Rows(x, y), classes=None if y.ndim > 1 else 10)
 
-    for method in ("bbh", "laplace"):  # so that they take the defaults of the real sets
-        monkeypatch.setattr(f"uqbench.methods.{method}.FEW_IMAGES", 0)
+    monkeypatch.setattr("uqbench.methods.bbh.FEW_IMAGES", 0)  # for the defaults of the real sets
     monkeypatch.setattr(cifar, "_batches", batches)
     monkeypatch.setattr(cifar.CIFAR100, "load", scored((3, 32, 32), torch.arange(20) % 10))
     monkeypatch.setattr(cifar.CIFAR10H, "load", scored((3, 32, 32), torch.rand(20, 10)))
