@@ -1,7 +1,8 @@
-"""How far FGSM's two attacks really move an image, and accuracy when that distance is equal.
+"""The actual perturbation size of the two FGSM attacks, and accuracy at equal size.
 
-Neither moves a pixel by ε on average. `mixture` is clipped, and `mean-sign` shrinks wherever the
-draws disagree, so at equal ε it is a smaller attack on a method whose draws differ more.
+Neither attack moves a pixel by ε on average. `mixture` is clipped, and `mean-sign` shrinks wherever
+the draws disagree. At equal ε, `mean-sign` is therefore a weaker attack on a method whose draws
+differ more.
 """
 
 from collections.abc import Mapping
@@ -41,9 +42,9 @@ _LARGEST_EPSILON = 1000
 class Config(BenchmarkConfig):
     images: PositiveInt = 1000
     sizes: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.025, 0.05, 0.1, 0.15)
-    """Mean absolute changes of a pixel."""
+    """The perturbation sizes to test, as the mean absolute change of a pixel."""
     epsilon: PositiveFloat = 0.2
-    """Where `step_share` is measured."""
+    """The ε at which `step_share`, the perturbation size divided by ε, is measured."""
 
 
 class AttackSize(Benchmark):
@@ -104,7 +105,7 @@ def true_size(x: Tensor, towards: attacks.Directions, epsilon: float, attack: st
 
 
 def epsilon_for(size: float, x: Tensor, towards: attacks.Directions, attack: str) -> float | None:
-    """The ε at which the attack has that true size, or None if it never does."""
+    """The ε at which the attack's perturbation has the given size, or None if no ε does."""
     if size == 0:
         return 0.0
     if true_size(x, towards, _LARGEST_EPSILON, attack) < size:

@@ -58,7 +58,7 @@ class Calibration(PredictionBenchmark):
     config: Config
 
     def clean_inputs(self, task: Task, others: Mapping[str, Task]) -> Mapping[str, Tensor]:
-        """A fit that selects has trained on the validation rows, and brings its temperature."""
+        """The test inputs, and the validation inputs unless the fit sets its own temperature."""
         held_out = {"validation": task.validation.x} if len(task.validation) else {}
         return {"test": task.test.x} | ({} if task.select else held_out)
 
@@ -186,7 +186,7 @@ class Calibration(PredictionBenchmark):
             return None
         data = data.distinct(risk)
         means = risk.groupby(["method", "coverage"], as_index=False)["risk"].mean()
-        # From a few errors on; below that the curve is noise, and no errors has no logarithm.
+        # Start at a few errors: below that the curve is noise, and a risk of 0 has no logarithm.
         rows = data.rows.groupby(["method", "seed"])["count"].sum().min()
         floor = min(2 / rows, max(means["risk"].max(), 1 / rows) / 10)
         onsets = means[means["risk"] >= floor].groupby("method")["coverage"].min()
@@ -204,7 +204,7 @@ class Calibration(PredictionBenchmark):
 
 
 def pooled(bins: pd.DataFrame) -> pd.DataFrame:
-    """From the lowest on, bins are added up until they have 30 rows, or a tenth of them all."""
+    """Merge adjacent bins, from the lowest up, until each has 30 rows or a tenth of all rows."""
     least, held, groups = min(30, bins["count"].sum() / 10), 0.0, [0]
     for count in bins["count"][:-1]:
         held = 0.0 if (is_full := held + count >= least) else held + count
@@ -213,9 +213,10 @@ def pooled(bins: pd.DataFrame) -> pd.DataFrame:
 
 
 def ece_by_chance(rows: pd.DataFrame, trials: int = 1000) -> NDArray[np.float64]:
-    """ECEs of a model that has the bins of `rows` and is right exactly as often as it says.
+    """Simulated ECEs of a perfectly calibrated model with the confidence bins of `rows`.
 
-    They are above 0, since a finite number of rows never hits a bin's confidence exactly.
+    These ECEs are above 0, since the accuracy on a finite sample never equals the confidence
+    exactly.
     """
     random, fits = np.random.RandomState(0), []
     for _, bins in rows.groupby([name for name in ("seed", "split") if name in rows]):

@@ -44,7 +44,7 @@ AXES = {"accuracy": "accuracy", "normalized_entropy": "normalised entropy"}
 def prepare_attack(
     model: FittedMethod, test: Rows, draws: int
 ) -> tuple[attacks.Directions, Predictor]:
-    """The attacks' directions, and draws to score them on that the attacker did not see."""
+    """The attack directions, and new draws for scoring that the attacker did not see."""
     towards = attacks.directions(model.sample, attack_draws(model, draws), test.x, test.y)
     return towards, model.sample(draws)
 
@@ -70,7 +70,7 @@ class FGSM(Benchmark):
     display_order = 5
     profiles = ("quick", "paper", "extended")
     headlines = (Headline("FGSM 0.1", "accuracy", "attack=mixture;epsilon=0.1"),)
-    # A broken attack would pass for a gain in accuracy.
+    # Also gate the entropy, since a broken attack would look like a gain in accuracy.
     also_gated = (Headline("entropy", "normalized_entropy", "attack=mixture;epsilon=0.1"),)
     further_figures = MappingProxyType({"figure-4b": True, "against-paper": True})
     opening_figures = MappingProxyType({"figure-4b": 4.2, "against-paper": 14.2})
@@ -117,7 +117,7 @@ class FGSM(Benchmark):
         def accuracy(labels: Sequence[str], epsilon: float) -> "pd.Series[float]":
             return run.metric(labels, cls.name, "accuracy", f"attack=mean-sign;epsilon={epsilon}")
 
-        # The ensemble trains on attacked inputs, so it is no measure of robustness that comes free.
+        # The ensemble is left out because it uses adversarial training.
         plain, theirs = ["mc-dropout", "mnf", "bbb"], FIGURE_4B.theirs
         for label, recipe in run.recipes():
             for epsilon in (0.2, 0.4):

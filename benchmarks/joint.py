@@ -1,4 +1,4 @@
-"""Whether a method's draws agree with themselves across inputs; marginal scores cannot tell."""
+"""The quality of a method's joint predictions over several inputs, which marginal scores miss."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,14 +29,14 @@ from uqbench import (
 from ._dyadic import joint_losses, log_probabilities, pairs, require_joint_draws
 from ._paper import averaged
 
-_PREDICTIONS = 12_800  # of a draw for a row, held at once
+_PREDICTIONS = 12_800  # (draw, row) pairs held at once
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     images: PositiveInt = 10_000
     size: Annotated[int, Field(gt=0, le=1000)] = 10
-    """The inputs in a batch, τ."""
+    """The number of inputs in a batch, τ."""
 
 
 class Joint(Benchmark):
@@ -68,9 +68,10 @@ class Joint(Benchmark):
 
     @classmethod
     def plot(cls, data: plotting.PlotData) -> Figure:
-        """Each line runs from the NLL of a batch if its inputs were predicted independently to its
-        joint NLL, which is the method's marker. A long line means that the draws carry what one
-        label teaches to the others. A single network has none."""
+        """Each line runs from the NLL of a batch with its inputs predicted independently to the
+        joint NLL, which the marker shows. A long line means that the draws capture dependence
+        between the labels. A single network has no such dependence, and so no line.
+        """
         data = data.distinct()
         means = data.rows.groupby("method")[["independent_nll", "joint_nll"]].mean()
         methods = [method for method in data.colors if method in means.index]

@@ -1,4 +1,4 @@
-"""What accuracy hides where a class is rare: each class's recall, and the rare one's ranking."""
+"""Per-class metrics that accuracy hides: each class's recall, and the rarest class's ranking."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -136,7 +136,7 @@ class PerClass(PredictionBenchmark):
 
 
 def recalls(right: NDArray[np.bool_], labels: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Of the classes that occur, in order."""
+    """The recall of each class that occurs in `labels`, in class order."""
     counts = np.bincount(labels)
     return np.asarray(np.bincount(labels, right)[counts > 0] / counts[counts > 0])
 
@@ -146,7 +146,10 @@ def mean_recall(right: NDArray[np.bool_], labels: NDArray[np.intp]) -> float:
 
 
 def rarest(counts: list[int]) -> int:
-    """Among those with enough rows to judge, if any. Of equals the last, as "yes" follows "no"."""
+    """Index of the rarest class, preferring classes with enough rows to judge.
+
+    A tie goes to the later class, so that "yes" is chosen over "no".
+    """
     return min(range(len(counts)), key=lambda c: (counts[c] < LEAST_ROWS, counts[c], -c))
 
 

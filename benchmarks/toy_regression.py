@@ -221,7 +221,10 @@ def _plot_bands(
 
 
 def _by_own_distribution(prediction: Regression, at: Tensor, noisy: Tensor) -> dict[str, float]:
-    """`noisy` [rows at, copies] holds the targets. CRPS takes the first copy, as it always does."""
+    """Scores under the method's own distribution, for the targets `noisy` [rows at, copies].
+
+    CRPS uses only the first copy, as it does for Gaussian predictions.
+    """
     y = torch.zeros(noisy.shape[1], len(at), 1, dtype=noisy.dtype)
     y[:, at, 0] = noisy.T
     low, high = prediction.quantiles([0.025, 0.975])

@@ -38,7 +38,7 @@ INCHES_PER_ANGLE = 0.3  # the least room for those numerals
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     angles: Annotated[tuple[int, ...], Field(min_length=1)] = tuple(range(-90, 91, 10))
-    """In degrees, counter-clockwise."""
+    """The rotation angles, in degrees counter-clockwise."""
 
 
 class TurningMNIST(Benchmark):
@@ -163,7 +163,7 @@ def _angles_that_fit(data: plotting.PlotData) -> list[int]:
 
 
 def _plot_classes(panel: Axes, rows: pd.DataFrame, colors: list[tuple[float, ...]]) -> None:
-    """At each angle, the likeliest classes as numerals, each in a place of its own."""
+    """Draw the likeliest classes at each angle as numerals, side by side."""
     classes, angles = sorted(set(rows["class"])), sorted(set(rows["angle"]))
     likely = rows[rows["mean"] >= 0.05].sort_values("mean", ascending=False, kind="stable")
     likely = likely.groupby("angle").head(NUMERALS).sort_values(["angle", "class"])
