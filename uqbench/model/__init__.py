@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints, the one way to fit, and the fitted model."""
+"""The training loop, its checkpoints, the shared fitting function, and the fitted model."""

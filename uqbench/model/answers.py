@@ -49,7 +49,7 @@ def answers(
     for warning in preprocessor.range_warnings(inputs):
         logger.warning("%s", warning)
     for block in x.split(_BLOCK):
-        with isolated(derive_seed(seed)):  # the same draws answer every row
+        with isolated(derive_seed(seed)):  # every block uses the same draws
             result = model.predict_encoded(block, draws)
         if isinstance(result, Regression):
             part = _quantities(result, level, limit)
@@ -98,7 +98,9 @@ def _threshold(model: FittedMethod, level: float) -> float | None:
         raise InputError(f"the model has conformal thresholds for the levels {levels}, not {level}")
     if math.isinf(model.thresholds[level]):
         logger.warning(
-            "too few rows were held out for the level %s, so it covers everything", level
+            "too few rows were held out for the level %s, so its conformal predictions cover "
+            "everything",
+            level,
         )
     return model.thresholds[level]
 
@@ -127,7 +129,7 @@ def _classes(
 
 
 def _typed(names: NDArray[Any]) -> NDArray[Any]:
-    """Classes that were whole numbers or truth values compare equal to those again."""
+    """Convert class names back to integers or booleans, if that is what they all were."""
     if {*names} == {"False", "True"}:
         return np.array([name == "True" for name in names], object)
     if all(re.fullmatch(r"0|-?[1-9]\d*", name) for name in names):

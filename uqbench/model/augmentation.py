@@ -1,4 +1,4 @@
-"""A task's random changes to its training inputs, which reach every method alike."""
+"""A task's data augmentation, which applies to every method in the same way."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ class TrainingRows(Rows):
 
 
 def augmented(x: Tensor, by_member: bool = False) -> Tensor:
-    """A batch [n, ...], or `by_member` one for each member, [members, n, ...]."""
+    """Augment a batch [n, ...] or, with `by_member`, one batch per member, [members, n, ...]."""
     shift, flip, transform = _AUGMENTATION.get() or _Augmentation()
     if (shift or flip) and x.ndim - by_member == 4:
         x = _shifted_and_flipped(x, shift, flip)
@@ -53,7 +53,7 @@ def augmented(x: Tensor, by_member: bool = False) -> Tensor:
 
 
 def _shifted_and_flipped(x: Tensor, shift: int, flip: bool) -> Tensor:
-    """Images [..., channels, height, width], each changed in its own way; edges are repeated."""
+    """Shift and flip each image of [..., channels, height, width] independently, padding edges."""
     images, device = x.flatten(0, -4), x.device
     count, _, height, width = images.shape
     down, across = torch.randint(-shift, shift + 1, (2, count, 1), device=device)

@@ -1,4 +1,4 @@
-"""What held-out rows decide about a fitted method: its temperature, noise and conformal sets."""
+"""Calibration on held-out rows: a method's temperature, its noise and its conformal scores."""
 
 import math
 
@@ -14,9 +14,9 @@ from uqbench.model.fitted import FittedMethod
 
 
 def calibrate(model: FittedMethod, validation: Rows, prior_std: float = math.inf) -> float:
-    """Give it a temperature or a factor on its noise, and return the NLL that ranks candidates.
+    """Fit the model's temperature or noise factor, and return the NLL that ranks candidates.
 
-    `prior_std` is that of a Gaussian prior on the temperature's logarithm.
+    `prior_std` is the standard deviation of a Gaussian prior on the temperature's logarithm.
     """
     x, y = validation.to(model.device).x, validation.to("cpu").y
     draws = model.method.problem.network.default_draws
@@ -30,9 +30,9 @@ def calibrate(model: FittedMethod, validation: Rows, prior_std: float = math.inf
 
 
 def fit_noise(prediction: Regression, y: Tensor) -> tuple[float, float]:
-    """The least NLL, less ln(2π) / 2, that a factor on the noise gives, and the factor.
+    """Return the smallest NLL (minus ln(2π) / 2) over factors on the noise, and the best factor.
 
-    It searches a grid, because with draws that disagree the NLL can have several minima.
+    The search uses a grid, because the NLL can have several minima if the draws disagree.
     """
     noise = prediction.mean_noise_std
     assert noise is not None
@@ -47,7 +47,7 @@ def fit_noise(prediction: Regression, y: Tensor) -> tuple[float, float]:
 
 
 def nonconformity(result: Probabilities | Regression, y: Tensor) -> NDArray[np.float64]:
-    """Of the true answers: one less their probability, or their error in standard deviations."""
+    """Nonconformity of the true targets: 1 - probability, or the error in standard deviations."""
     if isinstance(result, Regression):
         errors = (y.cpu() - result.mean).abs() / result.total_std.clamp(min=1e-12)
         return np.asarray(errors.amax(1))

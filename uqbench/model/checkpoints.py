@@ -78,7 +78,7 @@ def resumable_steps(steps: int, state: Sequence[Stateful]) -> Iterator[int]:
 
 
 def state_of(module: nn.Module) -> dict[str, Tensor]:
-    """Its `state_dict`, unless that holds something that a safetensors file cannot."""
+    """The module's `state_dict`. Raises `InputError` if any value is not a tensor."""
     state = module.state_dict()
     for key, value in state.items():
         if not isinstance(value, Tensor):

@@ -18,7 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from uqbench.backends.flops import FlopCounter, Uncountable
 
 REPLAYED_STEPS = 7
-"""The first step may hold set-up. Six more make whole cycles of players who take turns."""
+"""The first step may include set-up. Six more cover whole cycles of alternating optimisers."""
 
 
 @dataclass
@@ -53,9 +53,9 @@ class TrainingCost:
             self.own_steps += 1
 
     def flops(self, fit_again: Callable[[], object]) -> float:
-        """The fit's operations, or NaN if they cannot be counted.
+        """The fit's floating-point operations, or NaN if they cannot be counted.
 
-        `fit_again` must repeat the fit on objects of its own. Its loops are cut short.
+        `fit_again` must repeat the fit on new objects. Its loops are cut short.
         """
         replay = Replay(self)
         try:
@@ -80,7 +80,9 @@ class Replay:
         self._skipped_flops = 0.0
 
     def loop(self) -> Iterator[int]:
-        """The next loop's first steps and its last, after which a method may collect results."""
+        """Yield the next loop's first steps, and its last step, at which a method may collect
+        results.
+        """
         steps, totals = self._loops_left.pop(0), []
         self._open_loops += 1
         try:
@@ -124,7 +126,7 @@ def untrained_steps(count: int) -> Iterator[int]:
 
 
 def restart_steps() -> None:
-    """Leave the steps so far, which were those of candidates, out of the final model's."""
+    """Reset the final model's step count, so that it excludes the steps of candidates."""
     if isinstance(cost := _OBSERVER.get(), TrainingCost):
         cost.steps = 0
 

@@ -1,4 +1,4 @@
-"""The one fit, behind `run`, `tune`, `fit`, `export`, rounds and `verify-method`."""
+"""The fitting function behind `run`, `tune`, `fit`, `export`, rounds and `verify-method`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +23,7 @@ from uqbench.model.seeding import isolated
 from uqbench.model.sharing import holds_rows, require_same_when_loaded
 from uqbench.model.state import ModelState, build
 
-_LOG_TEMPERATURE_STD = 0.3  # a prior, without which a few rows set wild temperatures
+_LOG_TEMPERATURE_STD = 0.3  # without this prior, a few rows give extreme temperatures
 
 
 def fit(
@@ -80,7 +80,7 @@ def fit_and_save(
 
 
 def _encoded(task: Task, network: Network, device: str) -> Task:
-    """A backbone's step: its features take the place of the inputs that a fit sees."""
+    """Replace the training and validation inputs with a backbone's features, if there is one."""
     if not network.has_encoder:
         return task
     train, validation = (
@@ -93,7 +93,7 @@ def _encoded(task: Task, network: Network, device: str) -> Task:
 def _without_validation(
     teacher: ModelState | None, task: Task, problem: Problem, device: str
 ) -> FittedMethod | None:
-    """A teacher has seen the validation rows, so they judge what builds on one that has not."""
+    """Refit the teacher without the validation rows, so that those rows can judge its student."""
     if teacher is None:
         return None
     return _train(type(teacher.method)(problem, teacher.method.config), task, None, device)

@@ -16,7 +16,7 @@ _COPIES = 6  # the weights, their gradient, Adam's two moments, and part of a ch
 
 
 class WithinMemory(TorchFunctionMode):
-    """Inside the block, a tensor that could not be trained here is refused rather than made."""
+    """Inside the block, creating a tensor that is too large to train raises `InputError`."""
 
     def __init__(self, owner: str, most_values: float = math.inf, copies: int = _COPIES) -> None:
         """`most_values` bounds all the tensors that the block makes, together."""

@@ -50,7 +50,7 @@ class _Network(pydantic.BaseModel):
     trained: bool = False
     frozen: list[tuple[float, float]] | None = None
     version: Annotated[int, Field(ge=1, le=VERSION)] | None = None
-    """That of the format in which the model was first saved, if this is not it."""
+    """The format version in which the model was first saved, if that is not the file's version."""
 
     @pydantic.field_validator("input_shape")
     @classmethod
@@ -95,14 +95,14 @@ class _PreprocessorV3(pydantic.BaseModel):
 
 
 class _Prepared(pydantic.BaseModel):
-    """What a model from `fit` or `export` has, and one in the cache lacks."""
+    """The fields that a model from `fit` or `export` has, and a model in the cache lacks."""
 
     preprocessor: Preprocessor | None = None
     classes: list[str] = []
     thresholds: dict[float, float | None] = {}
-    """None stands for infinity."""
+    """The conformal threshold for each coverage level. None stands for infinity."""
     network_revision: int | str | None = None
-    """That of the file with the user's own network, in a model without a `probe`."""
+    """The revision of the user's network file, for a model without a `probe`."""
 
     @pydantic.field_validator("preprocessor", mode="before")
     @classmethod
@@ -122,7 +122,7 @@ class Header(pydantic.BaseModel):
     prepared: _Prepared | None = None
     holds_rows: bool = False
     probe: list[FiniteFloat] | None = None
-    """What it predicted for made-up inputs when it was saved."""
+    """The model's outputs for synthetic inputs at the time of saving."""
     problem: _Problem
     network: _Network
 
@@ -195,7 +195,7 @@ def from_bytes(
     header, tensors = header or read_header(data, "the model"), safetensors.torch.load(data)
     network = _rebuilt_network(header, factory)
     network.load_state(under("network.", tensors))
-    # A header cannot make us spend memory out of all proportion to its file.
+    # Bound the memory that a header can make us allocate, in proportion to the file's size.
     most_values = math.inf if network.factory else 5e7 + 100 * len(data)
     with WithinMemory(cls.name, most_values, copies=1):
         method = build(cls, Problem(network=network, **vars(header.problem)), header.settings)

@@ -26,7 +26,7 @@ _GROWING = ("steps", "batch_size")
 
 
 def for_checkpoint(task: Task) -> Task:
-    """A trained network takes the data as they stand, and never trains on its held-out rows."""
+    """Adapt a task to a checkpoint: no standardisation, and no refit on the held-out rows."""
     return replace(task, standardize=False, refit=False)
 
 
@@ -49,7 +49,7 @@ def make_problem(task: Task, network: NetworkChoice | None, budget: Budget) -> P
         raise IncompatibleNetwork(
             f"text needs a pretrained transformer, as in {as_option('network', 'hf:NAME')}"
             if task.has_tokens
-            else "the network reads text, and the inputs are none"
+            else "the network reads text, but the inputs are not text"
         )
     built = network.build(shape, outputs, task.kind == "classification")
     built.check(task)
@@ -64,11 +64,11 @@ def resolve(
     teacher_for: Callable[[str], FitSpec] = FitSpec,
     students: tuple[str, ...] = (),
 ) -> FitSpec:
-    """Complete `asked` with the method's defaults, its teachers and, if any, its candidates.
+    """Complete `asked` with the method's defaults, its teachers and any candidates.
 
     Args:
-        teacher_for: What the user asked for in place of the method that a student requires.
-        students: The methods that wait for this one, by which a circle is noticed.
+        teacher_for: A function from a required method's name to the spec that the user asked for.
+        students: The methods that depend on this one, used to detect a cycle.
     """
     cls = classes[name := asked.method]
     if students.count(name) > 1:
@@ -89,7 +89,7 @@ def resolve(
         wanted = _teacher(method, *required, teacher_for(required[0]), classes)
         teacher = resolve(wanted, classes, task, problem, teacher_for, (*students, name))
         spec = replace(spec, teacher=teacher)
-        # Candidates need the teacher fitted again, which only one without a teacher can be.
+        # Candidates need a refit of the teacher, which works only if it has no teacher itself.
         if teacher.teacher or not method.candidates():
             return spec
     if not task.select:
@@ -123,7 +123,7 @@ def _teacher(
 
 
 def _candidates(method: UncertaintyMethod, effort: float) -> Sequence[Mapping[str, object]]:
-    """The method's own, with more and larger steps where the data are large."""
+    """The method's candidates, with `steps` and `batch_size` scaled by `effort`."""
     candidates, config = method.candidates(), method.config
     if method.problem.kind == "classification":  # so that its record shows that it selects
         candidates = candidates or [{}]

@@ -32,7 +32,7 @@ def derive_seed(*parts: str | int) -> int:
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Compute in float32 and record gradients; undo whatever the block then tells torch."""
+    """Compute in float32 with gradients on, and restore torch's global settings afterwards."""
     with ExitStack() as stack:
         for get, put in _SWITCHES:
             stack.callback(_restore, get, put, get())
@@ -50,7 +50,7 @@ def plain_torch() -> Iterator[None]:
 
 @contextmanager
 def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
-    """Seed torch, use one thread and create tensors on `device`; put it all back afterwards."""
+    """Seed torch, use one thread and create tensors on `device`, then restore all three."""
     with ExitStack() as stack:
         stack.enter_context(plain_torch())
         torch.set_num_threads(1)
@@ -84,7 +84,7 @@ class _ShuffleWhereTheGeneratorIs(TorchFunctionMode):
 
 
 def _flushes_denormals() -> bool:
-    """Torch cannot be asked, but the setting applies to Python's own floats too."""
+    """Whether denormals are flushed. Torch has no getter, but Python's floats are affected too."""
     return sys.float_info.min / 2 == 0
 
 
@@ -113,7 +113,7 @@ def _full_precision() -> Iterator[None]:
 
 
 def _precision_owners() -> list[Any]:
-    """Parents first. Before torch 2.9 there are none."""
+    """The backends that have `fp32_precision`, parents first. Before torch 2.9 there are none."""
     if not hasattr(torch.backends, "fp32_precision"):
         return []
     names = "cudnn cuda.matmul cudnn.conv cudnn.rnn mkldnn.matmul mkldnn.conv mkldnn.rnn"

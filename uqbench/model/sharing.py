@@ -1,4 +1,4 @@
-"""Saves and opens a model that may be shared: without training rows, and predicting as it did."""
+"""Saves and loads shareable models, which hold no training rows and predict as when fitted."""
 
 from pathlib import Path
 
@@ -91,7 +91,7 @@ def require_same_when_loaded(fitted: ModelState, data: bytes) -> Tensor | None:
 
 
 def forget_rows(fitted: ModelState) -> None:
-    """From now on, its BatchNorm statistics need no training inputs."""
+    """Replace the training inputs behind the model's BatchNorm statistics with a summary."""
     device = fitted.device
     with isolated(0, device.type), torch.no_grad():
         network = fitted.method.problem.network
@@ -123,7 +123,7 @@ def _reloaded(fitted: ModelState, data: bytes, device: str) -> ModelState:
 
 
 def _probe(fitted: ModelState) -> Tensor | None:
-    """Its mean outputs for made-up inputs. None if a seed does not fix them, or any is NaN."""
+    """The mean outputs for synthetic inputs, or None if they are NaN or not reproducible."""
     network, device = fitted.method.problem.network, fitted.device
     shape = _PROBE_ROWS, *network.data_shape
     x = torch.from_numpy(np.random.RandomState(0).rand(*shape)).float().to(device)
@@ -144,5 +144,5 @@ def _probe(fitted: ModelState) -> Tensor | None:
 
 
 def _same(a: Tensor, b: Tensor) -> bool:
-    """Other processors round differently."""
+    """Whether two outputs agree, with a tolerance because processors round differently."""
     return a.shape == b.shape and bool((a - b).abs().max() <= 1e-3 * b.abs().max() + 1e-6)

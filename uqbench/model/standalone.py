@@ -1,4 +1,4 @@
-"""A fit that leaves uqbench, from `fit` or `export`, and so must serve without its data set."""
+"""Fits a model for `fit` or `export`, which must be able to predict without its data set."""
 
 import logging
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def fit_standalone(
     seed_of: Callable[[str], int],
     device: str,
 ) -> FittedMethod:
-    """Any test rows, which the fit never sees, set its conformal thresholds."""
+    """Fit a model. Any test rows, unseen in training, set its conformal thresholds."""
     task, x_offset = nearer_zero(data.task, problem.network)
     model = fit(spec, classes, task, problem, seed_of, device)
     forget_rows(model)

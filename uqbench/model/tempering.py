@@ -1,9 +1,10 @@
 """Applies a classifier's temperature to a whole prediction.
 
-The temperature acts on the mean of the draws, since that is what validation rows fitted it to. It
-thereby scales each class by a factor. The same factors scale every draw, and what a draw's
-probabilities then sum to becomes its weight. The weighted draws have exactly the tempered mean, so
-the entropy, the variance and the mutual information all describe one set of draws.
+The temperature acts on the mean of the draws, since it was fitted to that mean on validation rows.
+Tempering the mean multiplies each class's probability by some factor. The same factors are applied
+to every draw, and the sum of a draw's rescaled probabilities becomes that draw's weight. The
+weighted draws have exactly the tempered mean, so the entropy, the variance and the mutual
+information all describe one set of draws.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A text network's step on a task: tokens take the place of its texts."""
+"""Replaces a task's texts with tokens, for a network that reads text."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _SHOWN = 20
 
 
 def tokenized(task: Task, network: str | None, trained: bool = False) -> Task:
-    """By the tokenizer of `network` or, if that reads no text, of the task's own network.
+    """Tokenize with `network` or, if that network reads no text, with the task's own network.
 
     Args:
         trained: Whether the network is a trained classifier, whose classes the task then takes.
@@ -31,7 +31,7 @@ def tokenized(task: Task, network: str | None, trained: bool = False) -> Task:
     parts = {part: rows for part in _PARTS if len(rows := getattr(task, part))}
     used = torch.cat([rows.x for rows in parts.values()])
     if used.ndim != 1 or used.is_floating_point() or used.max() >= len(task.texts):
-        raise InputError("in a task with texts, each part's x must be [n] places in that list")
+        raise InputError("in a task with texts, each part's x must be [n] indices into that list")
     model = text_model(name, trained)
     tokens, truncated = tokens_of(model, task.texts)
     note = (

@@ -1,7 +1,7 @@
 """Recomputes a score on resampled test rows (Efron's bootstrap).
 
-The resamples depend only on the number of rows. Every method, seed and machine thus meets the
-same ones, and any two results can be compared in pairs, even after a merge.
+The resamples depend only on the number of rows. Every method, seed and machine thus uses the same
+resamples, so any two results allow a paired comparison, even after a merge.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from uqbench.results.tables import RESAMPLE_COLUMNS
 
 
 def bootstrap(resampling: Resampling) -> dict[str, float]:
-    """The score under each of `RESAMPLE_COLUMNS`."""
+    """The score on each resample, keyed by `RESAMPLE_COLUMNS`."""
     arrays = [np.asarray(array) for array in resampling.arrays]
     # RandomState, since NumPy promises never to change its stream.
     groups = [arrays] if resampling.aligned else [[array] for array in arrays]

@@ -29,9 +29,9 @@ class CacheEntry:
     costs: dict[str, float]
     data: bytes
     origins: dict[str, Any] = field(default_factory=dict)
-    """The environment and source hash of its job and of its model's fit, by kind of job."""
+    """The environment and source hash of the entry's job and of its model's fit, by kind of job."""
     fits: dict[str, str] = field(default_factory=dict)
-    """By key, the digests of the fitted models that it was made from, or is."""
+    """Digests of the fitted models that the entry holds or was computed from, by job key."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Cache:
         return [(path.suffix[1:], path.stem) for path in self.folder.glob(f"{prefix}*")]
 
     def listings(self) -> list[Listing]:
-        """Every entry, and whatever a killed writer left behind an hour or more ago."""
+        """List every entry, and any temporary or lock file that is over an hour old."""
         paths = [path for path in self.folder.glob("*") if re.fullmatch(_FILE, path.name)]
         paths += [path for path in self.frames.glob("*") if re.fullmatch(_FRAME, path.name)]
         found = []

@@ -1,7 +1,7 @@
 """Finds held-out rows for a network that was trained elsewhere.
 
-It has probably seen the validation rows. So a fifth of the test rows take their place for it, and
-every method of the run is scored on the other test rows.
+Such a network has probably seen the validation rows, so a fifth of the test rows are used for its
+validation instead. Every method of the run is scored on the remaining test rows.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ _FOLDS = 5
 class HeldOut:
     rows: Rows
     all_inputs: Tensor
-    """Those of the whole test set."""
+    """The inputs of the whole test set."""
     kept: Tensor
     """The test rows that are still scored."""
 
@@ -31,7 +31,7 @@ class HeldOut:
         return for_checkpoint(replace(scored, validation=self.rows))
 
     def apply_to(self, other: Task) -> Task:
-        """A further set on the same inputs, such as one with other labels, loses them too."""
+        """Drop the held-out rows from another task that has the same test inputs."""
         if not torch.equal(other.test.x, self.all_inputs):
             return other
         return replace(other, test=other.test[self.kept])
@@ -85,9 +85,9 @@ def _divide(task: Task, name: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     held &= ~np.isin(contents, contents[kept])
     if not held.any() or not kept.any():
         raise InputError(
-            f"a trained network needs some test rows of {name} as validation rows, and they cannot "
-            "be divided without parting a group, a time or copies of a row; use fewer splits, or "
-            "more data"
+            f"a trained network needs some test rows of {name} as validation rows, and they "
+            "cannot be divided without separating a group, equal times or copies of a row; use "
+            "fewer splits, or more data"
         )
     return np.flatnonzero(held), np.flatnonzero(kept)
 

@@ -50,9 +50,10 @@ class Cluster:
         return [device for device in first if all(device in other for other in rest)]
 
     def submit(self, key: str, work: Work) -> None:
-        """Large tensors are tasks of their own, whose results a worker fetches once and keeps.
+        """Submit a job. Each large tensor is a separate Dask task, which a worker fetches only
+        once.
 
-        Unlike scattered data, the scheduler can make them again if a worker dies.
+        Unlike scattered data, a task's result can be recomputed if a worker dies.
         """
         pickled, tensors = self._packer.pack(work)
         with self._connected(), warnings.catch_warnings():
@@ -86,7 +87,7 @@ class Cluster:
         return result
 
     def close(self) -> None:
-        """Jobs that are cancelled stop within a second or two."""
+        """Cancel all jobs, which stop within a second or two, and close the client."""
         if self._client.status == "closed":
             return
         with suppress(ClusterError), self._connected():

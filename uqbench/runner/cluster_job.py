@@ -1,7 +1,7 @@
-"""What a Dask worker does with a job.
+"""Runs one job on a Dask worker.
 
-Dask cannot stop a running thread, so the job runs in a child process, which is kept for the next
-one. That also keeps a crash away from the worker and the data that it holds.
+Dask cannot stop a running thread, so the job runs in a child process, which is reused for the next
+job. The child also shields the worker and its data from a crash.
 """
 
 import multiprocessing
@@ -33,7 +33,7 @@ class Parcel:
 
 
 def run_parcel(parcel: Parcel, tensors: Mapping[str, bytes]) -> Done | Failed | Lost:
-    """The scheduler keeps the last checkpoint for whichever worker takes over."""
+    """Run a job. The scheduler keeps its last checkpoint, so that another worker can resume it."""
     worker, client, place = get_worker(), get_client(), [parcel.run, parcel.key]
     task = worker.state.tasks[worker.get_current_task()]
     results: list[Done | Failed | Lost] = []
@@ -54,7 +54,8 @@ def run_parcel(parcel: Parcel, tensors: Mapping[str, bytes]) -> Done | Failed | 
             return Failed("it was cancelled", resumable=True)
         events, work = Queue(parcel.run), unpack(parcel.work, tensors)
         work = replace(work, checkpoint=client.get_metadata(place, None) or work.checkpoint)
-        # Daemons may have no children, lest those outlive them. Ours ends when its pipe closes.
+        # Daemons may not have children, which could outlive them. This child exits when its pipe
+        # closes.
         multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
         try:
             _CHILD.timeout = parcel.timeout

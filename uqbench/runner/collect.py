@@ -29,9 +29,9 @@ class Scored:
     """One finished result."""
 
     document: bytes
-    """What `score_job.document` made."""
+    """The JSON document from `score_job.document`."""
     origins: Mapping[str, Mapping[str, Any]]
-    """The environment and source of its "fit" and of its "scores"."""
+    """The environment and source hash of the result's "fit" job and "scores" job."""
     costs: Mapping[str, float] | None = None
 
 
@@ -47,7 +47,7 @@ def collect_plan(plan: Plan, results: Mapping[str, CacheEntry | Failed]) -> Run:
 
 
 def collect(manifest: Manifest, scored: Mapping[Cell, Scored]) -> dict[str, pd.DataFrame]:
-    """The tables of these results, which it also enters in the manifest."""
+    """Build the tables of the results, and record the results in the manifest."""
     columns = {"metrics": METRIC_COLUMNS, "costs": COST_COLUMNS}
     columns |= dict.fromkeys(manifest.benchmarks, ROW_KEY)
     parts = {name: [pd.DataFrame(columns=names, dtype=str)] for name, names in columns.items()}
@@ -81,7 +81,7 @@ def _costs(costs: Mapping[str, float], cell: Cell) -> pd.DataFrame:
 
 
 def _origin(manifest: Manifest, stored: Mapping[str, Any]) -> Origin:
-    """Where a job really ran, which for a cached one need not be here."""
+    """Register the environment that a job ran in. For a cached job, it may be another machine."""
     environment = Environment.model_validate(stored["environment"])
     manifest.environments[key := environment_key(environment)] = environment
     return Origin(environment=key, source=stored["source"])

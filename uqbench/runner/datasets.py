@@ -23,7 +23,7 @@ logger = logging.getLogger("uqbench")
 @dataclass(frozen=True)
 class Split:
     name: str
-    """The data set's."""
+    """The data set's name."""
     number: int
     task: Task
     digest: str
@@ -39,7 +39,7 @@ class Datasets:
         folder: Path,
         step: Callable[[Task], Task] = lambda task: task,
     ) -> None:
-        """`step` turns each task that is loaded into the one that the run uses."""
+        """`step` transforms each loaded task into the task that the run uses."""
         self._step = step
         self._registry, self.settings, self._folder = registry, settings, folder
         self._loaded: dict[str, list[Split]] = {}
@@ -81,7 +81,7 @@ class Datasets:
         return self._loaded[name]
 
     def stand_ins(self, name: str, number: int) -> list[Split]:
-        """Each is named by its rows, so that the splits that share it also share its fits."""
+        """The split's stand-ins, named by their rows so that equal ones share their fits."""
         found = []
         for task in map(self._step, self._instances[name].stand_ins(self._folder, number)):
             check_task(task, f"a stand-in of the data set {name}")
@@ -103,7 +103,7 @@ class Datasets:
         return tasks
 
     def revision(self, name: str) -> int | str:
-        """Rows that have a digest need none, so the loader's source counts only for a recipe."""
+        """The data set's revision. The loader's source hash counts only with a recipe."""
         plugin = self._registry.datasets[name]
         by_recipe = any(split.task.recipe for split in self.splits(name))
         return plugin.revision if by_recipe or isinstance(plugin.revision, int) else 1
@@ -117,12 +117,12 @@ class Datasets:
         return self._seen[name]
 
     def identity(self, name: str) -> str:
-        """What stands for the data in a protocol."""
+        """The text that identifies the data in a protocol: each split's recipe or digest."""
         return " ".join(one.task.recipe or f"sha256:{one.digest[:16]}" for one in self.splits(name))
 
 
 def _for_workers(task: Task, name: str) -> Task:
-    """Its `augment` becomes a snapshot, which the cache knows by its code and by a seeded probe."""
+    """Replace `augment` with a picklable snapshot, identified by its code and a seeded probe."""
     if task.augment is None:
         return task
     try:
@@ -148,7 +148,10 @@ def check_task(task: Task, origin: str) -> None:
     if len({(rows.x.shape[1:], rows.y.shape[1:]) for rows in parts.values()}) != 1:
         raise InputError(f"{origin} must have rows, of one shape in all its parts")
     if task.select and not (len(task.validation) and (task.classes or task.standardize)):
-        raise InputError(f"{origin} selects: that needs validation rows, and standardised targets")
+        raise InputError(
+            f"{origin} sets select=True, which needs validation rows, and standardised targets in "
+            "regression"
+        )
     for name, rows in parts.items():
         if fault := _fault(Rows(rows.x[:, None], rows.y) if task.texts else rows, task.classes):
             raise InputError(f"the {name} rows of {origin} {fault}")
@@ -164,7 +167,9 @@ def _check_augmentation(task: Task, shape: Sequence[int], origin: str) -> None:
     if task.augment is not None and len(task.train):
         augmented_changes(task)
     if (task.shift or task.flip) and len(shape) != 4:
-        raise InputError(f"{origin} shifts or flips: that needs [n, channels, height, width]")
+        raise InputError(
+            f"{origin} sets shift or flip, which needs images of shape [n, channels, height, width]"
+        )
     if task.shift and task.shift not in range(side := min(shape[2:])):
         raise InputError(f"{origin} needs a shift from 0 to {side - 1} pixels, not {task.shift}")
 

@@ -1,7 +1,8 @@
 """Estimates a run's time from the costs of the published runs.
 
-`published_costs.csv` holds them, so that an installed copy has them too. `make tables` writes it.
-There, a student's time leaves out its teacher's, unless no published run has that teacher alone.
+`make tables` writes those costs to `published_costs.csv`, so that an installed copy has them too.
+In that file a student's time excludes its teacher's, unless no published run has that teacher
+alone.
 """
 
 import math
@@ -22,9 +23,9 @@ COSTS = Path(__file__).with_name("published_costs.csv")
 @dataclass(frozen=True)
 class TimeEstimate:
     seconds: float
-    """On one core."""
+    """The total time on one core."""
     longest: float
-    """Of the chains of jobs that must wait for one another."""
+    """The time of the longest chain of dependent jobs."""
     unknown: list[str]
     """The methods with jobs that no published run had."""
 
@@ -40,7 +41,7 @@ def fit_keys(manifest: Manifest, cell: Cell) -> list[str]:
 
 
 def estimate(plan: Plan, pending: Collection[str]) -> TimeEstimate:
-    """Of the jobs with these keys."""
+    """Estimate the time of the jobs whose keys are in `pending`."""
     seconds: dict[str, float] = {}
     longest, unknown = 0.0, set()
     for cell, chain in _chains(plan):
@@ -54,7 +55,7 @@ def estimate(plan: Plan, pending: Collection[str]) -> TimeEstimate:
 
 
 def critical_paths(plan: Plan) -> dict[str, float]:
-    """For each job, its seconds and those of the jobs that wait for it; infinite if not known."""
+    """For each job, the seconds of it and of the jobs that wait for it; infinite if unknown."""
     paths: dict[str, float] = {}
     for _, chain in _chains(plan):
         seconds = 0.0

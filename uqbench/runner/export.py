@@ -1,4 +1,4 @@
-"""Refits one method of a results folder, as a model to take away."""
+"""Refits one method of a results folder, to save it as a standalone model."""
 
 import logging
 from dataclasses import replace
@@ -27,7 +27,7 @@ logger = logging.getLogger("uqbench")
 
 
 class Refit:
-    """The fit of the run's first split. Its test rows, which it never saw, set the thresholds."""
+    """A refit on the run's first split, whose test rows set the conformal thresholds."""
 
     def __init__(
         self, manifest: Manifest, label: str, dataset: str | None, registry: Registry
@@ -75,7 +75,7 @@ class Refit:
 
         model = fit_standalone(spec, classes, encoded, problem, seed_of, device)
         logger.info(
-            "it learned from %s rows; %s others set its conformal thresholds",
+            "the model was trained on %s rows; %s other rows set its conformal thresholds",
             f"{model.method.problem.rows:,}",
             f"{len(encoded.task.test):,}",
         )

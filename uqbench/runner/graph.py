@@ -37,7 +37,7 @@ class Graph:
         self._keys, self._training = Keys(device), cache(self._training_task)
 
     def fit(self, spec: FitSpec, split: SplitWithNetwork, seed: int | str, label: str = "") -> Job:
-        """`label` is only for the title, so labels with equal settings share the job."""
+        """The job of one fit. `label` only sets the title, so equal settings share the job."""
         task, features = self._training(split)
         needs: dict[str, Any] = {"features": features}
         if task.classes and split.problem.network.needs_start:
@@ -65,7 +65,7 @@ class Graph:
         name: str,
         x: Tensor,
     ) -> Job:
-        """Benchmarks with the same `draws_seed` and number of draws share the job."""
+        """The job of one prediction, shared by benchmarks with equal `draws_seed` and draws."""
         method = fit.call.arguments["spec"].method
         # A pass through a transformer is slow, so on text all benchmarks share their draws.
         draws_seed = "text" if split.task.has_tokens else benchmark.draws_seed
@@ -88,7 +88,7 @@ class Graph:
         split: SplitWithNetwork,
         cell: Cell,
     ) -> dict[str, Job]:
-        """The last round of each. Chains get the same random numbers, so they compare fairly."""
+        """The job of each chain's last round. All chains get the same seeds, for fairness."""
         plugins = [asked.method, *(teacher.method for teacher in teachers.values()), benchmark.name]
         shared_seed = derive_seed(cell.seed, cell.dataset, cell.split, benchmark.name)
         task, ends = replace(split.task, validation=Rows(), select=False), dict[str, Job]()
@@ -120,7 +120,7 @@ class Graph:
         reference: str | None = None,
         resample: bool = False,
     ) -> Job:
-        """`reference` names the method behind the need of that name."""
+        """The job that scores a method. `reference` names the method of `needs["reference"]`."""
         arguments = {
             **{"benchmark": benchmark.name, "settings": as_json(benchmark.config)},
             **{"method": method, "reference_method": reference},
@@ -132,13 +132,13 @@ class Graph:
     def encoded(
         self, split: SplitWithNetwork, task: Task, parts: Mapping[str, str]
     ) -> tuple[Task, dict[str, Job]]:
-        """A backbone's step: jobs whose features stand in for the inputs of these parts.
+        """Replace the inputs of some parts of a task with jobs that compute a backbone's features.
 
-        The features serve every method, seed and benchmark. Only the inputs' shape stays in the
-        task, so that they need not travel with each job.
+        The features are shared by every method, seed and benchmark. Only the shape of the inputs
+        stays in the task, so that the inputs need not be sent with each job.
 
         Args:
-            parts: What titles call each part, by the name of its field in `Task`.
+            parts: The name of each part in job titles, by the name of its field in `Task`.
         """
         features = {}
         for part, name in parts.items() if split.problem.network.has_encoder else ():

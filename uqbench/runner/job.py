@@ -22,9 +22,9 @@ from uqbench.runner.machine import arithmetic
 
 JobKind = Literal["features", "fit", "prediction", "scores"]
 Output = tuple[bytes, dict[str, float]]
-"""What a job made, and any costs that only it can know."""
+"""A job's result as bytes, and any costs that only the job can measure."""
 Needs = Mapping[str, "Job | Mapping[str, Job]"]
-"""Further arguments of a job's function. The function gets each job's output in its place."""
+"""Arguments of a job's function that are other jobs. The function receives their outputs."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Context:
     device: str
 
     def benchmark(self, name: str, settings: Mapping[str, object]) -> Any:
-        """`settings` are complete, so the profile decides no more than their dataclass."""
+        """Build a benchmark. `settings` are complete, so the profile gives only their type."""
         cls = self.classes[name]
         return cls(override(cls.defaults(self.profile), settings, name))
 
@@ -51,7 +51,7 @@ class Call:
     function: Callable[..., Output]
     arguments: Mapping[str, Any]
     plugins: Mapping[str, Code]
-    """By name. The first is the plug-in that the job is about."""
+    """The job's plug-ins by name. The first is the job's main plug-in."""
     network: NetworkChoice
     network_code: Code
     profile: Profile
@@ -68,7 +68,7 @@ class Job:
     needs: Needs
 
     def each_need(self) -> Iterator[tuple[str, "Job"]]:
-        """The jobs that it needs, each with the name of the argument that it goes into."""
+        """Yield each job that this job needs, with the name of the argument that receives it."""
         for name, need in self.needs.items():
             for job in [need] if isinstance(need, Job) else need.values():
                 yield name, job
@@ -80,7 +80,7 @@ class Job:
 
     @cached_property
     def undeclared(self) -> frozenset[str]:
-        """The plug-ins without `depends_on` behind its output. With any, no later run reuses it."""
+        """The plug-ins without `depends_on` behind the output. Any of them prevents reuse."""
         own = (name for name, code in self.call.plugins.items() if not code.reusable)
         return frozenset(own).union(*(need.undeclared for _, need in self.each_need()))
 
@@ -97,7 +97,7 @@ class Keys:
     def __init__(self, device: str) -> None:
         self._shared = core_digest(), arithmetic(device)
         self._tensors: dict[int, tuple[Tensor, str]] = {}
-        """By `id`. Holding the tensor keeps its `id` from being used again."""
+        """Tensors and their digests by `id`. Holding a tensor keeps its `id` from being reused."""
 
     def of(self, call: Call, needs: Needs) -> str:
         code = [*(code.digest for code in call.plugins.values()), call.network_code.digest]

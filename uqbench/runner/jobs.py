@@ -51,7 +51,7 @@ def fit_start(context: Context, rows: Rows, classes: int) -> Output:
 
 
 def with_features(task: Task, features: Mapping[str, bytes]) -> Task:
-    """The task with what `encode` stored in place of the inputs of the parts that are named."""
+    """A copy of the task in which the named parts have the features from `encode` as inputs."""
     stored = {part: safetensors.torch.load(data)["x"] for part, data in features.items()}
     parts = {part: Rows(x, getattr(task, part).y) for part, x in stored.items()}
     return replace(task, **parts)  # type: ignore[arg-type]
@@ -66,7 +66,7 @@ def fit_method(
     features: Mapping[str, bytes] = NOTHING,
     network_state: bytes | None = None,
 ) -> Output:
-    """The saved model. `task` has no test rows."""
+    """Fit a method, and return the saved model. `task` has no test rows."""
     classes, saved, start = context.classes, None, time.monotonic()
     if spec.teacher and teacher:
         saved = SavedModel(classes[spec.teacher.method], teacher, context.network.factory)
@@ -83,7 +83,7 @@ def fit_method(
 
 
 def _own_copy(task: Task) -> Task:
-    """Each fit gets `augment` in its first state, whatever has run before it in this process."""
+    """Copy `augment`, so that every fit gets it in its initial state."""
     return replace(task, augment=copy.copy(task.augment))
 
 
@@ -127,7 +127,9 @@ def predict(
         with torch.no_grad():
             flops = count_flops(lambda: predictor(few))
     costs = {"prediction_flops": round(flops / len(few) * len(x), 0)}
-    if fields.pop("distribution", None):  # it is code, so its benchmarks must predict anew
+    if fields.pop(
+        "distribution", None
+    ):  # a distribution cannot be stored, so benchmarks predict again
         return b"", costs
     fields |= {_SCORE + name: values for name, values in fields.pop("scores").items()}
     tensors = {name: torch.as_tensor(v) for name, v in fields.items() if v is not None}
@@ -154,11 +156,11 @@ def run_round(
     shared_seed: int,
     previous: bytes | None = None,
 ) -> Output:
-    """The results of a `SequentialBenchmark`'s chain so far, for `load_rounds`.
+    """Run one round, and return the results of its chain so far, for `load_rounds`.
 
     Args:
-        asked: Unresolved, since a method's defaults follow the rows that the round gives it.
-        teachers: Unresolved too, by the name under which each is required.
+        asked: The method's spec. It is unresolved, since defaults depend on the round's rows.
+        teachers: The teachers' specs, also unresolved, by the name under which each is required.
     """
     classes, start = context.classes, time.monotonic()
     fits: list[tuple[FittedMethod, TrainingCost, Callable[[], FittedMethod]]] = []

@@ -34,7 +34,7 @@ class Lineup:
         return [self._benchmark(name) for name in names]
 
     def references(self, benchmark: Benchmark) -> list[str]:
-        """The methods that stand beside any others on users' data, unless a label has the name."""
+        """The reference methods to add on a user's data, unless a label has their name."""
         if (
             benchmark.name not in (*self._asked_by("data"), *self._asked_by("ood"))
             or OWN_DATA not in benchmark.config.datasets
@@ -78,7 +78,9 @@ class Lineup:
                 self.request.sweep_point(label)
                 and method in owners.keys() - registry.methods.keys()
             ):
-                raise InputError(f"only a method's settings can be swept, and {method} is none")
+                raise InputError(
+                    f"only a method's settings can be swept, and {method} is not a method"
+                )
             check_name(label, "the label")
             if label in owners and not owners[label].is_replaceable:
                 raise InputError(f"the label {label!r} is already the name of a plug-in")

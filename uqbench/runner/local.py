@@ -1,8 +1,8 @@
-"""Runs jobs on this machine: in this process, or in worker processes.
+"""Runs jobs on this machine, either in this process or in worker processes.
 
-The processes are loky's, which unlike `multiprocessing`'s do not import the user's main script
-again, and so can be started from a notebook. Each has a pipe of its own rather than a place in
-loky's pool, where one crash ends every job and nothing carries checkpoints.
+The workers are loky processes. Unlike those of `multiprocessing`, they do not import the user's
+main script again, so they can be started from a notebook. Each worker has its own pipe. loky's pool
+is not used, because one crash there ends every job, and it cannot carry checkpoints.
 """
 
 import math
@@ -22,7 +22,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class InProcess:
-    """One job at a time, here, where a debugger can reach it."""
+    """Runs one job at a time in this process, where a debugger can reach it."""
 
     slots = 1
     timeout = None
@@ -49,7 +49,7 @@ class _Worker:
         self.deadline = math.inf
 
     def stop(self) -> int:
-        """Returns the exit status."""
+        """Kill the worker, and return its exit status."""
         with suppress(psutil.NoSuchProcess):  # a method may ignore gentler signals
             psutil.Process(self.process.pid).kill()
         self.pipe.close()
@@ -60,7 +60,7 @@ class _Worker:
 class Processes:
     """Up to `slots` worker processes, started when first needed and replaced when they die.
 
-    Each new one gets whichever of the `gpus` has the fewest.
+    Each new worker is assigned the GPU in `gpus` that has the fewest workers.
     """
 
     def __init__(self, slots: int, timeout: float | None = None, gpus: Sequence[str] = ()) -> None:

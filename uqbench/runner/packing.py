@@ -15,10 +15,10 @@ LARGE = 1_000_000  # bytes
 class Packer:
     def __init__(self) -> None:
         self._digests: dict[int, tuple[Tensor, str]] = {}
-        """By `id`. Holding the tensor keeps that from being used again."""
+        """Tensors and their digests by `id`. Holding a tensor keeps its `id` from being reused."""
 
     def pack(self, work: Work) -> tuple[bytes, dict[str, Tensor]]:
-        """The pickle, and by their digests the tensors that it leaves out."""
+        """Return the pickled work, and the large tensors that the pickle omits, by digest."""
         stream, tensors, digest = io.BytesIO(), {}, self._digest
 
         class Pickler(pickle.Pickler):
@@ -42,7 +42,7 @@ class Packer:
 
 
 def unpack(pickled: bytes, tensors: Mapping[str, bytes]) -> Work:
-    """`tensors` are the pickles of those that `pack` left out."""
+    """Unpickle work. `tensors` holds the pickles of the tensors that `pack` omitted."""
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, digest: str) -> object:

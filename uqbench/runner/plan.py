@@ -45,11 +45,11 @@ logger = logging.getLogger("uqbench")
 @dataclass
 class Plan:
     manifest: Manifest
-    """With its skips, and the methods that failed even to build."""
+    """The run's manifest, with its skips and any methods that could not be constructed."""
     cells: dict[Cell, Job] = field(default_factory=dict)
     """The job that scores each result."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """The tables that no method changes."""
+    """The tables that are the same for every method."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _BenchmarkSplit:
     split: SplitWithNetwork
     task: Task
     others: Mapping[str, Task]
-    """Like `task`, without training rows."""
+    """The evaluation sets. Like `task`, they have no training rows."""
     reference: FitSpec | None
     clean_inputs: Mapping[str, Tensor]
     features: Mapping[str, Job]
@@ -111,7 +111,9 @@ class Planner:
             logger.warning("no method of this run builds on the base %s", request.base)
         used = {name for label in labels for name in request.lineage(label)}
         if unused := sorted(request.settings.keys() - {*used, *manifest.revisions, request.base}):
-            logger.warning("these have settings, but are not in this run: %s", ", ".join(unused))
+            logger.warning(
+                "these names have settings, but are not in this run: %s", ", ".join(unused)
+            )
         if unused := sorted(request.tuned.keys() - manifest.datasets):
             listed = ", ".join(unused)
             logger.warning("the settings tuned on %s have no effect: it is not in this run", listed)
@@ -247,7 +249,7 @@ class Planner:
 
 
 def _untrained(task: Task) -> Task:
-    """Benchmarks never see training rows."""
+    """A copy without training rows, which benchmarks never see."""
     return replace(task, train=Rows())
 
 

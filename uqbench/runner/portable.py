@@ -1,4 +1,4 @@
-"""Writes a request down as the keys of a config file, with paths that start at that file."""
+"""Converts a request to the keys of a config file, with paths relative to that file."""
 
 import os
 from collections.abc import Set
@@ -10,7 +10,7 @@ from uqbench.runner.request import OF_DATA, Request, moved_network
 
 
 def portable(request: Request, keys: Set[str], file: Path) -> dict[str, Any]:
-    """Those keys of a config file that ask for the same from within `file`."""
+    """The request's values of `keys`, as they should be written in the config file `file`."""
 
     def relative(path: Path) -> str:
         path, start = path.expanduser().resolve(), file.resolve().parent

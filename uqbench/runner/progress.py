@@ -7,7 +7,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 LINE_SECONDS = 60
-"""Between the lines about one running job, where there are no bars."""
+"""Seconds between log lines about one running job, when there are no progress bars."""
 logger = logging.getLogger("uqbench")
 
 

@@ -1,4 +1,4 @@
-"""Turns Python's own values among the options into the names and paths of a command line."""
+"""Converts Python objects among the options to the names and paths of a command line."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ from uqbench.runner.options import Options
 
 
 def with_files(options: Options) -> Options:
-    """Each class among them becomes its name, and a plug-in file."""
+    """Replace each class in the options with its name, and add a plug-in file for it."""
     given: dict[str, Any] = dict(options)
     files: list[object] = []
 
@@ -71,7 +71,7 @@ def is_in_memory(data: object) -> bool:
 
 
 def as_fields(given: dict[str, Any]) -> dict[str, Any]:
-    """Python's values as a command line would name them. The data's path comes later."""
+    """Convert Python objects to their command-line form. In-memory data get their path later."""
     given = dict(given)
     for key in ("data", "ood"):
         if is_in_memory(given.get(key)):

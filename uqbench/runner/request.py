@@ -59,7 +59,7 @@ class Tuned(pydantic.BaseModel, extra="forbid"):
     trials: pydantic.PositiveInt
     network: str | None = None
     rows: str | None = None
-    """A digest of the training and validation rows."""
+    """A digest of the training and validation rows that the search used."""
     splits: Annotated[list[dict[str, Any]], Field(min_length=1)]
     """The changes to the settings in each split, since each has validation rows of its own."""
 
@@ -76,11 +76,11 @@ class Request(pydantic.BaseModel):
     sweep: dict[str, list[Any]] = {}
     plugins: list[Path] = []
     settings: dict[str, dict[str, Any]] = {}
-    """By method, label, benchmark or data set."""
+    """Changes to the settings, by method, label, benchmark or data set."""
     labels: dict[str, str] = {}
-    """Further names under which a method, or an earlier label, runs, with settings of their own."""
+    """Additional names for a method or an earlier label, each of which has its own settings."""
     tuned: dict[str, dict[str, Tuned]] = {}
-    """By data set, then by method or label."""
+    """Tuned settings by data set, and then by method or label."""
     data: Path | None = None
     target: str | None = None
     task: Literal["classification", "regression"] | None = None
@@ -139,7 +139,7 @@ class Request(pydantic.BaseModel):
 
     @property
     def resources(self) -> Resources:
-        """Where it computes, reads and writes, none of which changes a number."""
+        """Where the run computes, reads and writes. None of these choices changes a result."""
         return self._resources
 
     def using(self, **resources: Any) -> "Request":
@@ -148,7 +148,7 @@ class Request(pydantic.BaseModel):
         return copy
 
     def command(self) -> str:
-        """One that asks for the same."""
+        """A command line that makes the same request."""
         return shlex.join(["uqbench", *self._command, *self._options])
 
     def method_of(self, label: str) -> str:
@@ -166,7 +166,7 @@ class Request(pydantic.BaseModel):
         return self.settings.get(self.method_of(label), {}) | self.settings.get(label, {})
 
     def part(self, seeds: list[int], pairs: frozenset[tuple[str, str]]) -> "Request":
-        """The same for other seeds, and only for these pairs of a benchmark and a method."""
+        """A copy of the request with other seeds, restricted to these (benchmark, method) pairs."""
         benchmarks, methods = (sorted(set(names)) for names in zip(*pairs, strict=True))
         changes = {"seeds": sorted(seeds), "benchmarks": benchmarks, "methods": methods}
         part = self.model_copy(update=changes)
@@ -184,7 +184,7 @@ class Request(pydantic.BaseModel):
         return self._swept.get(label)
 
     def _add_sweep(self) -> None:
-        """Its labels take their methods' place. Without `methods`, they are all that runs."""
+        """Replace each swept method with its labels. Without `methods`, only those labels run."""
         self._swept = {point.label: point for point in sweeps.points(self.sweep)}
         for label, owner, settings in self._swept.values():
             self.labels[label], self.settings[label] = owner, dict(settings)
@@ -192,7 +192,7 @@ class Request(pydantic.BaseModel):
             self.methods = [*(m for m in self.methods or () if m not in owners), *self._swept]
 
     def _apply(self, settings: Mapping[str, object]) -> None:
-        """Put each setting under its owner, a label's inherited ones and `--data` included."""
+        """File each setting under its owner, including inherited settings and those of `--data`."""
         for path, value in settings.items():
             owner, _, name = path.rpartition(".")
             if not owner or not name:
@@ -216,7 +216,7 @@ class Request(pydantic.BaseModel):
 
 
 def _relative_to(folder: Path, request: Request, keys: Set[str]) -> dict[str, Any]:
-    """The paths of a config file start at its folder."""
+    """Resolve the paths in a config file relative to the file's folder."""
     moved: dict[str, Any] = {"plugins": [folder / file for file in request.plugins]}
     moved |= {key: folder / getattr(request, key).expanduser() for key in keys & {"data", "ood"}}
     return moved | {"network": moved_network(request.network, folder.joinpath)}

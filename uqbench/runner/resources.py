@@ -23,7 +23,7 @@ class Resources:
     scheduler: str | None = None
     timeout: float | None = None
     apart: bool = False
-    """Whether even a single job runs in a process of its own, where it cannot end this one."""
+    """Whether jobs always run in a separate process, so that a crash cannot end this one."""
 
     @classmethod
     def of(

@@ -46,7 +46,7 @@ class PlannedRun:
 @dataclass(frozen=True)
 class Finished:
     run: Run
-    """This run's results alone."""
+    """The results of this run only, without any that the output folder already held."""
     written: Written | None
     computed: int
     cached: int
@@ -77,7 +77,7 @@ def run(request: Request, approve: Callable[[Manifest], None] | None = None) -> 
 
 
 def prepare(request: Request, stack: ExitStack) -> PlannedRun:
-    """Everything short of computing. It writes nothing, and refuses what can be refused."""
+    """Validate the request and plan its jobs, without computing or writing anything."""
     registry, resources = Registry(request.plugins), request.resources
     executor, device = start_executor(resources, stack)
     plan = Planner(request, registry, device).plan()
@@ -91,7 +91,7 @@ def prepare(request: Request, stack: ExitStack) -> PlannedRun:
 
 
 def start_executor(resources: Resources, stack: ExitStack) -> tuple[Executor, str]:
-    """What runs the jobs, and the device that they use."""
+    """Start the executor that runs the jobs, and choose their device."""
     if resources.jobs is not None and resources.jobs < 1:
         raise InputError(f"jobs must be at least 1, not {resources.jobs}")
     if (timeout := resources.timeout) is not None and not timeout > 0:
@@ -118,7 +118,7 @@ def _connect(address: str, timeout: float | None) -> "Cluster":
 
 
 def _default_jobs() -> int:
-    """One for each core that this process may use, as far as memory allows 1.5 GB to each."""
+    """One worker for each usable core, limited so that each has 1.5 GB of available memory."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     most = min(cores or 1, 60) if os.name == "nt" else cores or 1  # Windows waits on no more pipes
     return max(min(most, int(psutil.virtual_memory().available / 1.5e9)), 1)

@@ -1,8 +1,8 @@
-"""The cache as one run uses it.
+"""One run's view of the cache.
 
-The results of a class that declares no `depends_on` belong to this run alone. They are stored
-under a prefix that only the same request has, so that it can continue after an interruption, and
-they are deleted once it has finished.
+The results of a class that declares no `depends_on` belong to this run alone. They are stored under
+a prefix that is unique to the request, so that the same request can resume after an interruption.
+They are deleted once the run has finished.
 """
 
 import logging
@@ -24,7 +24,7 @@ logger = logging.getLogger("uqbench")
 
 class RunCache:
     def __init__(self, cache: Cache, wanted: Collection[Job], fresh: bool) -> None:
-        """With `fresh`, it holds only what this run has computed."""
+        """With `fresh`, only entries that this run has computed are visible."""
         self._cache, self._fresh = cache, fresh
         self._undeclared = sorted({name for job in wanted for name in job.undeclared})
         self._name = digest_of(sorted(job.key for job in wanted if job.undeclared))
@@ -46,7 +46,7 @@ class RunCache:
         self._cache.discard(kind, self.key(job))
 
     def begin(self, jobs: Iterable[Job]) -> None:
-        """These jobs are about to run."""
+        """Mark the jobs as started. With `fresh`, also discard their earlier entries."""
         for job in jobs:
             if self._fresh and job.key not in self._begun:
                 self.discard(job, job.kind)
@@ -71,7 +71,7 @@ class RunCache:
 
     @contextmanager
     def in_use(self, announce: bool = True) -> Iterator[None]:
-        """The run has finished once the block ends, or refuses its input."""
+        """Hold the cache for a run. The run's own entries are deleted on success or bad input."""
         require_writable(self._cache.folder, "cache")
         with ExitStack() as stack:
             if self._undeclared:
@@ -87,7 +87,10 @@ class RunCache:
             self._forget()
 
     def _claim(self, stack: ExitStack) -> None:
-        """A run that holds the lock is still going, and may have read other files than we will."""
+        """Lock this request's prefix. If a concurrent run holds the lock, use a random prefix.
+
+        The concurrent run may have read different files, so its entries must not be shared.
+        """
         path = self._cache.folder / f"{self._name}.lock"
         with writing(path):
             try:
@@ -99,7 +102,7 @@ class RunCache:
         return [entry for entry in self._cache.starting(self._name[:_PREFIX]) if entry[0] != "lock"]
 
     def _forget(self) -> None:
-        """Checkpoints stay, since only a fit that timed out or lost its worker still has one."""
+        """Delete this run's own entries, except checkpoints of fits that timed out or were lost."""
         for kind, key in self._own_entries() if self._undeclared else ():
             if kind != "checkpoint":
                 self._cache.discard(kind, key)

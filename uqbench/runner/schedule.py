@@ -1,4 +1,4 @@
-"""Runs the jobs that the cache lacks. Only this, the client, writes to the cache."""
+"""Runs the jobs that the cache lacks. Only the client writes to the cache, never a worker."""
 
 import hashlib
 import logging
@@ -27,7 +27,7 @@ from uqbench.runner.work import (
 
 ATTEMPTS = 3
 _NOT_ITS_COST = ("reference", "features")
-"""Needs that serve every method alike."""
+"""Needed jobs that all methods share, and whose costs are not charged to any method."""
 logger = logging.getLogger("uqbench")
 
 
@@ -35,9 +35,9 @@ logger = logging.getLogger("uqbench")
 class _Running:
     job: Job
     inputs: Mapping[str, CacheEntry]
-    """By key, without their data."""
+    """The cache entries of the needed jobs by key, without their data."""
     seconds: float
-    """Spent before its checkpoint."""
+    """Seconds that the job had spent before the checkpoint that it resumed from."""
 
 
 class Schedule:
@@ -51,12 +51,12 @@ class Schedule:
         """Find the jobs that the cache lacks.
 
         Args:
-            session: That of the registry whose plug-ins the jobs run.
-            seconds: Estimates by key, which order the jobs that have equally many rows.
+            session: The session of the registry whose plug-ins the jobs run.
+            seconds: Estimated times by job key, which order jobs that have equally many rows.
         """
         self.cache, self._session = cache, session
         self.results: dict[str, CacheEntry | Failed] = {}
-        """By key: every score, and the other jobs that failed."""
+        """The result of every scoring job, and of every other job that failed, by key."""
         self.cached: dict[str, Job] = {}
         self.pending: dict[str, Job] = {}
         self._running: dict[str, _Running] = {}
@@ -165,7 +165,7 @@ class Schedule:
 
 
 def _size(job: Job) -> int:
-    """The training rows of a fit that is no round."""
+    """The number of training rows of a fit job, or 0 for a round or any other job."""
     return len(job.call.arguments["task"].train) if "spec" in job.call.arguments else 0
 
 
@@ -178,7 +178,7 @@ def _outputs(
 
 
 def _entry(running: _Running, done: Done, stored_key: str) -> CacheEntry:
-    """A finished job with what it inherits: a teacher's costs count as its student's."""
+    """The cache entry of a finished job, whose costs include those of the jobs that it needs."""
     job, inputs = running.job, running.inputs
     parts = [inputs[need.key] for name, need in job.each_need() if name not in _NOT_ITS_COST]
     costs = (parts[0].costs if parts else {}) | done.costs

@@ -35,10 +35,11 @@ def score(
     chains: Mapping[str, bytes] = NOTHING,
     features: Mapping[str, bytes] = NOTHING,
 ) -> Output:
-    """A benchmark's `document` for a saved `model`, or for the `chains` of its own rounds.
+    """Run a benchmark on a saved `model`, or on the `chains` of its rounds, giving a `document`.
 
     Args:
-        resample: Whether to bootstrap the scores. Several splits vary the test rows by themselves.
+        resample: Whether to bootstrap the scores. With several splits no bootstrap is needed, since
+            the splits already vary the test rows.
     """
     start, device = time.monotonic(), context.device
     scorer, warnings = context.benchmark(benchmark, settings), list[str]()
@@ -54,7 +55,7 @@ def score(
             others = {name: other.to(device) for name, other in others.items()}
             evaluation = scorer.evaluate(fitted, with_features(task, features).to(device), others)
             warnings = fitted.journal.warnings
-    costs = {"seconds": time.monotonic() - start}  # the bootstrap is no cost of the method's
+    costs = {"seconds": time.monotonic() - start}  # excludes the bootstrap
     return document(scorer, evaluation, resample, warnings), costs
 
 

@@ -1,6 +1,7 @@
-"""Turns each label of a request into a `FitSpec`. This is the one place where settings meet.
+"""Turns each label of a request into a `FitSpec`. All sources of settings are merged here.
 
-Later ones win: the method's defaults, the profile's presets, tuned settings, and the user's own.
+In increasing precedence, the sources are the method's defaults, the profile's presets, tuned
+settings, and the user's own settings.
 """
 
 import logging
@@ -32,10 +33,10 @@ class Specs:
         self._warned: set[tuple[str, str]] = set()
 
     def place(self, label: str, split: Split) -> SplitWithNetwork:
-        """The split with the checkpoint if the method is or builds on one, or else without."""
+        """The split with the checkpoint if the method uses one, or else with the plain network."""
         if trained := self._tasks.trained(split):
             is_one = self.classes[self._request.method_of(label)].takes_checkpoint
-            with suppress(Unsupported):  # it then says why on the ordinary network
+            with suppress(Unsupported):  # the plain network will report the reason
                 if is_one or takes_checkpoint(self.resolved(label, trained), self.classes):
                     return trained
         return self._tasks.untrained(split)
@@ -54,7 +55,7 @@ class Specs:
     def for_rounds(self, label: str, split: SplitWithNetwork) -> tuple[FitSpec, dict[str, FitSpec]]:
         """The user's own settings of a method, and of its teachers by their required names.
 
-        Presets and tuned settings are left out, since they were chosen with all the labels.
+        Presets and tuned settings are left out, since they were chosen on fully labelled data.
         """
         teachers: dict[str, FitSpec] = {}
 
@@ -95,14 +96,15 @@ class Specs:
         return FitSpec(given.method, settings, tuning=tuning)
 
     def _tuned(self, label: str, dataset: str) -> Tuned | None:
-        """The request's for the label or what it starts from, and otherwise the profile's."""
+        """The tuned settings of the label or its parents in the request, or else in the profile."""
         request, method = self._request, self._request.method_of(label)
         for name in request.lineage(label):
             if tuned := request.tuned.get(dataset, {}).get(name):
                 return tuned
             if (name, dataset) in self._untuned:
                 return None
-        # The profile's were found for a built-in method, on unchanged data and their own network.
+        # The profile's tuned settings apply only to a built-in method, with default data and
+        # network.
         if request.settings.get(dataset) or request.network:
             return None
         stored = self._profile.tuned.get(dataset, {}).get(method)

@@ -19,7 +19,7 @@ class Point(NamedTuple):
 
 
 def as_list(values: Any) -> list[Any]:
-    """In text, commas part the values except within brackets, as in `[16,32],[64]`."""
+    """Convert to a list. Text is split at commas outside brackets, as in `[16,32],[64]`."""
     if isinstance(values, str):
         return [one.strip() for one in re.findall(r"\s*\[[^\]]*\]|[^,]+", values) if one.strip()]
     return list(values.tolist() if hasattr(values, "tolist") else values)

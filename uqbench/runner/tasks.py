@@ -26,10 +26,10 @@ logger = logging.getLogger("uqbench")
 
 @dataclass(frozen=True, eq=False)
 class SplitWithNetwork:
-    """All that a method is fitted on."""
+    """One split of a data set, with the network and the problem that a method is fitted on."""
 
     name: str
-    """The data set's."""
+    """The data set's name."""
     number: int
     task: Task
     network: NetworkPlugin
@@ -50,7 +50,7 @@ def with_own_data(profile: Profile) -> Profile:
 
 
 class Tasks:
-    """The network that was asked for goes to every set that it fits. The others keep their own."""
+    """Pairs each data set with the requested network if compatible, or else with its default."""
 
     def __init__(self, request: Request, registry: Registry, profile: Profile) -> None:
         self._find = cache(partial(find_network, session=registry.session))
@@ -74,16 +74,16 @@ class Tasks:
         self.datasets = Datasets(registry, request.settings | own, request.resources.data_dir, step)
         self._untrained: dict[tuple[str, int], SplitWithNetwork] = {}
         self._trained: dict[str, list[SplitWithNetwork]] = {}
-        self._misfits: dict[str, IncompatibleNetwork] = {}
+        self._incompatible: dict[str, IncompatibleNetwork] = {}
 
     @property
     def default_draws(self) -> int | None:
-        """The benchmarks' draws, if the network that was asked for makes the usual ones slow."""
+        """A lower number of draws for benchmarks, if the requested network is slow to run."""
         choice = self._asked and replace(self._asked.choice, trained=self._wants_checkpoint)
         return TransformerNetwork.default_draws if choice and choice.runs_transformer else None
 
     def splits(self, dataset: str) -> list[Split]:
-        """Those of a training set. Where a checkpoint fits, it takes some of their test rows."""
+        """The splits of a training set. A compatible checkpoint holds out some test rows."""
         if self._wants_checkpoint and dataset not in self._trained:
             self._trained[dataset] = self._with_checkpoint(dataset)
         return self.datasets.splits(dataset)
@@ -100,7 +100,7 @@ class Tasks:
         return self._untrained[key]
 
     def others(self, split: Split, names: tuple[str, ...]) -> dict[str, Task]:
-        """Further sets to score on: their split of the same number, or else their first."""
+        """The evaluation sets, each at the split of the same number, or else at its first split."""
         others = {}
         for name in names:
             parts = self.datasets.splits(name)
@@ -113,31 +113,33 @@ class Tasks:
         return SplitWithNetwork(split.name, split.number, split.task, network, problem)
 
     def require_network_used(self) -> None:
-        """Refuse a network that fits no set, and say where another took its place."""
+        """Refuse a network that fits no data set, and warn about each set that kept its default."""
         has_checkpoint = any(self._trained.values())
         used = [split.network for split in self._untrained.values()]
-        if self._asked and self._misfits and not has_checkpoint and self._asked not in used:
-            reasons = "; ".join(f"on {name}, {misfit}" for name, misfit in self._misfits.items())
+        if self._asked and self._incompatible and not has_checkpoint and self._asked not in used:
+            reasons = "; ".join(
+                f"on {name}, {reason}" for name, reason in self._incompatible.items()
+            )
             raise InputError(f"{self._asked.choice.name} fits none of the data: {reasons}")
         if self._wants_checkpoint and not has_checkpoint:
             raise InputError(
                 f"a trained network needs {as_option('network', 'FILE.py:function')}, with a "
                 "function that returns it with its weights loaded, or a classifier's hf:NAME"
             )
-        for dataset, misfit in self._misfits.items():
+        for dataset, reason in self._incompatible.items():
             kept = self._untrained[dataset, 0].network.choice.name
-            logger.warning("%s keeps the network %s, since for it %s", dataset, kept, misfit)
+            logger.warning("%s keeps the network %s, since for it %s", dataset, kept, reason)
 
     def _with_checkpoint(self, dataset: str) -> list[SplitWithNetwork]:
-        """A checkpoint's step: held-out test rows become each split's validation rows."""
+        """The splits for a checkpoint, with held-out test rows as their validation rows."""
         if not self._asked or not self._asked.choice.may_be_trained:
             return []
         network = replace(self._asked, choice=replace(self._asked.choice, trained=True))
         try:
             tasks = (for_checkpoint(split.task) for split in self.datasets.splits(dataset))
             problems = [make_problem(task, network.choice, self._budget) for task in tasks]
-        except IncompatibleNetwork as misfit:
-            self._misfits[dataset] = misfit
+        except IncompatibleNetwork as reason:
+            self._incompatible[dataset] = reason
             return []
         held_out = self.datasets.hold_out(dataset)
         return [
@@ -152,6 +154,6 @@ class Tasks:
         if asked:
             try:
                 return self.with_network(split, asked)
-            except IncompatibleNetwork as misfit:
-                self._misfits[split.name] = misfit
+            except IncompatibleNetwork as reason:
+                self._incompatible[split.name] = reason
         return self.with_network(split, self._find(task.network or default_network(task.images)))

@@ -27,7 +27,7 @@ class Work:
     kind: JobKind
     call: Call
     inputs: Mapping[str, bytes | Mapping[str, bytes]]
-    """The outputs of the jobs that it needs."""
+    """The outputs of the jobs that this job needs."""
     session: str
     software: str
     checkpoint: bytes | None
@@ -70,7 +70,7 @@ class Failed:
 
 @dataclass(frozen=True)
 class Lost:
-    """The worker died; the job may do better on another."""
+    """The worker died. The job may succeed on another worker."""
 
     reason: str
 
@@ -97,7 +97,7 @@ class Executor(Protocol):
 
 
 def software() -> str:
-    """What a worker must have in common with the client."""
+    """The versions of uqbench's source and of torch, which a worker must share with the client."""
     return f"uqbench source {core_digest()[:16]} with torch {torch.__version__}"
 
 
@@ -126,7 +126,7 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
             _load(call.network_code)
             classes |= {name: _load(code) for name, code in call.plugins.items()}
             context = Context(classes, call.network, call.profile, call.seed, call.device)
-            # Isolated, so that nothing that it tells torch reaches the next job.
+            # Isolated, so that changes to torch's global state do not reach the next job.
             with monitored(monitor, work.checkpoint), isolated(0):
                 data, costs = call.function(context, **call.arguments, **work.inputs)
     except StorageError:
@@ -139,13 +139,13 @@ def execute(work: Work, emit: Callable[[Progress | Checkpoint], None]) -> Done |
 
 
 def _load(code: Code) -> Any:
-    """Each on its own, since a plug-in might change torch's settings as it is imported."""
+    """Import one plug-in in isolation, since an import might change torch's global settings."""
     with isolated(0):
         return code.reference and resolve_name(code.reference)
 
 
 def _suspect(kind: JobKind, classes: Mapping[str, Any], error: BaseException) -> object:
-    """The plug-in's function to name if the error arose after its code had returned."""
+    """The plug-in function to blame if the traceback contains no plug-in code."""
     for cls in classes.values():
         if issubclass(cls, Benchmark) and not isinstance(error, BadPrediction):
             return cls.evaluate
