@@ -100,7 +100,8 @@ class OODDetection(PredictionBenchmark):
                 _plot_curves(panel, data, name, score)
             marks = plot_ranking(ranking, data, data.metrics[data.metrics["eval_dataset"] == name])
             ranking.set_title(data.name(name))
-        figure.legend(handles=marks, loc="outside lower center", ncols=min(len(marks), 5))
+        columns = min(len(marks), 5, int(figure.get_figwidth() / 2))
+        figure.legend(handles=marks, loc="outside lower center", ncols=columns)
         figure.suptitle(f"OOD detection after training on {data.dataset_name} ({data.caption})")
         return figure
 
