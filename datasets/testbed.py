@@ -54,8 +54,9 @@ class TestbedProblems(Dataset):
         return [replace(task, validation=task.test, test=Rows()) for task in tasks]
 
     def _problem(self, dimensions: int, rows: int, number: int, purpose: int) -> Task:
-        """Sample a problem. Only the first layer has biases. All parameters have variance 1 /
-        fan-in.
+        """Sample a problem.
+
+        Only the first layer has biases. All parameters have variance 1 / fan-in.
         """
         random = np.random.RandomState([dimensions, rows, number, purpose])
         widths = dimensions, 50, 50, 2

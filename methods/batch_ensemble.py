@@ -45,11 +45,14 @@ class Config(TrainingConfig):
     members: Annotated[int, Field(ge=2, le=1000)] = 4
     prior_std: PositiveFloat = 1.0
     spread: NonNegativeFloat = 0.5
-    """The standard deviation with which r and s start around 1."""
+    """The standard deviation of the initial r and s, whose mean is 1."""
     fast_rate: PositiveFloat = 0.5
-    """The learning rate of r, s and the members' biases, as a share of `learning_rate`."""
+    """The learning rate of r, s and the members' biases, as a multiple of `learning_rate`."""
     fast_std: NonNegativeFloat = 0.1
-    """The standard deviation of their prior, around their initial values; 0 turns it off."""
+    """The standard deviation of the prior that holds r, s and the biases near their initial values.
+
+    A value of 0 turns this prior off.
+    """
 
 
 class RankOne(nn.Module):
@@ -145,7 +148,7 @@ class BatchEnsemble(UncertaintyMethod):
         return (x.round() if network.takes_indices else x).to(next(self.module.parameters()).device)
 
     def _layers(self) -> list[Layer]:
-        """Those that train and are called with the rows along their first axis."""
+        """The trainable layers whose inputs have the rows along their first axis."""
         layers = [
             m for m in self.module.modules() if isinstance(m, Layer) and m.weight.requires_grad
         ]

@@ -33,9 +33,9 @@ class Config(VariationalConfig):
     hidden: tuple[PositiveInt, ...] = (16, 32, 64)
     initial_std: PositiveFloat = 0.01
     kl_draws: Annotated[int, Field(ge=2, le=1000)] = 5
-    """n and m."""
+    """The numbers n and m of posterior and prior draws in the KL estimate."""
     train_draws: Draws = 1
-    """How many of those draws also enter the likelihood."""
+    """The number of those posterior draws that also enter the likelihood."""
     estimator: Estimator = "per-weight"
 
 
@@ -119,7 +119,7 @@ def nearest_neighbour_kl(q: Tensor, p: Tensor, estimator: Estimator, floor: floa
 
 
 def _nearest(differences: Tensor, estimator: Estimator) -> Tensor:
-    """Which of m is nearest, [n, K or 1], from differences [n, m, K] that it may overwrite."""
+    """The index of the nearest of m draws, [n, K or 1]. Overwrites `differences` [n, m, K]."""
     distances = differences.square_()
     if estimator == "joint":
         distances = distances.sum(-1, keepdim=True)

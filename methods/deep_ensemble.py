@@ -37,9 +37,12 @@ from ._shared.variance_head import gaussian, with_variance_head
 class Config(TrainingConfig):
     members: PositiveInt = 10
     epsilon: NonNegativeFloat = 0.01
-    """The adversarial step, as a share of each input's range; 0 turns it off."""
+    """The size of the FGSM step in adversarial training, as a fraction of each input's range.
+
+    A value of 0 turns adversarial training off.
+    """
     prior_precision: NonNegativeFloat = 0.0
-    """Of a Gaussian prior on each member's weights. The authors' recipe has none."""
+    """Precision of a Gaussian prior on each member's weights. The authors' recipe has no prior."""
     variance_head: bool = True
     """In regression, predict the noise for each input rather than share one level."""
 

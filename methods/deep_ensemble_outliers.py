@@ -19,9 +19,9 @@ from ._shared.synthetic import jittered, outlying_images
 @dataclass(frozen=True, kw_only=True)
 class Config(deep_ensemble.Config):
     outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of each batch that becomes synthetic outliers."""
+    """The fraction of each batch that is replaced by synthetic outliers."""
     jitter: NonNegativeFloat = 0.0
-    """Images move by up to this share of their side, and turn and zoom to match."""
+    """Maximum random shift as a fraction of the image's side. Rotation and zoom scale with it."""
 
 
 class OutlierEnsemble(deep_ensemble.DeepEnsemble):

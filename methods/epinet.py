@@ -49,7 +49,7 @@ class Config(TrainingConfig):
     """The prior's standard deviation in each output, on the training rows."""
     prior_std: PositiveFloat = 0.3
     draws: Draws = 8
-    """Indices in each training step."""
+    """The number of indices z that are sampled in each training step."""
     rescale: bool = False
     """Whether to standardise the inputs and targets. It is the default for a checkpoint."""
 
@@ -151,7 +151,7 @@ class Epinet(PostHoc):
         return self.weights
 
     def _summary(self, x: Tensor) -> Tensor:
-        """Side by side: the base's outputs, its scaled features and, of a table, the inputs."""
+        """Concatenate the base's outputs, its scaled features and, for a table, the inputs."""
         outputs, features = self.network.outputs_and_features(self.weights, x)
         parts = [outputs[0], features[0] / self.feature_scale]
         if self.reads_inputs:

@@ -41,7 +41,7 @@ from uqbench import (
 @dataclass(frozen=True, kw_only=True)
 class Config(TrainingConfig):
     penalty: NonNegativeFloat = 0.01
-    """On evidence that is given for a wrong answer."""
+    """The weight of the penalty on evidence for a wrong answer."""
 
 
 def dirichlet(outputs: Tensor) -> Dirichlet:
@@ -58,7 +58,7 @@ def dirichlet_losses(belief: Dirichlet, y: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class NormalInverseGamma:
-    """From four outputs for each target. As a distribution, it is that of y."""
+    """A normal-inverse-gamma from four outputs per target. `log_prob` and `icdf` describe y."""
 
     def __init__(self, outputs: Tensor) -> None:
         self.gamma, *raw = outputs.chunk(4, -1)

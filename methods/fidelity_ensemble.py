@@ -20,10 +20,10 @@ from ._shared.search import Space, around
 class Config(TrainingConfig):
     members: PositiveInt = 10
     fidelity: float = 0.95
-    """τ*."""
+    """The fidelity τ* at which a member stops training."""
     check_every: PositiveInt = 100
     attempts: PositiveInt = 3
-    """How often a member's place may be filled before the fit fails."""
+    """The number of networks to try for each member before the fit fails."""
 
 
 class FidelityEnsemble(WeightDistribution):

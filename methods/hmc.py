@@ -20,7 +20,7 @@ from ._shared.limits import Draws
 from ._shared.search import Space
 
 MAX_WORK = 100_000
-"""Rows times weights; every leapfrog step passes over all of them."""
+"""The limit on rows times weights, since every leapfrog step is a full-batch pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Config:
     warmup: Annotated[float, Field(gt=0, lt=1)] = 0.375
     leapfrogs: PositiveInt = 400
     acceptance: Annotated[float, Field(gt=0, lt=1)] = 0.7
-    """The rate that the warm-up aims for."""
+    """The acceptance rate that the warm-up aims for."""
     prior_std: PositiveFloat = 1.0
 
 
@@ -112,6 +112,6 @@ class HMC(WeightDistribution):
         return nll.detach() + penalty, gradient + precision * weights
 
     def sample_weights(self, draws: int) -> Tensor:
-        """Distinct samples at random; when asked for as many as it has, all, chain by chain."""
+        """Distinct samples at random. If `draws` covers all samples, they come chain by chain."""
         flat = self.samples.transpose(0, 1).flatten(0, 1)
         return flat if draws >= len(flat) else flat[torch.randperm(len(flat))[:draws]]

@@ -27,14 +27,17 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 class Config(TrainingConfig):
     prior_std: PositiveFloat = 1.0
     sample_size_factor: PositiveFloat = 1.0
-    """λ / N. Above 1 it tempers the posterior."""
+    """The ratio λ / N of the effective sample size to the rows.
+
+    Above 1 it tempers the posterior.
+    """
     initial_hessian: PositiveFloat = 1.0
-    """h₀."""
+    """The initial Hessian estimate h₀."""
     beta1: Decay = 0.9
     beta2: Decay | None = None
     """By default 1 - 5 / steps. The authors' 0.99999 needs far more steps for h to leave h₀."""
     clip: PositiveFloat = 1.0
-    """The most that a weight moves in a step, before the rate applies."""
+    """The bound on each weight's update, before it is multiplied by the learning rate."""
 
 
 class IVON(WeightDistribution):

@@ -20,7 +20,7 @@ _PAIRS = 4_000_000  # distances held at once
 @dataclass(frozen=True)
 class Config:
     k: PositiveInt = 50
-    """With fewer training rows than this, the farthest counts."""
+    """The rank of the neighbour. With fewer training rows than `k`, the farthest row is used."""
     normalize: bool = True
 
 
@@ -43,7 +43,11 @@ class NearestNeighbours(Detector):
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
-        """The authors take 50 of 50,000 rows. In regression, far inputs differ only in length."""
+        """Scale k with the rows, as the authors take k = 50 for 50,000 rows.
+
+        Regression features are not normalised, since inputs far from the data differ from the
+        training rows only in the length of their features.
+        """
         k = min(max(problem.rows // 1000, 1), 50)
         return Config(k=k, normalize=problem.kind == "classification")
 
@@ -54,7 +58,7 @@ class NearestNeighbours(Detector):
         self.bank = self.training_features(data).x
 
     def scores(self, features: Tensor) -> dict[str, Tensor]:
-        """A fast product finds the neighbour, whose distance is then taken exactly."""
+        """Find the k-th neighbour by a fast matrix product, then compute its distance exactly."""
         k, parts = min(self.config.k, len(self.bank)), features.split(_PAIRS // len(self.bank) or 1)
         nearest = [torch.cdist(h, self.bank).topk(k, largest=False).indices[:, -1] for h in parts]
         return {"distance": (features - self.bank[torch.cat(nearest)]).norm(dim=1)}

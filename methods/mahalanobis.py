@@ -1,15 +1,17 @@
 """The Mahalanobis detector (Lee, Lee, Lee and Shin, 2018), on the features of a fitted `map`.
 
-Features are scaled to length 1, since those of outliers are often short, and would otherwise lie
-near every class. Each class is Gaussian, and all share one covariance C:
+Features are scaled to length 1, since the features of outliers are often short, and would otherwise
+lie near every class. Each class is Gaussian, and all share one covariance C:
 
-    distance = the least, over classes, of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
+    distance = min over classes of (h - mean)' (C + ridge * mean variance * I)⁻¹ (h - mean)
 
-The ridge makes a step in a direction that the training rows never took count as far out; a
-pseudo-inverse would ignore it. A regression has one class. Predictions are those of `map`.
+With the ridge, a direction in which the training rows never vary adds a large distance, whereas a
+pseudo-inverse would ignore it. Regression is treated as one class. The method predicts as `map`
+does.
 
-A classifier also gets `relative_distance` (Ren et al., 2021). That is `distance` less the distance
-under one background Gaussian of all the rows, which cancels the directions that no class uses.
+A classifier also gets `relative_distance` (Ren et al., 2021). That score is `distance` minus the
+distance under one background Gaussian of all the rows, which cancels the directions that do not
+distinguish classes.
 """
 
 from dataclasses import dataclass
@@ -54,7 +56,7 @@ class Mahalanobis(Detector):
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
-        """In regression, far inputs differ only in length."""
+        """Do not normalise regression features, where outliers differ only in feature length."""
         return Config(normalize=problem.kind == "classification")
 
     def search_space(self) -> dict[str, Range]:

@@ -17,7 +17,7 @@ from uqbench import InputError, Problem, Rows, TrainingData, WeightDistribution
 @dataclass(frozen=True)
 class Config:
     noise_std: tuple[PositiveFloat, ...] = ()
-    """For each output of a regression. By default it is measured."""
+    """The noise of each output of a regression. By default it is estimated from the errors."""
 
 
 class Pretrained(WeightDistribution):

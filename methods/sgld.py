@@ -38,12 +38,15 @@ class Config(TrainingConfig):
     prior_std: PositiveFloat = 1.0
     sgd_steps: PositiveInt = 1000
     step_size: PositiveFloat = 0.01
-    """In regression it is multiplied by the noise variance, to cancel the loss's scale."""
+    """The step size h.
+
+    In regression it is multiplied by the noise variance, to cancel the loss's scale.
+    """
     start: Literal["mode", "prior"] = "mode"
     """Where the chains begin. Only `mode` uses `steps` and `learning_rate`."""
     chains: Draws = 1
     samples: Draws = 30
-    """Kept from each chain."""
+    """The number of samples kept from each chain."""
     burn_in: Annotated[float, Field(ge=0, lt=1)] = 0.25
     temperature: PositiveFloat = 1.0
 
@@ -66,13 +69,14 @@ class SGLD(WeightDistribution):
         if config.start == "prior":
             start = config.prior_std * torch.randn_like(start)
         self.weights = nn.Parameter(start)
-        """Where each chain stands, [chains, K]."""
+        """The current state of each chain, [chains, K]."""
         self.register_buffer("samples", torch.zeros(0, self.network.size))
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
         if problem.noise_std is not None and problem.rows <= 100:
-            # On so few rows the posterior is nearly as wide as the prior: too far to walk.
+            # With so few rows the posterior is nearly as wide as the prior, so start from the
+            # prior.
             return Config(start="prior", chains=100, samples=10, sgd_steps=40_000, step_size=0.002)
         if not problem.images:
             return Config(steps=1000, chains=16, samples=15)
@@ -102,7 +106,7 @@ class SGLD(WeightDistribution):
                 self.samples = torch.cat([self.samples, self.weights.detach()])
 
     def loss(self, batch: Rows) -> Tensor:
-        """Minus the log-posterior over N, summed over the chains."""
+        """The negative log-posterior divided by N, summed over the chains."""
         penalty = self.weights.square().sum() / (2 * self.config.prior_std**2)
         return len(self.weights) * self.nll(self.weights, batch) + penalty / self.problem.rows
 

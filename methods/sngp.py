@@ -44,19 +44,22 @@ class Config(TrainingConfig):
     norm_bound: PositiveFloat = 3.0
     random_features: PositiveInt = 1024
     length_scale: PositiveFloat = 1.0
-    """The kernel's length is this times the root of the number of features."""
+    """The kernel's length scale, as a multiple of the square root of the number of features."""
     amplitude: PositiveFloat = 1.0
     ridge: PositiveFloat = 1.0
     normalize: bool = False
     mean_field: NonNegativeFloat | None = None
-    """By default, validation rows choose it. Without any, it is π / 8."""
+    """The mean-field factor.
+
+    By default it is chosen on validation rows, or is π / 8 without any.
+    """
 
 
 class GaussianProcessHead(nn.Module):
     frequencies: Tensor
     phases: Tensor
     root: Tensor
-    """Of β's covariance, which is root @ root.T."""
+    """A square root of β's covariance, which is root @ root.T."""
 
     def __init__(self, width: int, outputs: int, config: Config) -> None:
         super().__init__()
@@ -68,7 +71,7 @@ class GaussianProcessHead(nn.Module):
         self.beta = nn.Parameter(torch.zeros(count, outputs))
 
     def basis(self, h: Tensor) -> Tensor:
-        """φ."""
+        """The random Fourier features φ(h)."""
         h = functional.layer_norm(h, h.shape[-1:]) if self.config.normalize else h
         scale = self.config.amplitude * math.sqrt(2 / len(self.phases))
         return scale * torch.cos(h @ self.frequencies + self.phases)
@@ -176,7 +179,7 @@ class SNGP(UncertaintyMethod):
         return torch.cat(parts)
 
     def curvature(self, basis: Tensor) -> Tensor:
-        """a, for each row. The outputs share one covariance."""
+        """The weight a of each row in the Laplace precision. All outputs share one covariance."""
         if self.problem.kind == "regression":
             return (-2 * self.likelihood.log_noise.mean()).exp().expand(len(basis))
         # As in the authors' code. Their paper's p (1 - p) vanishes on rows that are fitted well,

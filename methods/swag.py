@@ -28,9 +28,15 @@ class Config(ModeConfig):
     sgd_steps: PositiveInt = 1000
     sgd_batch_size: PositiveInt = 64
     step_size: PositiveFloat | None = None
-    """In regression it is multiplied by the noise variance, to cancel the loss's scale."""
+    """SGD's learning rate.
+
+    In regression it is scaled by the noise variance, to cancel the loss's scale.
+    """
     step_sizes: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.01, 0.03, 0.1)
-    """Validation rows choose an unset `step_size` among these; with none, the middle one."""
+    """The values from which validation rows select an unset `step_size`.
+
+    Without validation rows, the middle value is used.
+    """
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     rank: Annotated[int, Field(ge=2)] = 20
     rescale: bool = False

@@ -19,7 +19,10 @@ from ._shared.post_hoc import PostHoc
 @dataclass(frozen=True)
 class Config:
     rate: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The largest rate, to which the others keep their ratios. The default is the network's."""
+    """The largest dropout rate.
+
+    Other layers keep their ratios to it. The default is the network's.
+    """
 
 
 class TestTimeDropout(PostHoc):

@@ -1,7 +1,7 @@
-"""The posterior under the very prior that made the testbed's problems, and so their floor.
+"""The posterior under the prior that generated the testbed's problems, which is their best case.
 
-The weights are std * u with u ~ N(0, I), and the logits are the outputs over the temperature.
-Underdamped Langevin dynamics on all the rows samples u. With U its minus log-posterior, a step is
+The weights are std * u with u ~ N(0, I), and the logits are the outputs divided by the temperature.
+Full-batch underdamped Langevin dynamics samples u. With U the negative log-posterior, a step is
 
     v <- v - h dU/du;   u <- u + h v / 2;   v <- a v + sqrt(1 - a²) noise;   u <- u + h v / 2
 
@@ -36,13 +36,13 @@ _MOST_ROWS = 10_000
 @dataclass(frozen=True)
 class Config:
     temperature: PositiveFloat = 0.1
-    """It must be that of the problems."""
+    """The temperature of the logits, which must equal that of the testbed's problems."""
     steps: PositiveInt = 2000
     step_size: PositiveFloat = 0.3
-    """It is divided by the root of the posterior's rough curvature, 1 + N / (100 temperature²)."""
+    """The step size, which is divided by the root of the curvature 1 + N / (100 temperature²)."""
     chains: Draws = 16
     samples: Draws = 20
-    """Kept from each chain."""
+    """The number of samples kept from each chain."""
 
 
 class TruePrior(UncertaintyMethod):

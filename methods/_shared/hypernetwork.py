@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 MOST_BYTES = 256 << 20
-"""Of a dense output layer. Training needs four times as much, for its gradient and for Adam."""
+"""The size limit of a dense output layer. With gradients and Adam, training needs four times it."""
 
 
 def too_large(outputs: int, inputs: int) -> bool:

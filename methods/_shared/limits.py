@@ -7,4 +7,4 @@ from pydantic import Field
 Draws = Annotated[int, Field(gt=0, le=10_000)]
 
 FEW_IMAGES = 3500
-"""With fewer than `quick` has, the defaults that suit it can leave a method guessing."""
+"""With fewer images than `quick` has, the usual defaults can leave a method at chance accuracy."""

@@ -15,7 +15,7 @@ from uqbench import Prediction, Predictor, Problem, Rows, TrainingData, WeightDi
 
 @dataclass(frozen=True, kw_only=True)
 class ModeConfig:
-    """Settings of `map`. While all are None, the method shares the fit that `map` is scored by."""
+    """Settings of the base `map`. If all are None, the method shares the run's own fit of `map`."""
 
     steps: PositiveInt | None = None
     batch_size: PositiveInt | None = None
@@ -28,7 +28,7 @@ class PostHoc(WeightDistribution):
 
     needs_one_network = True
     later_buffers: ClassVar[tuple[str, ...]] = ()
-    """The prefixes of buffers that models of earlier releases lack, and that then stay as built."""
+    """Prefixes of buffers that older saved models lack, which then keep their initial values."""
     weights: Tensor
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
@@ -94,7 +94,7 @@ class AroundMode(PostHoc):
         return "map", {name: value for name, value in values.items() if value is not None}
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
-        """It has nothing to vary, but asks for a trial fit, which gets the validation rows."""
+        """One empty candidate, which requests a trial fit that receives the validation rows."""
         return [{}]
 
     def mixture_nll(self, outputs: Tensor, y: Tensor) -> float:

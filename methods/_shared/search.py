@@ -8,12 +8,12 @@ Space = dict[str, Range | Sequence[object]]
 
 
 def lengths() -> list[Mapping[str, object]]:
-    """A short and a long training: noisy targets want the first, nearly exact ones the second."""
+    """A short and a long training, for noisy and for nearly exact targets respectively."""
     return [{"steps": steps} for steps in (300, 2000)]
 
 
 def lengths_and_priors(problem: Problem) -> list[Mapping[str, object]]:
-    """A classifier has no noise level to absorb a weak signal, so its prior must do that."""
+    """Candidate lengths, and priors for a classifier, which has no noise level to fit."""
     if problem.kind == "regression":
         return lengths()
     pairs = (200, 0.12), (300, 0.2), (300, 0.4), (1000, 1.0), (2000, 2.0)
@@ -21,7 +21,7 @@ def lengths_and_priors(problem: Problem) -> list[Mapping[str, object]]:
 
 
 def around(value: float) -> Range:
-    """From a fifth of the default to five times it."""
+    """A range from a fifth of `value` to five times `value`."""
     return Range(value / 5, value * 5, log=True)
 
 

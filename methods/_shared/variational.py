@@ -17,9 +17,12 @@ from .search import Space, lengths, rate_and_prior
 class VariationalConfig(TrainingConfig):
     prior_std: PositiveFloat = 1.0
     kl_weight: NonNegativeFloat = 1.0
-    """1 is the evidence lower bound; less tempers the posterior."""
+    """The weight of the KL term.
+
+    1 gives the evidence lower bound, and less tempers the posterior.
+    """
     kl_warmup: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """The share of training over which the weight rises from 0."""
+    """The fraction of training over which the KL weight rises from 0."""
 
     def candidates(self, problem: Problem) -> list[Mapping[str, object]]:
         if problem.kind == "regression":

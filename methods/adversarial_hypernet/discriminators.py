@@ -153,7 +153,7 @@ class Projection(Discriminator):
         self.head = nn.Sequential(_leaky(), nn.Linear(128, 1))
 
     def stem(self, network: Network) -> tuple[nn.Module, int]:
-        """What reads x, and the number of its outputs."""
+        """The module that encodes x, and its number of outputs."""
         shape = network.input_shape
         if len(shape) == 3:
             first, second = nn.Conv2d(shape[0], 16, 4, 2, 1), nn.Conv2d(16, 32, 4, 2, 1)
@@ -173,7 +173,7 @@ class Projection(Discriminator):
 
 
 class DeepProjection(Projection):
-    """Its h(x) starts with the main network's architecture, so it can learn what that could.
+    """A projection discriminator whose h(x) starts with the main network's architecture.
 
     Real and generated pairs share their x, so that part needs no spectral norm.
     """

@@ -9,7 +9,7 @@ from .settings import Config
 
 
 def build_generator(network: Network, config: Config) -> nn.Module:
-    """One output layer over the flat vector is the paper's linear head for each tensor."""
+    """Build G. One output layer for the flat vector equals the paper's linear head per tensor."""
     generator = mlp([config.latent, *config.hidden, network.size], nn.ReLU)
     if config.init_scale is not None:
         calibrate(generator, network.fixed_start(), config.init_scale * network.fan_in().rsqrt())

@@ -111,7 +111,7 @@ class AdversarialHypernet(UncertaintyMethod):
 
     @torch.no_grad()
     def _take_noise(self, teacher: Predictor, x: Tensor) -> None:
-        """The game imitates the teacher's means, so its mean noise level is kept apart."""
+        """Store the teacher's mean noise level, since the game imitates only its means."""
         prediction = teacher(x[:256])
         assert isinstance(prediction, Regression)
         if (noise := prediction.mean_noise_std) is not None:

@@ -16,17 +16,17 @@ class Extensions(TrainingConfig):
     """The settings of `extensions/`. At these defaults, the method is the paper's."""
 
     rank: PositiveInt | None = None
-    """A linear bottleneck before the output layer, which holds nearly all the parameters."""
+    """Width of a linear bottleneck before the output layer, which holds most of the parameters."""
     modes: PositiveInt = 1
-    """So many generators, of which z chooses one: their weights can lie in separate basins."""
+    """Number of generators, of which z selects one. Their weights can lie in separate basins."""
     chunk: PositiveInt | None = None
-    """Emit the weights so many at a time, from z and a learned embedding of each chunk."""
+    """Number of weights to generate at a time, from z and a learned embedding of each chunk."""
     embedding: PositiveInt = 32
     output: Literal["deterministic", "gaussian", "gumbel"] = "deterministic"
-    """Whether the main network's output is the generated y, or the distribution that y is from."""
+    """Whether the main network outputs the generated y, or a distribution to sample y from."""
     gumbel_temperature: PositiveFloat = 1.0
     outliers: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of each batch that becomes synthetic outliers, which the teacher labels."""
+    """The fraction of each batch replaced by synthetic outliers, which the teacher labels."""
     warm_start: bool = False
     """Start the generated weights of each mode around one of the teacher's draws."""
 
@@ -37,7 +37,7 @@ class Config(Extensions):
     latent: PositiveInt = 8
     hidden: tuple[PositiveInt, ...] = (100,)
     draws: Draws = 1
-    """Generated samples of each row in a step."""
+    """Number of generated samples for each row in a step."""
     draw_per: Literal["batch", "row"] = "batch"
 
     # The real samples.
@@ -46,7 +46,7 @@ class Config(Extensions):
     """The standard deviation of the noise on one-hot labels, or on standardised targets."""
     teacher: str = "fidelity-ensemble"
     fidelity: float | None = None
-    """τ*, for `fidelity-ensemble`; None takes its default."""
+    """The fidelity τ* of a `fidelity-ensemble` teacher. None uses that method's default."""
     teacher_draws: Draws = 1000
 
     # The discriminator.
@@ -71,7 +71,7 @@ class Config(Extensions):
     gain: bool = True
     """Whether `paper-lean` and `paper-wide` scale up what spectral norm would leave too small."""
     reuse: Literal["nothing", "batch", "features"] = "batch"
-    """What G's step takes from D's last: its x and z, or also D's features of x."""
+    """What G's step reuses from D's last step: nothing, x and z, or also D's features of x."""
 
     def __post_init__(self) -> None:
         if self.source != "teacher" and (self.outliers or self.warm_start):

@@ -31,7 +31,7 @@ class Generator(nn.Module):
         self.latent = widths[0]
 
     def forward(self, draws: int) -> Tensor:
-        """So many draws from each mode, [modes, draws, K]."""
+        """Sample `draws` weight vectors from each mode, [modes, draws, K]."""
         h = torch.randn(len(self.centre), draws, self.latent)
         for weight, bias in zip(self.hidden, self.biases, strict=True):
             h = torch.baddbmm(bias, h, weight).relu()

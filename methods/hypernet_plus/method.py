@@ -47,20 +47,20 @@ class Config(TrainingConfig):
     steps: PositiveInt = 1000
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 0.01
-    """That of the network of z."""
+    """The learning rate of the MLP of z. The centres have `centre_learning_rate`."""
     centre_learning_rate: PositiveFloat = 0.05
     modes: PositiveInt = 1
     latent: PositiveInt = 32
     hidden: tuple[PositiveInt, ...] = (32,)
     init_scale: PositiveFloat = 0.3
     draws: Annotated[int, Field(ge=2, le=10_000)] = 16
-    """Generated in each step, by each mode."""
+    """The number of weight vectors that each mode generates in a step."""
     input_noise: NonNegativeFloat = 0.7
-    """The standard deviation of the noise on each feature, as a share of the feature's own."""
+    """The standard deviation of the noise on each feature, relative to that of the feature."""
     teacher: str | None = "sgld"
-    """None learns a regression from its targets."""
+    """The method to learn from. With None, a regression learns directly from its targets."""
     teacher_draws: Draws = 64
-    """Real samples in each step."""
+    """The number of the teacher's draws in each step."""
     marginal_weight: NonNegativeFloat = 1.0
     """With a teacher: the weight of each single input's score, beside the whole batch's."""
     variance_head: bool = True
@@ -172,7 +172,7 @@ class HypernetPlus(UncertaintyMethod):
             optimizer.step()
 
     def _against_targets(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Each mode must explain each row by itself, so that the modes form an ensemble."""
+        """The energy score of each mode on each row separately, so the modes form an ensemble."""
         if self.has_variance_head:
             normal = gaussian(outputs)
         else:
@@ -183,7 +183,7 @@ class HypernetPlus(UncertaintyMethod):
         return energy_score(by_row, y[:, None])
 
     def _against_teacher(self, outputs: Tensor, real: Prediction) -> Tensor:
-        if isinstance(real, Regression):  # or inputs far from the data would drown out the rest
+        if isinstance(real, Regression):  # rescale, or inputs far from the data would dominate
             scale = real.spread_std + _LEAST_SPREAD
             pair = outputs / scale, real.means / scale
         else:
@@ -204,7 +204,7 @@ class HypernetPlus(UncertaintyMethod):
 
     @torch.no_grad()
     def sample(self, draws: int) -> Predictor:
-        """The modes take turns."""
+        """Sample draws from each of the modes in turn."""
         modes = self.config.modes
         weights = self.generator(math.ceil(draws / modes))[torch.randperm(modes)]
         head = gaussian if self.has_variance_head else self.likelihood.predict
@@ -212,5 +212,5 @@ class HypernetPlus(UncertaintyMethod):
 
 
 def _compressed(logits: Tensor) -> Tensor:
-    """Large logits matter little, but unlike probabilities these never lose their gradient."""
+    """The asinh of the centred logits. It damps large ones, but never loses its gradient."""
     return (logits - logits.mean(-1, keepdim=True)).asinh()

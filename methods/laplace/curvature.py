@@ -105,11 +105,11 @@ class OfAnyWeights:
     """[K]"""
     rows: Rows
     weight: float
-    """How many training rows each of `rows` stands for."""
+    """The number of training rows that each of `rows` represents."""
 
     @torch.enable_grad()
     def dense(self, positions: Tensor, diagonal: bool) -> Tensor:
-        """Each row gets a copy of the weights, so that one pass gives every row's gradient."""
+        """The curvature, from one copy of the weights per row, so one pass gives all gradients."""
         total, size = _zero(), min(max(_GRADIENT_VALUES // len(self.mode), 1), 256)
         for block in blocks(self.rows, size):
             copies = self.mode.expand(len(block), -1).requires_grad_()

@@ -16,7 +16,7 @@ Rotations = Sequence[tuple[Tensor, Tensor]]
 class Eigenbasis:
     values: Tensor
     vectors: Tensor | None = None
-    """Those of a full curvature."""
+    """The eigenvectors, if the curvature is a full matrix."""
     rotations: Rotations = ()
 
     @classmethod
@@ -28,7 +28,10 @@ class Eigenbasis:
     def of_kronecker(
         cls, diagonal: Tensor, matrices: Sequence[Tensor], factors: Sequence[Factors | None]
     ) -> "Eigenbasis":
-        """`matrices` holds each tensor's places. A tensor without factors keeps its `diagonal`."""
+        """Decompose K-FAC factors. `matrices` holds each tensor's indices.
+
+        A tensor without factors keeps its entries of `diagonal`.
+        """
         values, rotations, identity = diagonal.clone(), [], torch.empty(0, device="cpu")
         for places, pair in zip(matrices, factors, strict=True):
             if pair is None:

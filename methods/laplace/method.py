@@ -44,7 +44,10 @@ class Config(ModeConfig):
     weights: Weights = "last-layer"
     """Which weights are uncertain. The default is `all` if the last layer is frozen."""
     hessian: Literal["full", "kronecker", "diagonal"] | None = None
-    """By default it is full for a last layer of up to 6,000 weights, and otherwise Kronecker."""
+    """The Hessian's structure. The default is full for a last layer of up to 6,000 weights.
+
+    In all other cases, the default is Kronecker-factored.
+    """
     prior_precision: PositiveFloat | None = None
     """The precision of the Gaussian prior. By default `tune_prior` decides."""
     tune_prior: bool = True
@@ -56,7 +59,7 @@ class Config(ModeConfig):
     linearize: bool = True
     """Whether draws predict with the linearised network, rather than with the network itself."""
     curvature_rows: PositiveInt = 2000
-    """How many training rows stand for all. A linear last layer always uses every row."""
+    """The number of training rows sampled for the curvature. A linear last layer uses them all."""
 
 
 class Laplace(AroundMode):
@@ -212,7 +215,7 @@ class Laplace(AroundMode):
             return self.positions < 0
 
     def _eigenbasis(self, train: Rows, units: Tensor) -> Eigenbasis:
-        """The curvature's, with each weight measured in its unit."""
+        """The eigenbasis of the curvature, with each weight measured in its entry of `units`."""
         free, diagonal = units * (self.positions >= 0), self.hessian != "full"
         if self.linear:
             head = self._covered(self.weights).view(self.network.outputs, -1).cpu().double()

@@ -25,12 +25,12 @@ from uqbench import (
 
 
 class Reference(UncertaintyMethod):
-    """In regression the noise is that of the training residuals, until validation rescales it."""
+    """Base class for the references. Regression noise is first set from training residuals."""
 
     stochastic = False
     profiles = ()
     side: ClassVar[int] = 16
-    """Images are averaged down to at most so many pixels a side."""
+    """The largest side length, in pixels, to which images are average-pooled."""
     seen: Tensor
     noise_std: Tensor
 
@@ -52,7 +52,7 @@ class Reference(UncertaintyMethod):
 
     @abstractmethod
     def outputs(self, features: Tensor) -> Tensor:
-        """Means, or the logits of the classes that occur; of two, the second's may stand alone."""
+        """Regression means, or logits of the observed classes. Two may share one logit."""
 
     def fit(self, data: TrainingData) -> None:
         x, y = self._features(data.train.x), data.train.y

@@ -20,11 +20,11 @@ MAX_CLASSES = 100
 @dataclass(frozen=True)
 class Config:
     trees: PositiveInt = 100
-    """For each output."""
+    """The number of trees for each output."""
     leaves: Annotated[int, Field(ge=2)] = 31
     learning_rate: PositiveFloat = 0.1
     penalty: PositiveFloat = 1.0
-    """On the leaves' squared values. Without it, a leaf of a rare class's rows grows huge."""
+    """The L2 penalty on leaf values. Without it, a leaf of a rare class's rows grows huge."""
 
 
 class Boosting(Reference):

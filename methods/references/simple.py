@@ -1,4 +1,4 @@
-"""The references that are one matrix or less."""
+"""The constant and linear references."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Constant(Reference):
 @dataclass(frozen=True)
 class LinearConfig:
     penalty: PositiveFloat = 1.0
-    """On the squared weights: scikit-learn's `alpha`, or 1 / `C`."""
+    """The L2 penalty on the weights: scikit-learn's `alpha`, or 1 / `C`."""
 
 
 class Linear(Reference):

@@ -1,7 +1,8 @@
-"""The check of a user's module, before any training.
+"""Checks a user's module before any training.
 
-As uqbench runs it, the module must agree with a newly built one in plain PyTorch. It must also be a
-fixed function of each row, with outputs that no last activation bounds.
+When uqbench runs the module, it must agree with a newly built copy in plain PyTorch. The module
+must also be a deterministic function of each row, without a final activation that bounds its
+outputs.
 """
 
 import math
@@ -25,13 +26,13 @@ if TYPE_CHECKING:
 Tensors = dict[str, Tensor]
 Forward = Callable[[Tensor], Tensor]
 Constants = dict[str, tuple[Tensor, Tensor]]
-"""By tensor, which of its entries are constant, and its values."""
+"""For each tensor name, a mask of the constant entries, and the tensor's values."""
 _USES = ("predict", "attack", "train")
 _ROWS, _TOLERANCE = 4, 1e-3
 
 
 class _Fault(Exception):
-    """It says what the module does."""
+    """A fault in the module. The message completes the sentence "the network ..."."""
 
 
 def check_module(network: "ModuleNetwork", classifies: bool) -> None:
@@ -85,7 +86,7 @@ def check_module(network: "ModuleNetwork", classifies: bool) -> None:
 
 
 def _stays_within(network: "ModuleNetwork", low: float, high: float) -> bool:
-    """Whatever its weights, ordinary or huge."""
+    """Whether the outputs stay within the bounds for both ordinary and huge random weights."""
     for seed in range(24):
         weights, x = network.try_out(seed)
         outputs = network.wrapped.run(network.by_name(weights * (1, 30)[seed % 2]), x, Pass())
@@ -95,7 +96,7 @@ def _stays_within(network: "ModuleNetwork", low: float, high: float) -> bool:
 
 
 def check_indices(network: "ModuleNetwork", x: Tensor) -> None:
-    """Refuse inputs that lie outside the tables of a network that looks them up."""
+    """Refuse inputs that are out of range for the network's embedding tables."""
     x = x.cpu().float()
     try:
         with torch.no_grad():
@@ -112,7 +113,10 @@ def check_indices(network: "ModuleNetwork", x: Tensor) -> None:
 
 @torch.enable_grad()
 def disagreement(wrapped: Wrapped, build: Callable[[], nn.Module]) -> str:
-    """How outputs or gradients differ, in either mode or for either of two draws; else empty."""
+    """Describe any difference from plain PyTorch in outputs or gradients, or return "".
+
+    The comparison covers training mode and eval mode, for two draws of the weights.
+    """
     x, draws = _inputs(wrapped), [_moved(wrapped.trainable, seed) for seed in (1, 2)]
     # A stale table may matter little before training, so without copies any difference counts.
     tolerance = _TOLERANCE if wrapped.copies else 0
@@ -172,7 +176,7 @@ def constants(wrapped: Wrapped) -> Constants:
 
 
 def _alone(wrapped: Wrapped, module: nn.Module, draw: Tensors, x: Tensor) -> dict[str, Tensors]:
-    """What `module` gives in each use, which must not change when it is run again."""
+    """The plain module's outputs and gradients in each use, checked to be repeatable."""
     prepare(module, wrapped.conventions)
     own: Tensors = {name: module.get_parameter(name) for name in draw}
     starts = {name: module.get_buffer(name).clone() for name in spectral_buffers(module)}
@@ -196,7 +200,7 @@ def _alone(wrapped: Wrapped, module: nn.Module, draw: Tensors, x: Tensor) -> dic
         set_mode(module, use == "train", wrapped.conventions)
         before = _counters(module)
         found[use] = _observe(forward, own, x, use)
-    # As after a long training, so that a schedule shows.
+    # Advance any counters as a long training would, to reveal a schedule that depends on them.
     for (part, name), now in _counters(module).items():
         if step := now - before.get((part, name), now):
             value, later = getattr(part, name), now + 100_000 * step
@@ -214,7 +218,7 @@ def _alone(wrapped: Wrapped, module: nn.Module, draw: Tensors, x: Tensor) -> dic
 
 
 def _counters(module: nn.Module) -> dict[tuple[nn.Module, str], float]:
-    """The plain numbers that its parts hold, as attributes or as buffers."""
+    """The scalar attributes and buffers of every submodule."""
     found = {}
     for part in module.modules():
         for name, value in (vars(type(part)) | vars(part) | part._buffers).items():
@@ -259,7 +263,7 @@ def _inputs(wrapped: Wrapped) -> Tensor:
 
 
 def _moved(tensors: dict[str, nn.Parameter], seed: int, zeros_only: bool = False) -> Tensors:
-    """Noise makes a layer that starts at zero, as an adapter does, take part."""
+    """Perturb the weights, so that a layer that starts at zero, such as an adapter, is tested."""
     generator, moved = torch.Generator().manual_seed(seed), {}
     for name, tensor in tensors.items():
         std = 0.3 * tensor[:1].numel() ** -0.5 if tensor.ndim > 1 else 0.1

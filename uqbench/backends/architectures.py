@@ -18,9 +18,9 @@ _FORMS: tuple[Form, ...] = ("layers", "factory", "backbone", "text")
 
 class Architecture(NamedTuple):
     family: ModuleType
-    """The file that knows the name."""
+    """The module in `networks/` that recognises the name."""
     form: Form
-    """The function of that file that answered."""
+    """The name of that module's function which recognised the name."""
     build: Callable[..., nn.Module]
 
 

@@ -17,7 +17,7 @@ _ON_TEXT = "mlp-256"
 
 
 class OnFeatures(LayeredNetwork):
-    """To a method it is an ordinary network whose inputs are features."""
+    """A small network on a backbone's features. Methods see an ordinary network of features."""
 
     built_in, has_encoder = False, True
 
@@ -46,7 +46,7 @@ class OnBackbone(OnFeatures):
     def __init__(
         self, name: str, backbone: nn.Module, image_shape: Sequence[int], outputs: int, version: int
     ) -> None:
-        """`version` is that of the model format for which `backbone` was loaded."""
+        """`version` is the model-format version for which `backbone` was loaded."""
         if len(image_shape) != 3 or image_shape[0] not in (1, 3):
             raise IncompatibleNetwork(
                 f"{name} needs grey or colour images, not inputs of {list(image_shape)}"

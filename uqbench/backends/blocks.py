@@ -16,12 +16,12 @@ def in_blocks(
     pairs: int,
     whole_batch: bool,
 ) -> Tensor:
-    """`function(x, masks, *by_draw)`, on about `pairs` of a draw and a row at a time.
+    """Call `function(x, masks, *by_draw)` on blocks of about `pairs` (draw, row) pairs.
 
     Args:
-        x: [draws or 1, n, ...]. The `masks` are [draws or 1, n or 1, ...].
-        by_draw: Groups of tensors [draws or 1, ...].
-        whole_batch: Whether the rows must stay together.
+        x: Inputs, [draws or 1, n, ...]. The `masks` are [draws or 1, n or 1, ...].
+        by_draw: Groups of tensors, each [draws or 1, ...].
+        whole_batch: Whether the rows must stay together in one block.
     """
     groups, rows = [[x], masks, *by_draw], x.shape[1]
     draws = max(len(tensor) for group in groups for tensor in group)

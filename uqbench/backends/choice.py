@@ -20,13 +20,13 @@ from uqbench.base.network import Network
 class NetworkChoice:
     name: str
     factory: Factory | str | None = None
-    """For a user's own network. A job holds it as `module:function`."""
+    """The function that builds a user's network. A job holds it as `module:function`."""
     trained: bool = False
-    """Whether to take it as a checkpoint."""
+    """Whether to treat the network as a trained checkpoint."""
 
     @property
     def may_be_trained(self) -> bool:
-        """Whether it can be taken as a checkpoint."""
+        """Whether the network can be treated as a trained checkpoint."""
         return bool(self.factory) or is_for_text(self.name)
 
     @property

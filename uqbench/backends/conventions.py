@@ -9,11 +9,11 @@ VERSION = 4
 class Conventions:
     version: int = VERSION
     trained: bool = False
-    """Whether it is a checkpoint, which stays in eval mode."""
+    """Whether the module is a checkpoint, which stays in eval mode."""
 
     @property
     def masks_follow_modules(self) -> bool:
-        """Rather than the network's own dropout, or else any activation function."""
+        """Whether masks follow activation modules, rather than dropout or activation functions."""
         return self.version == 1
 
     @property
@@ -45,5 +45,5 @@ class Conventions:
 
     @property
     def keeps_frozen(self) -> bool:
-        """Whether a partly frozen checkpoint stays so. A wholly frozen one is always thawed."""
+        """Whether a partly frozen checkpoint stays frozen. A fully frozen one is always thawed."""
         return self.version > 3

@@ -1,4 +1,4 @@
-"""Calls a user's network factory, and tells what in its module is fixed."""
+"""Calls a user's network factory, and identifies the fixed tensors of its module."""
 
 import copy
 import hashlib
@@ -19,7 +19,7 @@ Factory = Callable[..., nn.Module]
 
 
 def as_factory(network: Factory) -> Factory:
-    """A module stands for a function that returns it. Each fit then works on a copy."""
+    """Wrap a module instance in a function that returns it. Each fit then works on a copy."""
     return (lambda: network) if isinstance(network, nn.Module) else network
 
 
@@ -44,7 +44,7 @@ class Builder:
 
     @cached_property
     def _hands_out_one_module(self) -> bool:
-        """As `lambda: model` does. That module is the user's, and must stay as it is."""
+        """Whether the factory always returns the same module, which then must not be modified."""
         with seeded(0), torch.device("cpu"):
             first, second = self._call(), self._call()
         return not {*map(id, first.parameters())}.isdisjoint(map(id, second.parameters()))
@@ -64,7 +64,7 @@ class Builder:
             raise IncompatibleNetwork(
                 f"the network cannot be built: {explain(error)}{hint}"
             ) from error
-        if torch.initial_seed() != seed:  # it seeds torch, which would make all seeds one
+        if torch.initial_seed() != seed:  # the factory seeded torch, which would equate all seeds
             restore_generators()
         if not isinstance(module, nn.Module):
             raise InputError(f"the network's function returns {module!r:.40}, not an nn.Module")
@@ -88,7 +88,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def _saved_generators() -> Callable[[], None]:
-    """A function that puts back torch's random numbers, those of any device in use included."""
+    """A function that restores torch's generators, including those of any device in use."""
     names = "mps", torch._C._get_privateuse1_backend_name()
     owners: list[Any] = [torch, *[torch.cuda] * torch.cuda.is_initialized()]
     owners += [owner for n in names if (owner := getattr(torch, n, None)) and owner.is_available()]
@@ -106,7 +106,7 @@ class IncompatibleNetwork(InputError):
 
 
 def frozen_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """What a saved model needs and does not hold."""
+    """The module's frozen tensors, which a saved model needs but does not store."""
     return {name: tensor for name, tensor in tensors_of(module).items() if not tensor.requires_grad}
 
 
@@ -123,9 +123,10 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
 
 
 def fingerprint(tensors: Mapping[str, Tensor]) -> list[tuple[float, float]]:
-    """Each tensor's length, and its product with a fixed wave.
+    """Each tensor's norm, and its inner product with a fixed wave.
 
-    Unlike a digest it allows a tolerance, and CPUs do round random weights differently.
+    Unlike a digest, the fingerprint can be compared with a tolerance. That is needed because CPUs
+    round random weights differently.
     """
     flat = (
         tensor.detach().cpu().double().flatten().nan_to_num(0, 0, 0) for tensor in tensors.values()

@@ -22,7 +22,7 @@ _HIDDEN_PRODUCTS = {"_trilinear", "_int_mm", "_sparse_addmm", "_sparse_sparse_ma
 
 
 class Uncountable(BaseException):
-    """Ends the counted computation. It is no `Exception`, which the computation might catch."""
+    """Aborts the counted computation. It is not an `Exception`, which that code might catch."""
 
 
 class FlopCounter(ExitStack):
@@ -66,7 +66,7 @@ _COUNTER: ContextVar[FlopCounter | None] = ContextVar("flop counter", default=No
 
 @contextmanager
 def uncounted() -> Iterator[None]:
-    """Leave the block's operations out of any count, as those that only inspect a network."""
+    """Exclude the block's operations from any count, for example when inspecting a network."""
     counter = _COUNTER.get()
     before = (counter.flops, counter.products) if counter else (0.0, 0)
     try:
@@ -87,7 +87,7 @@ def count_flops(compute: Callable[[], object]) -> float:
 
 
 class _Registry(dict[Any, Any]):
-    """The counter asks it about every operation, and would take an unknown one to be free."""
+    """A registry of FLOP formulas that refuses unknown operations, which torch counts as free."""
 
     def __contains__(self, operation: Any) -> bool:
         if super().__contains__(operation):
@@ -99,7 +99,7 @@ class _Registry(dict[Any, Any]):
 
 
 class _NoModuleTracker(nullcontext[None]):
-    """Torch's tracker of modules hooks their tensors, which makes `autograd.grad` fail."""
+    """Replaces torch's module tracker, whose tensor hooks make `autograd.grad` fail."""
 
     parents = ("Global",)
 
@@ -108,7 +108,7 @@ class _NoModuleTracker(nullcontext[None]):
 
 
 def _formulas() -> dict[Any, Callable[..., int]]:
-    """Those that torch lacks or gets wrong. They are given each tensor's shape in its place."""
+    """FLOP formulas that torch lacks or gets wrong. They receive shapes in place of tensors."""
     aten = torch.ops.aten
 
     def distances(x: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:

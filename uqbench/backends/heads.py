@@ -16,7 +16,7 @@ from uqbench.base.network import Head
 def find_head(
     wrapped: Wrapped, by_name: Callable[[Tensor], dict[str, Tensor]], weights: Tensor, x: Tensor
 ) -> Head | None:
-    """`by_name` cuts a flat vector, such as `weights`, into the module's tensors."""
+    """Find the last layer. `by_name` splits a flat vector into the module's named tensors."""
     if wrapped.conventions.skips_unused_heads:
         for training in (False, True):
             wrapped.head_calls[training] = _last_used_call(wrapped, by_name(weights), x, training)
@@ -47,7 +47,7 @@ def find_head(
 
 
 class _Tapped(Pass):
-    """It notes each layer's node in autograd's graph, which shows whether its result is used."""
+    """A pass that records each layer's autograd node, to show whether its result is used."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ def _last_used_call(
 
 
 def _positions(layer: LayerCall, places: dict[int, Tensor]) -> Tensor:
-    """`places` holds the positions of each trained tensor, by its identity."""
+    """The layer's indices in the flat vector. `places` has each trained tensor's, by `id`."""
     matrix = places.get(id(layer.weight), torch.full(layer.weight.shape, -1))
     matrix = (matrix.transpose(0, 1) if "transpose" in layer.kind else matrix).flatten(1)
     bias = places.get(id(layer.bias), torch.full([len(matrix)], -1))

@@ -9,7 +9,7 @@ _POWER_ITERATIONS = 10
 
 
 def prepare(module: nn.Module, conventions: Conventions) -> nn.Module:
-    """Drop running statistics, have spectral norms iterate anew, and leave it in training mode.
+    """Drop running statistics, make spectral norms iterate afresh, and set training mode.
 
     A BatchNorm that is frozen, or that the module holds in eval mode, keeps its statistics.
     """
@@ -48,12 +48,12 @@ def set_mode(module: nn.Module, training: bool, conventions: Conventions) -> Non
 
 
 def spectral_buffers(module: nn.Module) -> list[str]:
-    """The names of the singular vectors from which its spectral norms iterate."""
+    """The names of the singular vectors from which the module's spectral norms iterate."""
     parts = ((prefix, part) for prefix, part in module.named_modules() if _spectral_norms(part))
     return [name for prefix, part in parts for name, _ in part.named_buffers(prefix, recurse=False)]
 
 
 def _spectral_norms(part: nn.Module) -> list[object]:
-    """torch has one kind that is a module, and one that is a hook."""
+    """The spectral norms of one layer. Torch implements them as a module or as a hook."""
     candidates = part, *part._forward_pre_hooks.values()
     return [norm for norm in candidates if hasattr(norm, "n_power_iterations")]

@@ -53,7 +53,7 @@ class Shared:
 
 @contextmanager
 def _inspecting() -> Iterator[None]:
-    """For passes that only learn about the module, whatever the caller is in the middle of."""
+    """A context for passes that only inspect the module, unaffected by the caller's modes."""
     with outside_transforms(), uncounted(), torch.device("cpu"), torch.inference_mode(False):
         yield
 
@@ -77,7 +77,7 @@ class ModuleNetwork(Network):
         self.is_trained, self.built_in = self.shared.conventions.trained, self.shared.built_in
         self.resizable = "outputs" in self._builder.arguments
         self.fault = ""
-        """How it differs from the same module in plain PyTorch, if it does."""
+        """How the module differs from itself in plain PyTorch, or "" if it does not."""
         self._constants: Constants = {}
         with _inspecting():
             self.wrapped = found = self._wrap(classifies)
@@ -141,7 +141,7 @@ class ModuleNetwork(Network):
 
     @cached_property
     def fixed_tensors(self) -> dict[str, Tensor]:
-        """Those that the factory loads or sets, rather than draws."""
+        """The tensors that the factory loads or sets, rather than initialises at random."""
         # A checkpoint is counted as any other module, so that its revision is the same either way.
         module = (
             prepare(self._builder.build_from(0), Conventions()) if self.is_trained else self._module
@@ -155,7 +155,7 @@ class ModuleNetwork(Network):
 
     @property
     def loaded(self) -> dict[str, Tensor]:
-        """A constant is set rather than loaded, and so is part of the source."""
+        """The fixed tensors, except those filled with one constant, which the source determines."""
         return {name: t for name, t in self.fixed_tensors.items() if len(t.unique()) > 1}
 
     @property
@@ -245,7 +245,7 @@ class ModuleNetwork(Network):
         training: bool,
         features: bool,
     ) -> Tensor:
-        """Calls the module itself: for all draws at once on a device, and else one by one."""
+        """Call the module itself: batched over draws on a device, and draw by draw on a CPU."""
         moments = [m.expand(len(x), -1) for pair in statistics or () for m in pair]
 
         def one(inputs: Tensor, masks: Masks, own: Tensor, moments: Sequence[Tensor]) -> Tensor:
@@ -323,7 +323,7 @@ class ModuleNetwork(Network):
 
     @torch.no_grad()
     def try_out(self, seed: int) -> tuple[Tensor, Tensor]:
-        """Random weights [K] of an ordinary size and inputs to go with them, on the CPU."""
+        """Random weights [K] of an ordinary scale and random inputs, on the CPU."""
         generator, shape = torch.Generator().manual_seed(seed), (PROBE_ROWS, *self.input_shape)
         weights = torch.randn(self.size, generator=generator) * self.fan_in().rsqrt()
         x = torch.rand(shape, generator=generator)

@@ -35,7 +35,7 @@ def _exported(module: nn.Module) -> bool:
 
 
 class OpaqueNetwork(Network):
-    """Its flat weight vector is empty."""
+    """A compiled checkpoint as a network. Its flat weight vector is empty."""
 
     resizable = False
 
@@ -76,7 +76,7 @@ class OpaqueNetwork(Network):
 
     @cached_property
     def _batch_size(self) -> int | None:
-        """The one that an export fixed, as it does by default."""
+        """The batch size that `torch.export` fixed, as it does by default, or None."""
         if not isinstance(self._module, torch.fx.GraphModule) or not _exported(self._module):
             return None
         size = self._module.graph.find_nodes(op="placeholder")[0].meta["val"].shape[0]

@@ -34,18 +34,21 @@ class LayerCall(NamedTuple):
     bias: Tensor | None = None
 
     def features(self) -> Tensor:
-        """Its input as [n, width], averaged over any positions."""
+        """The layer's input as [n, width], averaged over any spatial or sequence positions."""
         h = self.input if self.kind == "linear" else self.input.movedim(1, -1)
         h = h.to(torch.promote_types(h.dtype, torch.float32))
         return h if h.ndim <= 2 else h.flatten(1, -2).mean(1)
 
 
 class Pass(TorchFunctionMode):
-    """After the block, its attributes say what the module did.
+    """One intercepted forward pass. After the block, its attributes record what the module did.
 
-    Without `statistics`, BatchNorm uses those of the batch. With an empty list, it fills that list.
-    `masks` are by their number among the `places`. `head` is the number of the layer's call to
-    keep as `last_layer`; by default it is the last.
+    Args:
+        sites: Whether masks apply at dropout calls or after activations.
+        masks: The masks to apply, by their index among the `places`.
+        statistics: The statistics of each BatchNorm. If None, BatchNorm uses the batch's. If the
+            list is empty, the pass fills it.
+        head: The index of the layer call to keep as `last_layer`. The default is the last call.
     """
 
     def __init__(
@@ -102,7 +105,7 @@ class Pass(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def features(self) -> Tensor:
-        """What the last layer read."""
+        """The input features of the last layer."""
         assert self.last_layer is not None
         return self.last_layer.features()
 

@@ -26,7 +26,7 @@ _POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d
 Norm = nn.BatchNorm1d | nn.BatchNorm2d
 _DROPOUTS = (nn.Dropout, nn.Dropout2d)
 _CPU_VALUES, _DEVICE_VALUES = 1_500_000, 2**27
-"""In the largest activation of one block. On a CPU, it then stays in the cache."""
+"""The most values in one block's largest activation. On a CPU, that fits in the cache."""
 _MAX_TAPS = 800  # with larger filters, torch's convolution is faster than the stage's kernel
 
 
@@ -57,7 +57,7 @@ class _Draws:
     """All that differs between the draws of one block. Each tensor is [draws or 1, ...]."""
 
     tensors: Mapping[tuple[nn.Module, str], Tensor]
-    """By the layer and the name of the parameter whose place each takes."""
+    """The draws' parameter values, by layer and parameter name."""
     masks: Sequence[Tensor]
     statistics: Iterator[tuple[Tensor, Tensor]] | None
 
@@ -73,7 +73,7 @@ class _Draws:
 
 
 class Stack:
-    """A module, read as a list of layers. It raises `NotPlain` for any other module."""
+    """A module viewed as a list of standard layers. Raises `NotPlain` for any other module."""
 
     def __init__(self, module: nn.Module, input_shape: Sequence[int]) -> None:
         layers = list(_layers(module))
@@ -86,7 +86,7 @@ class Stack:
         }
         self.dropouts = [layer for layer in layers if isinstance(layer, _DROPOUTS)]
         self.hidden_shapes: list[tuple[int, ...]] = []
-        """Of the masks, which replace its dropout or, if it has none, follow its activations."""
+        """Shapes of the masks, which replace any dropout layers, or else follow activations."""
         self._steps: list[Step] = []
         shape, sizes = tuple(input_shape), [math.prod(input_shape)]
         for layer in layers:
@@ -160,7 +160,7 @@ class Stack:
         return self._plans[key]
 
     def dropout_masks(self, draws: int, x: Tensor) -> list[Tensor]:
-        """What its dropout layers would draw in training, in one pass after another."""
+        """The masks that the dropout layers would sample in `draws` consecutive training passes."""
         ones = [x.new_ones(x.shape[1], *shape) for shape in self.hidden_shapes]
         drop = [
             (functional.dropout2d if isinstance(layer, nn.Dropout2d) else functional.dropout, layer)
@@ -218,7 +218,7 @@ def _options(layer: nn.Conv2d) -> dict[str, Any]:
 
 
 def _lacks_statistics(step: Step) -> bool:
-    """Whether it is a BatchNorm that is not frozen, and so has no running statistics."""
+    """Whether the step is a BatchNorm that is not frozen, and so has no running statistics."""
     return isinstance(step, Norm) and step.running_mean is None
 
 

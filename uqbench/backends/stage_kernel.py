@@ -36,7 +36,7 @@ _inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
 class Sizes(NamedTuple):
     outputs: int
     rows: int
-    """Of the pooled result, as are `columns`."""
+    """Height of the pooled result. `columns` is its width."""
     columns: int
     input_row: int
     """The floats in a row of the input."""
@@ -83,7 +83,10 @@ def _masked(s: Sizes, window: Any, mask: Array, start: int, o: int, i: int, j: i
 
 @_inlined
 def _pool(window: Any, result: Array, winners: Array, at: int) -> None:
-    """As in torch, the first of a tie wins and a NaN is passed on. The ReLU's winner is -1."""
+    """Max-pool and rectify a window. As in torch, the first of a tie wins and NaN propagates.
+
+    `winners` receives the index of the maximum, or -1 where the ReLU gives zero.
+    """
     (v0, v1, v2, v3), zero, nan = window, full(0), full(np.nan)
     top, bottom = if_greater(v0, v1, v0, v1), if_greater(v2, v3, v2, v3)
     best = if_greater(top, bottom, top, bottom)

@@ -31,14 +31,14 @@ class InputSample:
         self.rows, self.surrogate, self._measured = x[order[:count]].detach(), None, {}
 
     def forget_rows(self, whole_numbers: bool, predict: Callable[[Tensor], object]) -> None:
-        """Put a surrogate in the sample's place, anchored at the draws that `predict` runs."""
+        """Replace the sample with a surrogate, anchored at the draws that `predict` runs."""
         if self.rows is not None:
             self.surrogate, self._measured = Surrogate.of(self.rows, whole_numbers), {}
             predict(self.rows[:1])
             self.rows, self._measured = None, {}
 
     def state(self) -> dict[str, Tensor]:
-        if self.rows is not None:  # only in the cache: `save` has it forget them first
+        if self.rows is not None:  # only in the cache, since `save` first drops the rows
             return {"reference": self.rows}
         parts = self.surrogate.tensors() if self.surrogate else {}
         return {f"surrogate.{name}": tensor for name, tensor in parts.items()}
@@ -50,7 +50,7 @@ class InputSample:
     def statistics(
         self, draws: Sequence[Tensor], measure: Callable[..., Statistics]
     ) -> list[Statistics] | None:
-        """Those of each draw that these weights and masks make, or None without a sample."""
+        """The statistics of each draw of these weights and masks, or None without a sample."""
         if self.rows is None and self.surrogate is None:
             return None
         values = [value for tensor in draws if (value := value_of(tensor)) is not None]

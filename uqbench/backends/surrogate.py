@@ -30,7 +30,7 @@ class Surrogate:
     mean: Tensor
     std: Tensor
     spectrum: Tensor
-    """Of the standardised inputs, as amplitudes. It is empty if they are whole numbers."""
+    """Amplitude spectrum of the standardised inputs. It is empty if the inputs are integers."""
     bounds: Tensor
     """The least and the greatest value of each channel or column."""
     table: Tensor = field(default_factory=lambda: torch.empty(0, device="cpu"))
@@ -59,7 +59,7 @@ class Surrogate:
 
     @cached_property
     def rows(self) -> Tensor:
-        """The noise is NumPy's, which promises the same numbers in every release."""
+        """The synthetic inputs. They use NumPy's noise, which is stable across releases."""
         if len(self.table):
             return self.table
         shape, axes = (int(self.count), *self.mean.shape), [*range(1, self.mean.ndim + 1)]

@@ -1,4 +1,4 @@
-"""What uqbench asks of a pretrained model for text, and how rows of tokens pass through one."""
+"""The interface of a pretrained text model, and how rows of tokens are passed through it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import cast
@@ -12,7 +12,7 @@ from uqbench.backends.architectures import look_up
 from uqbench.backends.transforms import outside_transforms
 
 PAD = -1
-"""It fills each row of tokens up to the rows' common width."""
+"""The token that pads each row of tokens to the rows' common width."""
 _MOST_TOKENS, _FEWEST_TOKENS, _PADDING = 1024, 128, 1.15
 _TEXTS_AT_ONCE = 1000
 
@@ -26,13 +26,13 @@ class TextModel(nn.Module):
     width: int
     most_tokens: int
     checksum: bytes
-    """Of the frozen weights and the vocabulary."""
+    """A checksum of the frozen weights and the vocabulary."""
     head: nn.Linear | None
     """A trained classifier's last layer, which reads the features."""
     labels: Sequence[str]
     """The names of that layer's outputs."""
     tokenize: Callable[[Sequence[str], int], list[list[int]]]
-    """Each text's tokens, truncated to so many."""
+    """A function from texts and a length limit to each text's truncated tokens."""
 
 
 def is_for_text(network: object) -> bool:
@@ -54,7 +54,7 @@ def on_device(model: TextModel, device: torch.device) -> TextModel:
 
 
 def identity_of(model: TextModel) -> dict[str, Tensor]:
-    """It stands for the frozen weights, which are too many to read again for each job."""
+    """A checksum that identifies the frozen weights, which are too large to reread per job."""
     return {"checksum": torch.tensor(list(model.checksum), device="cpu")}
 
 

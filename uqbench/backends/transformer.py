@@ -16,9 +16,9 @@ from uqbench.base.network import Head, Network
 from uqbench.base.task import Rows
 
 _MASK_PERIOD = 16
-"""Texts vary in length, so a mask covers so many tokens and then repeats."""
+"""The number of tokens after which a dropout mask repeats, since texts vary in length."""
 _KEPT_TOKENS = 2048
-"""Beyond so many in a step, over all its draws, the backward pass computes activations again."""
+"""Above this many tokens in a step, over all draws, activations are checkpointed."""
 _HEAD_PRIOR_STD, _HEAD_STEPS = 0.45, 60
 
 
@@ -47,7 +47,7 @@ class TransformerNetwork(Network):
         return TransformerNetwork(self.name, self._model, self.input_shape, outputs)
 
     def initial_weights(self, draws: int) -> Tensor:
-        """As peft starts them: each adapter's first factor is random, and its second is zero."""
+        """Initialise as peft does: each adapter's first factor is random, its second zero."""
         weights = (2 * torch.rand(draws, self.size) - 1) * self.fan_in().rsqrt()
         for part, adapter in zip(self.unflatten(weights), self._adapters.values(), strict=False):
             part.mul_(bool(adapter.any()))

@@ -1,4 +1,4 @@
-"""What `torch.func` and forward-mode differentiation are doing. Torch has no public way to ask."""
+"""Queries the state of `torch.func` and forward-mode AD, for which torch has no public API."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

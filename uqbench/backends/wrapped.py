@@ -1,4 +1,4 @@
-"""Runs a user's module with other weights, and learns from made-up rows how it behaves."""
+"""Runs a user's module with given weights, and probes its behaviour on synthetic rows."""
 
 import copy
 from collections.abc import Sequence
@@ -42,7 +42,10 @@ class AsRows(nn.Module):
 
 
 class Wrapped:
-    """With `copies`, each pass has a copy of the module, and so leaves nothing for the next."""
+    """A user's module, prepared to run with given weights.
+
+    With `copies`, each pass runs on a fresh copy of the module, so that no state carries over.
+    """
 
     def __init__(
         self,
@@ -64,12 +67,12 @@ class Wrapped:
         self.one_logit = self.takes_indices = False
         dtypes = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
         self.dtype = next((dtype for dtype in dtypes if dtype != torch.float32), torch.float32)
-        """That of its weights. Those given to `run` are float32 all the same."""
+        """The dtype of the module's weights. The weights passed to `run` are always float32."""
         self.input_dtype: torch.dtype | None = None
-        """What it wants in place of float32."""
+        """The dtype that the module needs for its inputs, if that is not float32."""
         self.dropout_rates: list[float] = []
         self.head_calls: dict[bool, int | None] = {}
-        """By whether it is in training, the head's number among the calls of layers."""
+        """The index of the head among the layer calls, in training mode (True) and in eval mode."""
         self._sites: Sites | None = None
         self._training, self._spectral_buffers = True, spectral_buffers(module)
         with seeded(0), torch.no_grad():
@@ -136,7 +139,7 @@ class Wrapped:
                 f"{explain(errors[1])}"
             ) from errors[1]
         self.eps = max(torch.finfo(dtype).eps for dtype in (torch.float32, *seen.layer_dtypes))
-        """The precision of its arithmetic, under any autocast."""
+        """The machine epsilon of the module's arithmetic, including any autocast."""
         if not isinstance(result, Tensor):
             raise InputError(f"the network must return one tensor, not a {type(result).__name__}")
         self.is_flat = result.ndim == 1
@@ -177,7 +180,7 @@ class Wrapped:
             self.dropout_rates = [few.dropout_rates[place] for place in self._row_axes]
 
     def _masks_fit(self, places: list[tuple[int, ...]]) -> bool:
-        """Masks go by their number, so their places must not vary with the mode or the inputs."""
+        """Whether masks fit in training too. Their indices must not vary with mode or inputs."""
         x = torch.rand(rows := 5 * PROBE_ROWS, *self.input_shape)
         x = x.round() if self.takes_indices else 4 * x - 2
         shapes = {

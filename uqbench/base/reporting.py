@@ -42,8 +42,7 @@ class Headline:
     against_cost: bool = False
     """Whether the figure of quality against cost shows this score."""
     record: Metric | None = None
-    """A more specific `Metric` for this column, such as a lower bound of 0 for a classifier's NLL.
-    """
+    """A more specific `Metric` for this column, such as one that bounds a classifier's NLL."""
     optional: bool = False
     """Whether the score may be absent from a run without a warning."""
     note: str = ""

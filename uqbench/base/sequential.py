@@ -26,8 +26,7 @@ class Round:
     previous: RoundResult
     """The result of the previous round. It is empty in the first round."""
     seed: int
-    """A seed for random choices that all methods and chains must share, such as the initial rows.
-    """
+    """A seed for choices that all methods and chains must share, such as the initial rows."""
     fit: Callable[[Rows], "FittedMethod"]
     """A function that trains the method from scratch on the given rows.
 

@@ -30,7 +30,7 @@ Pair = Sequence[Any]
 
 
 def task_from_arguments(x: Any, y: Any, validation: Any, config: DataConfig) -> EncodedTask:
-    """`validation` is in the form of `x` and `y`: a further pair, or a further data frame."""
+    """Build a task from `fit`'s arguments. `validation` is a pair `(x, y)` or a data frame."""
     if (y is None) == (not config.target):
         raise InputError("give either y or, with a data frame, the name of its column as target=")
     if y is None and validation is None and isinstance(x, str | os.PathLike):
@@ -39,12 +39,14 @@ def task_from_arguments(x: Any, y: Any, validation: Any, config: DataConfig) -> 
     elif y is None:
         frames = [x] if validation is None else [x, validation]
         if not all(isinstance(frame, pd.DataFrame) for frame in frames):
-            raise InputError("with target=, x and validation must be data frames that hold it")
+            raise InputError(
+                "with target=, x and validation must be data frames that hold the target column"
+            )
         examples = from_table(_joined(frames), config, _parts(frames))
     elif validation is None or (isinstance(validation, tuple | list) and len(validation) == 2):
         examples = _from_pairs([(x, y)] if validation is None else [(x, y), validation], config)
     else:
-        raise InputError("with y, validation must be a pair of a further x and y")
+        raise InputError("with y, validation must be a pair (x, y)")
     if config.raw:
         examples.targets = without_offset(examples.targets)
     rows = np.arange(len(examples.targets.y))
@@ -116,7 +118,7 @@ def _from_arrays(xs: Sequence[Any], y: NDArray[Any], config: DataConfig) -> Exam
 
 
 def _targets_of(x: Any, y: Any) -> NDArray[Any]:
-    """[n, outputs]"""
+    """The targets as an array [n, outputs], checked against the length of `x`."""
     require_paired(x, y, "x", "y")
     array = to_numpy(y, "y")
     if array.ndim not in (1, 2) or len(array) != len(x):
@@ -128,7 +130,7 @@ def _targets_of(x: Any, y: Any) -> NDArray[Any]:
 
 
 def _is_table(frame: pd.DataFrame) -> bool:
-    """Numbers under no names are an array."""
+    """Whether a frame is treated as a table. A numeric frame without names is an array."""
     return has_names(frame) or any(dtype.kind not in "iuf" for dtype in frame.dtypes)
 
 

@@ -16,13 +16,13 @@ from torch import Tensor
 from uqbench.errors import InputError
 
 MAX_BYTES = 2_000_000_000
-"""Once unpacked."""
+"""The size limit of an array file, once unpacked."""
 INPUT_NAMES = ("x", "images", "features")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError, RuntimeError)
 
 
 def to_numpy(values: object, name: str) -> NDArray[Any]:
-    """A user's tensor, array, list or data frame."""
+    """Convert a user's tensor, array, list or data frame to a NumPy array."""
     if isinstance(values, Tensor):
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:
@@ -32,7 +32,7 @@ def to_numpy(values: object, name: str) -> NDArray[Any]:
 
 
 def as_array(values: object, name: str) -> NDArray[Any]:
-    """The same, as numbers with at least one row."""
+    """Like `to_numpy`, but the result must be numeric and have at least one row."""
     array = to_numpy(values, name)
     if array.dtype == object:
         with suppress(TypeError, ValueError):
@@ -88,7 +88,7 @@ class Archive:
         return list(self._keys)
 
     def array(self, *names: str) -> NDArray[Any]:
-        """The first of `names` that it holds."""
+        """The array with the first of `names` that the archive holds."""
         if (name := next(filter(self._keys.__contains__, names), None)) is None:
             held = ", ".join(self.names[:20]) or "none"
             raise InputError(f"{self.origin} needs an array named {names[0]!r}; it holds: {held}")
@@ -123,7 +123,7 @@ def is_npy(path: Path) -> bool:
 
 
 def read_npy(path: Path) -> NDArray[Any]:
-    """The file is mapped first, so that its size is known before any memory is spent."""
+    """Read an `.npy` file. It is memory-mapped first, so that its size can be checked."""
     try:
         mapped = np.lib.format.open_memmap(path, mode="r")
     except OSError as error:

@@ -24,7 +24,10 @@ class DataConfig:
     group: str = ""
     time: str = ""
     splits: Annotated[int, Field(ge=1, le=20)] | None = None
-    """By default 5, or for images, text and large tables 1, which holds out a fifth."""
+    """The number of splits. The default is 5, or 1 for images, text and large tables.
+
+    A single split holds out a fifth of the rows.
+    """
     select: bool = True
     """Whether to choose among candidates on a table's validation rows."""
     references: bool = True
@@ -34,23 +37,23 @@ class DataConfig:
     """Columns to keep as numbers, even if they seem to count or name the rows."""
     ignore: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
-    """Further marks of a missing cell, such as -999."""
+    """Additional missing-value markers, such as -999."""
     not_missing: tuple[str, ...] = ()
-    """What looks like such a mark, and here is a value."""
+    """Values that look like missing-value markers, but are ordinary values in these data."""
     text: str | None = None
-    """The column that a text network reads. If it is empty, the one column of free text."""
+    """The column that a text network reads. "" selects the table's only column of free text."""
     decimal: Decimal | None = None
     dayfirst: bool | None = None
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
     centre: bool = True
-    """Whether to subtract each column's median. A network that looks its inputs up needs False."""
+    """Whether to subtract each column's median. Set it to False for a network with embeddings."""
     raw: bool = False
-    """Whether a network gets the columns as they stand, in their order, as a trained one must."""
+    """Whether the network gets the columns unchanged and in order, as a checkpoint requires."""
 
     side: Annotated[int, Field(ge=1, le=LARGEST_SIDE)] = REDUCED_SIDE
-    """What large images are reduced to."""
+    """The side length, in pixels, to which large images are reduced."""
 
 
 DEFAULTS = DataConfig()

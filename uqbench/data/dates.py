@@ -41,7 +41,7 @@ _NO_DATE = pd.Timestamp("1900-01-01", tz="UTC")
 
 
 def are_dates(sample: Sequence[str]) -> bool:
-    """Whether nine in ten are dates, with the day or the month first."""
+    """Whether over 90% of the cells are valid dates, with either the day or the month first."""
     found = [match["date"] for match in map(_CELL.fullmatch, sample) if match]
     if len(found) <= 0.9 * len(sample):
         return False
@@ -54,7 +54,7 @@ def has_zone(cell: str) -> bool:
 
 
 def day_comes_first(cells: Iterable[str], default: bool | None) -> bool | None:
-    """The order that the cells show, or else `default`. None if no cell depends on the order."""
+    """Whether the day comes first, by the cells or else by `default`. None if it is irrelevant."""
     doubtful = []
     for match in filter(None, map(_YEAR_LAST.match, cells)):
         first, second = int(match[1]), int(match[3])

@@ -30,11 +30,11 @@ class Examples:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     parts: NDArray[np.str_] | None = None
-    """Where the source says so: whether each row is for "train", "validation" or "test"."""
+    """Each row's part ("train", "validation" or "test"), if the source specifies it."""
     groups: NDArray[np.intp] | None = None
     times: NDArray[np.float64] | None = None
     pixel_range: tuple[float, float] | None = (0.0, 1.0)
-    """The float pixels that become 0 and 1; None for the training images' least and greatest."""
+    """The float pixel values that map to 0 and 1. None means the training images' range."""
 
     @property
     def are_images(self) -> bool:
@@ -46,7 +46,7 @@ class Examples:
 
     @cached_property
     def copies(self) -> Index:
-        """A number for each row, which the rows with the same inputs and target share."""
+        """An identifier for each row, shared by rows that have the same inputs and target."""
         if isinstance(self.inputs, pd.DataFrame):
             inputs = self.inputs.reset_index(drop=True)
         else:

@@ -68,7 +68,7 @@ def _sheet(
 
 
 def _cells(book: pd.ExcelFile, origin: str, sheet: str, rows: int | None = None) -> pd.DataFrame:
-    """The rows that are not blank, under their numbers from 1."""
+    """The rows that are not blank, indexed by their row numbers from 1."""
     if isinstance(book.book, openpyxl.Workbook):
         size = book.book[sheet]
         count = min(size.max_row or 0, rows or limits.MAX_CELLS)

@@ -1,4 +1,4 @@
-"""Turns a table's columns into features, by what the training rows alone hold."""
+"""Encodes a table's columns as features, using statistics of the training rows only."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -29,12 +29,12 @@ class ColumnEncoder(pydantic.BaseModel):
     low: float = 0.0
     high: float = 0.0
     steady: bool = False
-    """Whether its values differed by rounding at most."""
+    """Whether the column's training values differed only by rounding."""
     periods: list[float] = []
-    """The cycles (day, week, year) that a date's training rows went through twice, in days."""
+    """The periods, in days, of the cycles (day, week, year) that the training dates span twice."""
     categories: list[str] = []
     has_others: bool = False
-    """Whether it had categories beyond the most common."""
+    """Whether the column had more categories than the most common ones that are kept."""
 
     @classmethod
     def fitted_to(cls, values: pd.Series, kind: ColumnKind) -> "ColumnEncoder":
@@ -69,7 +69,7 @@ class ColumnEncoder(pydantic.BaseModel):
         return np.array([*(exact.get(c, known.get(_loosely(c), -1)) for c in distinct), -1])[rows]
 
     def numbers(self, values: pd.Series) -> NDArray[np.float64]:
-        """The median fills the gaps."""
+        """The column's values, with missing values replaced by the median."""
         array = values.to_numpy(np.float64)
         is_median = np.isnan(array)
         if self.steady:
@@ -77,7 +77,7 @@ class ColumnEncoder(pydantic.BaseModel):
         return np.where(is_median, self.median, array)
 
     def novelties(self, values: pd.Series) -> Iterator[tuple[str, "pd.Series[bool]"]]:
-        """Each way in which a value can be unlike the training rows', with the rows that are."""
+        """Yield each way in which a value can differ from the training data, with a row mask."""
         if not self.has_gaps:
             yield f"missing {self.name}", values.isna()
         if self.kind == "category":
@@ -95,7 +95,7 @@ def _loosely(category: str) -> str:
 
 
 def encode(columns: Sequence[ColumnEncoder], rows: pd.DataFrame, centre: bool) -> Tensor:
-    """Numbers less their median, flags for gaps, and categories; an unseen one is all zeros."""
+    """Encode centred numbers, missing-value flags and one-hot categories (all zeros if unseen)."""
     measured = [(c, c.numbers(rows[c.name])) for c in columns if c.kind != "category"]
     features: list[NDArray[Any]] = [v - c.median if centre else v for c, v in measured]
     features += [rows[column.name].isna().to_numpy() for column in columns if column.has_gaps]

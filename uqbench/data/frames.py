@@ -1,4 +1,4 @@
-"""Brings a data frame's many types down to those of a `Table`."""
+"""Converts a data frame's many dtypes to the few that a `Table` has."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def from_frame(frame: pd.DataFrame, origin: str = FRAME) -> Table:
-    """An index that has a name becomes a column."""
+    """Convert a data frame to a `Table`. A named index becomes a column."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError(f"{origin} has several levels of column names; flatten them")
     require_cells(origin, frame.size)
@@ -113,7 +113,7 @@ def _plain(column: pd.Series) -> pd.Series:
 
 
 def _without_marks(column: pd.Series) -> pd.Series:
-    """Among numbers or dates, a string such as n/a only marks a gap."""
+    """Among numbers or dates, treat strings such as n/a as missing values."""
     is_string = np.array([isinstance(cell, str) for cell in column.tolist()], bool)
     if column[~is_string].notna().any():
         strings = {as_cell(cell).casefold() for cell in column[is_string].unique()}

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of cells, not counting empty cells at the end of the row."""
         return max(place for place, cell in enumerate(self.cells, 1) if cell)
 
 
@@ -35,7 +35,7 @@ class Header(NamedTuple):
     """The line after which the rows start."""
     names: list[str]
     is_present: bool = True
-    """If not, the names are the columns' positions, from 1."""
+    """Whether the table has a header. If not, the names are the columns' positions, from 1."""
 
 
 def find_header(rows: list[Row], origin: str, expected: str | None, present: bool | None) -> Header:
@@ -110,7 +110,7 @@ def _recurs(row: Row, rows: list[Row], cell: str) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    """Whether it is a number, a date or a gap, which few columns are called."""
+    """Whether the cell is a number, a date or missing, and so unlikely to be a column name."""
     if cell.casefold() in MISSING or re.match(r"\d+[-/.]\d+[-/.]\d", cell):
         return True
     return bool((number := numbers.split(cell)) and numbers.is_symbol(number.unit))

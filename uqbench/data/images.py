@@ -23,7 +23,7 @@ logger = logging.getLogger("uqbench")
 MAX_FILES, MAX_BYTES = 500_000, 8_000_000_000
 _LARGEST_KEPT = 64
 RAW = 65_535
-"""As `white`, it leaves 16-bit pixels the values that an array of them would have."""
+"""The value of `white` that keeps 16-bit pixels at their raw values, as in an array."""
 Shape = tuple[int, ...]
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
@@ -43,9 +43,10 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def survey(files: Sequence[Path], side: int = REDUCED_SIDE) -> tuple[Shape, bool]:
-    """The shape to read them in, and whether any has more than 8 bits to a pixel.
+    """The shape to read the images in, and whether any has more than 8 bits per pixel.
 
-    The size is the most common one, unless it is large. There is one channel if all are grey.
+    The size is the most common one, unless that is large. There is one channel if all the images
+    are grey.
     """
     sizes, colour, deep = Counter[tuple[int, int]](), False, False
     for _, image in _opened(files):
@@ -113,7 +114,7 @@ def from_array(
 
 
 def pixel_range(x: Tensor) -> tuple[float, float] | None:
-    """What black and white are in an array; None where no usual scale fits its values."""
+    """The values of black and white in an array, or None if it has no conventional scale."""
     low, high = (float(end) for end in x.aminmax())
     if not x.is_floating_point() or 0.25 <= max(-low, high) <= 16:
         return 0, 1
@@ -121,7 +122,7 @@ def pixel_range(x: Tensor) -> tuple[float, float] | None:
 
 
 def largest(x: Tensor) -> float:
-    """The size of the largest pixel, as the networks see it."""
+    """The largest absolute pixel value, on the scale that the networks see."""
     return float(x.abs().max()) / (1 if x.is_floating_point() else 255)
 
 

@@ -51,7 +51,7 @@ def infer_column(
 
 
 def sample_of(table: Table, name: str, config: DataConfig) -> list[str]:
-    """The cells of some of the rows that have no gap in this column."""
+    """A sample of the column's cells, without missing values."""
     distinct, codes = table.cells(name)
     if len(codes) > _SAMPLE:
         codes = np.random.default_rng(0).permutation(codes)
@@ -75,7 +75,7 @@ def has_code_na(cells: Iterable[str]) -> bool:
 
 
 def _are_numbers(sample: Sequence[str]) -> bool:
-    """A few stray words or units do not make numbers text. Reading the column refuses them."""
+    """Whether the cells are numbers. A few stray words are ignored here, and refused on reading."""
     if numbers.are_plain(sample):
         return True
     parts = [numbers.split(cell) for cell in sample]
@@ -92,7 +92,7 @@ def _are_numbers(sample: Sequence[str]) -> bool:
 
 
 def _are_codes(cells: Sequence[str], sample: Sequence[str], typed: bool) -> bool:
-    """Of text that could be numbers: whether its leading zeros or its type say otherwise."""
+    """Whether numeric-looking text is really codes, judging by its leading zeros or its type."""
     is_digits = all(map(str.isdecimal, sample))
     if is_digits and any(cell[0] == "0" and cell.isdecimal() for cell in cells if len(cell) > 1):
         return True

@@ -28,7 +28,7 @@ class InputColumns:
     columns: list[Column] = field(default_factory=list)
     values: dict[str, pd.Series] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """For each column that is no input, the reason."""
+    """For each column that is not an input, the reason."""
 
     def notes(self, has_time: bool) -> list[str]:
         notes = [f"left out {name!r}: {reason}" for name, reason in self.left_out.items()]
@@ -43,7 +43,7 @@ class InputColumns:
 def choose_inputs(
     table: Table, names: Sequence[str], config: DataConfig, keeps_all: bool, is_array: bool
 ) -> InputColumns:
-    """With `keeps_all`, even a constant column stays, as a network of the user's expects."""
+    """Choose the input columns. With `keeps_all`, even constant columns are kept."""
     declared: dict[str, ColumnKind] = {table.column(name): "number" for name in config.numeric}
     declared |= {table.column(name): "category" for name in config.categorical}
     found, counters = InputColumns(), []
@@ -94,7 +94,7 @@ def missing_cells(columns: pd.DataFrame) -> list[str]:
 
 
 def _require_no_measurements(table: Table, name: str, config: DataConfig) -> None:
-    """Strings such as 250.01 may be codes, or numbers that a spreadsheet has stored as text."""
+    """Refuse strings such as 250.01, which could be codes or numbers stored as text."""
     if len(set(sample := sample_of(table, name, config))) > _FEW and are_fractions(sample):
         raise InputError(
             f"in {table.origin}, {name!r} holds fractions as text; for numbers, add "

@@ -1,4 +1,4 @@
-"""Finds what would make results look better than they are: identifiers, copies and giveaways."""
+"""Detects sources of leakage: identifiers, duplicate rows, and columns that reveal the target."""
 
 import re
 from collections.abc import Iterator
@@ -22,12 +22,12 @@ _ROWS_SEARCHED = 5000
 
 
 def is_identifier(name: str) -> bool:
-    """By its name. It may stand for a subject with several rows."""
+    """Whether the column's name is that of an identifier, which may repeat for one subject."""
     return bool(re.fullmatch(_IDENTIFIER, name))
 
 
 def names_rows(name: str, table: Table) -> bool:
-    """Whether it is called an identifier or a row number, and has a value for each row."""
+    """Whether the column is named like an identifier or row number, and is nearly unique."""
     if not is_identifier(name) and not re.fullmatch(_ROW_NUMBER, name):
         return False
     filled = Column(name, "category").read(table, DEFAULTS).dropna()
@@ -36,7 +36,7 @@ def names_rows(name: str, table: Table) -> bool:
 
 
 def could_count_rows(values: "pd.Series[float]") -> bool:
-    """Whether they are whole numbers that count, or that avoid each other as no measure does."""
+    """Whether the values are integers that count up or down, or repeat too rarely for a measure."""
     filled = values.to_numpy()
     filled = filled[~np.isnan(filled)]
     if len(filled) < 10 or (filled != filled.round()).any():
@@ -53,10 +53,11 @@ def could_count_rows(values: "pd.Series[float]") -> bool:
 
 
 def find_copies(rows: pd.DataFrame) -> Index:
-    """A number for each row, which its copies share.
+    """An identifier for each row, which its duplicates share.
 
-    Columns with few values repeat whole rows by chance, and those are independent observations. So
-    rows count as copies only if shuffling each column of the distinct ones makes hardly any repeat.
+    Columns with few values repeat whole rows by chance, and such rows are independent observations.
+    Equal rows therefore count as duplicates only if shuffling each column of the distinct rows
+    produces almost no equal rows.
     """
     codes = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
     if MIN_ROWS / 2 <= codes.max() + 1 < len(rows):

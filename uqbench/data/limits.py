@@ -20,7 +20,7 @@ def require_cells(origin: object, count: int) -> None:
 
 
 def require_text(origin: object, frame: pd.DataFrame) -> None:
-    """Cells may share one long text, which normalising them would repeat."""
+    """Limit the total size of the text, counting a shared string once for each cell."""
     cells = (cell for _, cells in frame.items() if cells.dtype.kind == "O" for cell in cells)
     require_bytes(origin, sum(len(cell) for cell in cells if isinstance(cell, str | bytes)))
 

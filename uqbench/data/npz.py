@@ -60,7 +60,7 @@ def from_features(
 
 
 def target_table(y: NDArray[Any], origin: str) -> Table:
-    """Targets that come apart from their inputs, [n] or [n, outputs]."""
+    """A table of targets that were given separately from their inputs, [n] or [n, outputs]."""
     frame = pd.DataFrame(y.reshape(len(y), -1))
     return from_frame(frame.set_axis(["y"], axis=1) if frame.shape[1] == 1 else frame, origin)
 
@@ -73,7 +73,7 @@ def array_targets(y: NDArray[Any], origin: str, config: DataConfig, of_images: b
 
 
 def _pairs(path: Path) -> dict[str, tuple[NDArray[Any], NDArray[Any]]]:
-    """Named as Keras names them, such as `x_train`, or as MedMNIST does, such as `train_images`."""
+    """Each part's inputs and targets, named like `x_train` (Keras) or `train_images` (MedMNIST)."""
 
     def names(bases: tuple[str, ...], part: str) -> list[str]:
         pairs = [(base, suffix) for base in bases for suffix in _SUFFIXES[part]]

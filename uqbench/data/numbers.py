@@ -42,7 +42,7 @@ class Written(NamedTuple):
     is_negative: bool = False
 
     def value(self, decimal: Decimal) -> float | None:
-        """None if the digits cannot have this decimal mark."""
+        """The value under this decimal mark, or None if the digits do not allow that mark."""
         if self.unit in (MINUTES, SECONDS):
             return sum(float(part) / 60**i for i, part in enumerate(self.digits.split(":")))
         if not _GRAMMARS[decimal].fullmatch(self.digits):
@@ -101,6 +101,6 @@ def first_doubtful(cells: Iterable[str], mark: str) -> str | None:
 
 
 def values_of(marks: Iterable[str]) -> list[float]:
-    """The settings' marks of a gap that are numbers, so that -999 also stands for -999.0."""
+    """The numeric values of missing-value markers, so that -999 also matches -999.0."""
     values = (number.value(".") for number in map(split, marks) if number)
     return [value for value in values if value is not None]

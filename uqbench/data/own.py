@@ -1,4 +1,4 @@
-"""The data sets behind `--data` and `--ood`. To all that follows, they are like any other."""
+"""The data sets behind `--data` and `--ood`, which the runner treats like any other."""
 
 import math
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ _ROWS_AT_PLAIN_EFFORT = 8000
 
 @dataclass(frozen=True)
 class EncodedTask:
-    """A task, with all that a model needs to answer in the terms of the original data."""
+    """A task, with the preprocessing that a model needs to predict from the original data."""
 
     task: Task
     preprocessor: Preprocessor | None = None
@@ -41,7 +41,7 @@ class EncodedTask:
 
 
 class OwnData(Dataset):
-    """What `--data` names."""
+    """Your own data, from the path that --data names."""
 
     name = OWN_DATA
     config: DataConfig
@@ -82,7 +82,7 @@ class OODConfig(DataConfig):
 
 
 class OwnOOD(Dataset):
-    """What `--ood` names, prepared as the training data are, or else as the built-in digits."""
+    """Your OOD inputs from --ood, prepared like the training data or the built-in digits."""
 
     name = OWN_OOD
     config: OODConfig
@@ -102,7 +102,7 @@ class OwnOOD(Dataset):
             self._notes = missing_cells(found.inputs)
 
     def load(self, folder: Path, split: int) -> Task:
-        # Shuffled, so that the first so many of a sorted folder are not all of one kind.
+        # Shuffle, so that the first rows of a sorted folder are not all of one kind.
         order = np.random.RandomState(0).permutation(len(self._inputs))
         preprocessor = self._preprocessors[split]
         is_text = bool(preprocessor.table and preprocessor.table.is_text)
@@ -155,12 +155,12 @@ def make_task(
 
 
 def selects(examples: Examples, asked: bool) -> bool:
-    """Classifiers of images and text keep their defaults, since each candidate costs a long fit."""
+    """Whether to select settings. Image and text classifiers do not, since fits are slow."""
     return asked and not ((examples.are_images or examples.are_texts) and examples.targets.classes)
 
 
 def effort_for(rows: int) -> float:
-    """Steps and batches each grow with the root of the rows, so the passes over them stay."""
+    """The factor on steps and batch size. Each grows as √rows, keeping the epochs constant."""
     return max(round(4 * math.sqrt(rows / _ROWS_AT_PLAIN_EFFORT)) / 4, 1)
 
 

@@ -1,4 +1,4 @@
-"""What turns a user's files, frames and arrays into a model's inputs. It is saved as JSON."""
+"""Converts a user's files, frames and arrays to a model's inputs. It is saved as JSON."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,9 +30,9 @@ Source = Path | pd.DataFrame | Tensor | ArrayLike
 class Unlabelled:
     inputs: Inputs
     files: Sequence[Path] = ()
-    """Those of a folder of images."""
+    """The image files, if the source is a folder of images."""
     readable: Sequence[int] = ()
-    """The place among `files` of each input."""
+    """The index in `files` of each input."""
 
 
 class Preprocessor(pydantic.BaseModel):
@@ -45,7 +45,7 @@ class Preprocessor(pydantic.BaseModel):
     """The float pixels that become 0 and 1."""
     eight_bit: bool = False
     brightest: float | None = None
-    """The size of the largest training pixel."""
+    """The largest absolute pixel value in the training images."""
 
     @classmethod
     def fitted_to(cls, examples: Examples, rows: Index) -> "Preprocessor":
@@ -122,7 +122,7 @@ class Preprocessor(pydantic.BaseModel):
         return ["; ".join(flags) for flags in found]
 
     def range_warnings(self, x: Inputs) -> list[str]:
-        """For images whose pixels seem to be on another scale."""
+        """A warning if the pixels seem to be on a different scale from the training images'."""
         if not isinstance(x, Tensor) or not self.brightest:
             return []
         if 1 / 8 < (largest := images.largest(x)) / self.brightest < 8:

@@ -43,7 +43,7 @@ class Column:
     """The order of dates that end with their year; None if the training cells had none."""
     has_zone: bool = False
     not_missing: tuple[str, ...] = ()
-    """The marks of a gap, in lower case, that are categories in this column."""
+    """Missing-value markers, in lower case, that are ordinary categories in this column."""
     is_partial: bool = False
     """True in model formats 2 and 3, which record no symbol or zone, and one order of dates."""
 
@@ -78,7 +78,7 @@ class Column:
                 values = (column.dt.total_seconds() if is_duration else column).to_numpy(float)
                 unit = "s" if is_duration and not self.is_partial else ""
                 if not self._takes(unit) and (is_filled := ~np.isnan(values)).any():
-                    raise BadCell(table.strings(self.name)[is_filled][0], self._misfit(unit))
+                    raise BadCell(table.strings(self.name)[is_filled][0], self._unit_fault(unit))
             else:
                 values = self._mapped(
                     table, config, lambda cells: self._parsed(cells, table, config, advice), float
@@ -88,7 +88,7 @@ class Column:
         return values
 
     def gaps(self, config: DataConfig) -> frozenset[str]:
-        """The marks of a missing cell in this column, in lower case."""
+        """The missing-value markers of this column, in lower case."""
         usual = MISSING - {*self.not_missing} - as_marks(config.not_missing)
         return usual | as_marks(config.missing)
 
@@ -118,7 +118,7 @@ class Column:
         raise BadCell(cell, f"could be {number.value('.'):g} or {number.value(','):g}; {advice}")
 
     def _texts(self, table: Table) -> pd.Series:
-        """As they are written, since "none" is a text too. Only broken characters are replaced."""
+        """The texts as written, since "none" is a text too. Only broken characters are replaced."""
         cells = table.frame[self.name] if table.is_text(self.name) else table.strings(self.name)
         texts = [cell.strip().encode(errors="replace").decode() for cell in cells]
         return pd.Series(texts, table.frame.index, object)
@@ -146,7 +146,7 @@ class Column:
             if number is None or (value := number.value(decimal)) is None:
                 raise BadCell(cell, f"is not a number like the others{advice}")
             if not self._takes(number.unit):
-                raise BadCell(cell, self._misfit(number.unit))
+                raise BadCell(cell, self._unit_fault(number.unit))
             values.append(value)
         return values
 
@@ -156,7 +156,7 @@ class Column:
         # A bare 45 has one meaning among dollars or millimetres, and two among percentages.
         return unit == self.unit or (not unit and self.unit not in (PERCENT, MINUTES, SECONDS))
 
-    def _misfit(self, unit: str) -> str:
+    def _unit_fault(self, unit: str) -> str:
         if {unit, self.unit} == {MINUTES, SECONDS}:
             return (
                 f"is written as {unit} in a column of {self.unit}, so a time in two parts could be "
@@ -220,11 +220,11 @@ class Schema:
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
     sheet: str | None = None
-    """The sheet that was asked for. It is read of any new workbook that has one of its name."""
+    """The sheet that was requested. It is also read from any new workbook that has it."""
 
     @property
     def is_text(self) -> bool:
-        """Whether its one column is free text, which a network's tokenizer encodes."""
+        """Whether the only input column is free text, which a network's tokenizer encodes."""
         return any(column.kind == "text" for column in self.columns)
 
     def open(self, path: Path, config: DataConfig) -> Table:
@@ -241,7 +241,7 @@ class Schema:
         """The model's columns of new rows. `config` holds the settings given for these rows."""
         if not self.header and len(table.names) == len(self.given):
             if table.has_header and table.names != list(self.given):
-                logger.warning("the model's columns have no names, so they are matched by place")
+                logger.warning("the model's columns have no names, so they are matched by position")
             table = replace(table, frame=table.frame.set_axis(list(self.given), axis=1))
         elif self.header is None:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Refuses a number such as -999, which recurs far from all others and so may mark a gap."""
+"""Refuses a number such as -999 that recurs far from all others, and may mean "missing"."""
 
 import re
 
@@ -17,7 +17,7 @@ _LARGEST_INTEGERS = {2**bits - 1 for bits in (8, 15, 16, 31, 32)}
 def require_no_sentinel(
     origin: str, name: str, values: pd.Series, config: DataConfig, is_target: bool = False
 ) -> None:
-    """Inputs often have a cap, so there a positive number must also be a usual mark."""
+    """Refuse a likely sentinel. Inputs may be capped, so a positive one must be a usual marker."""
     filled = values.to_numpy()
     if len(filled := filled[~np.isnan(filled)]) < _FEW:
         return

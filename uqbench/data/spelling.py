@@ -1,4 +1,4 @@
-"""When two pieces of text are the same name or the same category, and which mark a gap."""
+"""Normalises the spelling of names and categories, and lists the missing-value markers."""
 
 import re
 import unicodedata
@@ -18,19 +18,19 @@ def normalize(text: str) -> str:
 
 
 def narrow(text: str) -> str:
-    """Without full-width letters and digits. NFKC on all of it would also turn m² into m2."""
+    """Convert full-width letters and digits. Full NFKC would also turn m² into m2."""
     if text.isascii():
         return text
     return _FULL_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
 
 
 def name_key(name: str) -> str:
-    """Equal for columns' names that differ in letter case, spaces and underscores."""
+    """A key for a column's name that ignores letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", narrow(name)).casefold()
 
 
 def category_key(cell: str) -> str:
-    """Codes gain a ".0" when pandas saves them beside a missing one."""
+    """A key for a category that ignores case, and the ".0" that pandas may add to a code."""
     whole = cell.removesuffix(".0")
     return whole if whole.lstrip("-").isdecimal() else " ".join(cell.casefold().split())
 

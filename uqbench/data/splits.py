@@ -12,7 +12,7 @@ from uqbench.data.targets import Index
 from uqbench.errors import InputError
 
 LARGE = 20_000
-"""From so many rows, a fifth of them tests as well as five folds of a smaller table do."""
+"""From this many rows on, one held-out fifth is as reliable as five folds of a smaller table."""
 Parts = tuple[Index, Index, Index]
 Cut = tuple[Index, Index]
 """Rows to learn from, and rows held out."""
@@ -57,7 +57,7 @@ def describe(examples: Examples, splits: list[Parts]) -> Iterator[str]:
 
 
 def _without_copies(examples: Examples, train: Index, validation: Index, test: Index) -> Parts:
-    """Where groups, times or the files part a row from its copy, the one held out stays."""
+    """Drop the training copy of any row that also appears among the held-out rows."""
     copies = examples.copies
     validation = validation[~np.isin(copies[validation], copies[test])]
     held_out = copies[np.concatenate([validation, test])]
@@ -77,9 +77,9 @@ def _sizes(examples: Examples, splits: list[Parts]) -> str:
 
 
 def _cuts(examples: Examples, rows: Index, count: int) -> Iterator[Cut]:
-    """`count` ways to hold out some of `rows`. A single one holds out a fifth.
+    """Yield `count` ways to hold out some of `rows`. With a count of 1, a fifth is held out.
 
-    In time, the first holds out the latest rows.
+    For data that are ordered in time, the first way holds out the latest rows.
     """
     if examples.groups is not None and examples.times is not None:
         past, future = _by_time(examples, rows, 2 / 3, 1)
@@ -95,7 +95,7 @@ def _cuts(examples: Examples, rows: Index, count: int) -> Iterator[Cut]:
 
 
 def _fold(examples: Examples, rows: Index, folds: int, fold: int) -> Cut:
-    """Shuffled, and stratified by class. A copy goes where the first of its kind goes."""
+    """One shuffled, class-stratified fold. Duplicates go to the side of their first occurrence."""
     order = np.random.RandomState(0).permutation(rows)
     kinds = pd.factorize(examples.copies[order])[0]
     originals = order[np.unique(kinds, return_index=True)[1]]

@@ -17,7 +17,7 @@ class Standardizer:
     """Standardises each column; a constant column is only centred."""
 
     mean: Tensor
-    """In float64 if it has been `moved`."""
+    """The column means, in float64 if the standardizer has been `moved`."""
     std: Tensor
 
     @classmethod
@@ -32,12 +32,15 @@ class Standardizer:
         return cls(torch.zeros(columns, device="cpu"), torch.ones(columns, device="cpu"))
 
     def moved(self, offset: Tensor) -> "Standardizer":
-        """For values that lie `offset` higher than those that it was fitted to."""
+        """A standardizer for values that lie `offset` higher than the fitted values."""
         return Standardizer(self.mean.double() + offset, self.std)
 
     @property
     def is_exact(self) -> bool:
-        """If so it works on the CPU, since some devices have no float64."""
+        """Whether the mean is float64.
+
+        Such a standardizer runs on the CPU, as some devices lack it.
+        """
         return self.mean.dtype == torch.float64
 
     def apply(self, values: Tensor) -> Tensor:
@@ -68,7 +71,7 @@ def standardizes_inputs(task: Task, network: Network) -> bool:
 
 
 def nearer_zero(task: Task, network: Network) -> tuple[Task, Tensor | None]:
-    """`task` with the `far_offsets` taken from the features that a fit sees, and those if any."""
+    """Subtract the `far_offsets` from the task's features, and return any offsets too."""
     if not standardizes_inputs(task, network):
         return task, None
     if not (offsets := far_offsets(task.train.x)).any():

@@ -1,4 +1,4 @@
-"""The table that every source becomes. Its text is not parsed yet: that is the schema's work."""
+"""The table that every source is read into. The schema parses its text later."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     """A column as text, so that each distinct cell is parsed once."""
 
     distinct: list[str]
-    """The last is empty, and stands for a typed column's missing value."""
+    """The distinct cells. The last is empty, and stands for a typed column's missing value."""
     codes: NDArray[np.intp]
     """Each row's position in `distinct`."""
 
@@ -34,7 +34,7 @@ class Table:
     origin: str
     """The source's name in messages."""
     frame: pd.DataFrame
-    """Numbers, truth values, dates, durations, categories or strings."""
+    """Columns of numbers, booleans, dates, durations, categories or strings."""
     typed: bool = True
     """Whether the source tells numbers from text, and has a missing value of its own."""
     has_header: bool = True

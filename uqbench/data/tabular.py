@@ -28,8 +28,11 @@ from uqbench.data.targets import (
 from uqbench.errors import InputError, as_option
 
 Layout = Literal["named", "ordered", "array"]
-"""Named columns are sorted, and useless ones left out. The others are a network's inputs as they
-stand, and an array's have no names."""
+"""How columns are treated.
+
+"named" columns are sorted, and useless ones are dropped. "ordered" and "array" columns are passed
+to the network unchanged, and "array" columns have no names.
+"""
 
 
 def from_table(
@@ -52,7 +55,7 @@ def from_table(
     outputs = _target(source, name, config, is_declared) if not y or len(y.names) == 1 else None
     groups = _groups(table, group, config) if group else None
     times = _times(table, time, config) if time else None
-    # Nobody asked for the groups of an id column, so there a row without one stays, by itself.
+    # If the groups come from an inferred id column, a row without an id is its own group.
     needed = [(name, outputs), (group, groups if config.group else None), (time, times)]
     gaps = [(key, values.isna().to_numpy()) for key, values in needed if values is not None]
     known = ~np.any([np.zeros(len(table.frame), bool), *(gap for _, gap in gaps)], axis=0)
@@ -120,7 +123,7 @@ def _require_raw(table: Table, inputs: InputColumns, values: pd.DataFrame) -> No
 
 
 def _target(table: Table, name: str, config: DataConfig, is_declared: bool) -> pd.Series:
-    """Numbers, or labels in their own letter case."""
+    """The target column, as numbers or as labels in their original letter case."""
     if not is_declared and _is_numeric(table, name, config):
         advice = f"{MEND}, or to leave out such rows, add {setting('missing', 'TEXT')}"
         values = infer_column(table, name, config, "number").read(table, config, advice)
@@ -164,7 +167,7 @@ def _targets(
 
 
 def _required_categories(table: Table, name: str, config: DataConfig) -> Column:
-    """The schema of a column whose gaps drop their rows, so that the meaning of NA matters."""
+    """The schema of a column whose missing values drop their rows, so NA must be unambiguous."""
     is_settled = "na" in as_marks([*config.missing, *config.not_missing])
     if not table.typed and not is_settled and has_code_na(table.cells(name).distinct):
         raise InputError(
@@ -180,7 +183,7 @@ def _groups(table: Table, name: str, config: DataConfig) -> pd.Series:
 
 
 def _subjects(table: Table, config: DataConfig, target: str | None) -> str | None:
-    """An identifier that repeats stands for subjects, whose rows are not independent."""
+    """The identifier column that repeats, if any. It marks subjects with dependent rows."""
     if config.time:  # the past and the future are apart already
         return None
     inputs = {table.column(name) for name in (*config.numeric, *config.categorical)}
@@ -212,7 +215,7 @@ def _times(table: Table, name: str, config: DataConfig) -> pd.Series:
 
 
 def _shuffled_codes(groups: pd.Series) -> NDArray[np.intp]:
-    """Numbers in no order, so that neighbouring names do not end up in the same fold."""
+    """Number the groups in random order, so that neighbouring names are not in the same fold."""
     codes, names = pd.factorize(groups, sort=True)
     alone = codes < 0
     codes[alone] = len(names) + np.arange(alone.sum())

@@ -26,7 +26,7 @@ class Targets:
     class_rows: dict[str, int] = field(default_factory=dict)
     """The classes' names in the order of their labels, with their numbers of rows."""
     offset: Tensor | None = None
-    """What a quantity's values exceed `y` by, where float32 could not hold them."""
+    """The offset that was subtracted from regression targets too large for float32, if any."""
 
     @property
     def classes(self) -> int | None:
@@ -61,7 +61,7 @@ def read_targets(
 
 
 def quantities(values: NDArray[np.float64], origin: str, how: str) -> Targets:
-    """`values` are [n, outputs]."""
+    """Regression targets from `values` [n, outputs]."""
     exact = torch.tensor(values)
     offset, note = far_offsets(exact), f"regression ({how}) on {len(values):,} rows"
     return Targets(origin, (exact - offset).float(), note, offset=offset if offset.any() else None)

@@ -34,7 +34,9 @@ class Expected(pydantic.BaseModel):
     condition: str
     metric: str
     judged: bool = True
-    """Whether the metric is tested for regressions. If not, it only has to be present and finite.
+    """Whether the metric is tested for regressions.
+
+    If not, it only has to be present and finite.
     """
     direction: Direction
     range: tuple[float | None, float | None] = (None, None)

@@ -40,8 +40,9 @@ class Measure:
         return np.array([np.mean([values[seed] for values in by_split]) for seed in seeds])
 
     def judge(self, values: Array, more_to_come: bool) -> Finding:
-        """Judge the values. With `more_to_come`, a doubtful metric is "suspect" until its last
-        seed.
+        """Judge the values.
+
+        With `more_to_come`, a doubtful metric is "suspect" until its last seed.
         """
         noise, new = self.noise, self.scale.forward(values)
         early = more_to_come and len(new) < most_seeds(len(self.past))

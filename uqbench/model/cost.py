@@ -80,9 +80,7 @@ class Replay:
         self._skipped_flops = 0.0
 
     def loop(self) -> Iterator[int]:
-        """Yield the next loop's first steps, and its last step, at which a method may collect
-        results.
-        """
+        """Yield the next loop's first steps, and its last, where a method may collect results."""
         steps, totals = self._loops_left.pop(0), []
         self._open_loops += 1
         try:

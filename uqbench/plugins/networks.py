@@ -29,9 +29,7 @@ class NetworkPlugin:
     """The `revision` that the network's file declares, if any."""
 
     def revision(self, built: Network) -> int | str:
-        """The declared revision or source hash, plus a digest of any weights that the network
-        loads.
-        """
+        """The declared revision or source hash, plus a digest of any loaded weights."""
         code = source_hash(self.sources) if self.declared is None else self.declared
         return f"{code}+{digest(loaded)}" if (loaded := built.loaded) else code
 

@@ -82,8 +82,7 @@ class Registry:
         self.datasets: Catalogue[Plugin[Dataset]] = Catalogue("data set")
         self._for_jobs = for_jobs
         self.session = uuid.uuid4().hex
-        """Users' modules are imported again in each session, since files that they read may change.
-        """
+        """Users' modules are imported again in each session, since their inputs may change."""
         self.profiles: dict[str, Profile] = {}
         importlib.invalidate_caches()
         for folder in ("methods", "benchmarks", "datasets"):

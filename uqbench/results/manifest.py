@@ -198,8 +198,9 @@ class Manifest(pydantic.BaseModel):
     completed: list[Completed] = []
     skips: list[Outcome] = []
     failures: list[Outcome] = []
-    """Failed cells. If a failed or skipped cell is also completed, its rows are from an earlier
-    run.
+    """Failed cells.
+
+    If a failed or skipped cell is also completed, its rows are from an earlier run.
     """
     warnings: list[Outcome] = []
     """Warnings that the methods of completed cells recorded during training."""
@@ -253,9 +254,7 @@ class Manifest(pydantic.BaseModel):
 
 
 def to_json(document: pydantic.BaseModel, line_by_line: Iterable[str] = ()) -> bytes:
-    """Serialise to JSON, with one line per item for the lists in `line_by_line`, for readable
-    diffs.
-    """
+    """Serialise to JSON. The lists in `line_by_line` get one line per item, for readable diffs."""
     parts = []
     for key, value in document.model_dump(mode="json").items():
         text = json.dumps(value, indent=1)

@@ -1,4 +1,4 @@
-"""What goes beyond the paper. None of it runs unless one of its settings is changed."""
+"""Extensions beyond the paper. None of them runs unless one of their settings is changed."""
 
 from dataclasses import fields
 

@@ -43,7 +43,7 @@ def _one_mode(network: Network, config: Config) -> nn.Module:
 
 
 class Mixture(nn.ModuleList):
-    """The place of z's largest element, modulo their number, chooses one of the generators."""
+    """A mixture of generators, selected by the index of z's largest element modulo their number."""
 
     def forward(self, z: Tensor) -> Tensor:
         if not z.is_cpu:  # to ask which are needed would make the host wait, so all of them run

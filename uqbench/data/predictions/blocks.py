@@ -78,7 +78,7 @@ def _of_table(table: Table, options: ScoreOptions, ood_classes: Sequence[str]) -
 def _table_layout(
     table: Table, names: list[str], seen: Sequence[str], options: ScoreOptions
 ) -> Layout:
-    """`seen` are the labels' classes; there are none if the labels are quantities."""
+    """Find the table's layout. `seen` lists the labels' classes, and is empty in regression."""
     origin, values = table.origin, options.values
     are_all_meant = bool(options.columns) or all(map(str.isdecimal, names))
     regression = by_names(names, REGRESSIONS, options)
@@ -107,7 +107,7 @@ def _of_classes(
     options: ScoreOptions,
     regression: Layout | None,
 ) -> Layout | None:
-    """Columns that are plainly of the labels' classes come first, and doubtful ones last."""
+    """Find the class columns, trying the clearest evidence first and the most doubtful last."""
     groups = find_groups(table, names, seen, is_chosen=bool(options.columns))
     sole = partial(sole_layout, values=options.values, origin=table.origin)
     called = [group for group in groups if group.role in CLASS_VALUES]

@@ -23,11 +23,11 @@ class Group(NamedTuple):
     """Columns that share a prefix."""
 
     role: str | None
-    """What the prefix calls them."""
+    """The role that the prefix suggests, such as "logits"."""
     columns: dict[str, str]
-    """By class."""
+    """The column names, by class."""
     matches: int
-    """How many of the labels' classes they name."""
+    """The number of the labels' classes that the columns name."""
     sum_to_one: bool
 
 
@@ -96,7 +96,7 @@ def _bare(
 
 
 def _numbers_or_nan(table: Table, name: str) -> Array:
-    """A column with a stray word is refused later, if it is used."""
+    """A column's numbers, or NaN if it has a stray word. If it is used, it is refused later."""
     try:
         return read_numbers(table, [name])[:, 0]
     except InputError:

@@ -103,7 +103,7 @@ def _by_place(block: Block, labels: Labels, width: int) -> tuple[int, Indices]:
 
 
 def _two_classes(block: Block, labels: Labels, options: ScoreOptions) -> list[str]:
-    """The classes of a single column, which is that of the second."""
+    """The two classes of a single column of predictions, with the positive class second."""
     seen = [name for name in labels.classes.distinct if name.casefold() not in MISSING - {"none"}]
     if len(keys := {*map(class_key, seen)}) > 2:
         raise InputError(

@@ -27,7 +27,7 @@ Opened = Table | Archive | NDArray[Any]
 class Labels:
     table: Table
     columns: list[str]
-    """Several if the labels are one-hot, or if a regression has several outputs."""
+    """The label columns. There are several for one-hot labels or several regression outputs."""
 
     def __len__(self) -> int:
         return len(self.table.frame)
@@ -50,7 +50,7 @@ class Labels:
 
     @cached_property
     def are_quantities(self) -> bool:
-        """Whether they cannot be classes: fractions, or several columns that are not one-hot."""
+        """Whether the labels cannot be classes: fractions, or columns that are not one-hot."""
         if len(self.columns) > 1:
             return self._hot is None
         sample = sample_of(self.table, self.columns[0], DEFAULTS)
@@ -151,7 +151,7 @@ def read_labels(given: Source, target: str | None, counts: Container[int]) -> La
 
 
 def _one_column(path: Path, table: Table, counts: Container[int]) -> Labels:
-    """Whether a word is a header or the first label shows in the number of rows."""
+    """Read one column of labels. The row count decides whether its first line is a header."""
     if table.index_counts == "line" and not named(table.names, "labels"):
         if len(table.frame) + 1 in counts and len(table.frame) not in counts and table.has_header:
             table = read_table(path, None, DataConfig(header=False))

@@ -21,7 +21,7 @@ REGRESSIONS: tuple[Values, ...] = ("mean-std", "mean-variance", "draws", "interv
 
 class Layout(NamedTuple):
     values: Values | None
-    """None if only the numbers can show it."""
+    """The kind of the values, or None if it must be inferred from the numbers."""
     parts: list[list[str]]
     """For each role, its columns or arrays: one for each class or draw. Logits may follow
     probabilities."""
@@ -52,7 +52,7 @@ def _layout(names: list[str], values: Values) -> Layout | None:
 
 
 def as_asked(names: list[str], values: Values, origin: str) -> Layout:
-    """All of `names` as the regression that `--values` says they are."""
+    """The layout that reads all of `names` as the kind of regression that `--values` gives."""
     if values == "draws":
         return Layout(values, [names])
     if len(names) != 2 and (values, len(names)) != ("interval", 3):

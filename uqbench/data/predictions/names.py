@@ -1,4 +1,4 @@
-"""The names of columns and arrays that say what they hold, and when two names are one class."""
+"""Recognises the roles of columns and arrays by name, and matches class names."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,13 +34,13 @@ def role(name: str) -> str | None:
 
 
 def named(names: Iterable[str], *roles: str) -> list[str]:
-    """The names that have the first of these roles that any has."""
+    """The names with the first of `roles` that any name has."""
     found = {name: role(name) for name in names}
     return next((own for one in roles if (own := [n for n in found if found[n] == one])), [])
 
 
 def spread_named(name: str) -> str | None:
-    """ "std" or "variance", if the name or one of its words says so, as in `logp_var`."""
+    """Return "std" or "variance" if the name or one of its words says so, as in `logp_var`."""
     roles = map(role, [name, *reversed(re.findall(r"[A-Z]?[a-z]+2?|[A-Z]+2?", name))])
     return next((one for one in roles if one in ("std", "variance")), None)
 
@@ -76,7 +76,7 @@ def select(patterns: Sequence[str], names: Sequence[str], origin: str) -> list[s
 
 
 def class_key(name: str) -> str:
-    """Equal for `1`, `1.0` and `True`, and for words that differ in letter case or spaces."""
+    """A key that is equal for `1`, `1.0` and `True`, and ignores letter case and spaces."""
     name = {"false": "0", "true": "1"}.get(name.casefold(), name)
     if re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?(e[-+]?\d\d?)?", name):
         return repr(float(name) + 0).removesuffix(".0")

@@ -14,7 +14,7 @@ _SLACK = 0.005
 
 
 def evident_values(numbers: Array) -> Values | None:
-    """What most rows show themselves to be. Log-probabilities count as logits."""
+    """The kind of values that most rows evidently hold. Log-probabilities count as logits."""
     is_wide = numbers.shape[-1] > 1
     if _sum_to_one(numbers).mean() > 0.5 or (is_wide and _sum_to_one(numbers / 100).mean() > 0.5):
         return "probabilities"
@@ -23,7 +23,7 @@ def evident_values(numbers: Array) -> Values | None:
 
 
 def probabilities(block: Block, values: Values) -> Array:
-    """[draws, n, classes]. A single column becomes the second of two."""
+    """Class probabilities, [draws, n, classes]. A single column is the second of two classes."""
     rows, is_single = block.numbers, block.numbers.shape[2] == 1
     if values == "logits":
         rows = np.dstack([np.zeros_like(rows), rows]) if is_single else rows

@@ -1,4 +1,4 @@
-"""What the user says about a file of predictions, and what the file turns out to hold."""
+"""The options for reading a file of predictions, and the records of its content."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -39,11 +39,11 @@ class Block:
 
     origin: str
     values: Values | None
-    """None if neither their names nor the user say what they are."""
+    """The kind of the values, or None if neither the names nor the user specify it."""
     arrays: list[Array]
     """[draws, n, classes or outputs], for each part of its layout."""
     place: Callable[[int, int], str]
-    """The name of a draw's row in messages."""
+    """A function from a draw and an example to the row's description in messages."""
     labels: "Labels | None"
     classes: list[str] | None = None
     table: Table | None = None
@@ -77,9 +77,9 @@ class Regressed:
     origin: str
     table: Table | None
     means: Array
-    """[draws, n, outputs]; the midpoints of intervals."""
+    """Predicted means, or the midpoints of intervals, [draws, n, outputs]."""
     stds: Array | None
-    """In the same shape; None for point draws and intervals."""
+    """Standard deviations in the shape of `means`, or None for point draws and intervals."""
     bounds: Array | None
     """[2, n, outputs], if the file holds intervals."""
     labels: Array

@@ -37,7 +37,7 @@ def draw_rows(table: Table) -> Indices:
 
 
 def draw_column(table: Table) -> str | None:
-    """A column `draw` of fractions holds a class's probabilities, or a regression's draws."""
+    """The column that numbers the draws. A `draw` column of fractions holds predictions instead."""
     name = table.find("draw")
     cells = table.cells(name).distinct[:-1] if name else []
     return name if name and (all(map(is_whole, cells)) or not holds_numbers(table, name)) else None
@@ -101,7 +101,7 @@ def _paired_rows(own: Table | None, other: Table | None) -> Indices | None:
 
 
 def _require_unsorted(table: Table) -> None:
-    """`predict` numbers its rows, which shows when they have been sorted since."""
+    """Refuse output of `predict` whose `row` numbers show that it was sorted afterwards."""
     if name := table.find("row"):
         ids, in_order = _ids(table, name), pd.RangeIndex(1, len(table.frame) + 1).astype(str)
         if set(ids) == set(in_order) and list(ids) != list(in_order):
@@ -156,6 +156,6 @@ def _class_order(own: Classified, first: Classified) -> list[int]:
 
 
 def _ids(table: Table, name: str) -> pd.Index:
-    """Whole numbers gain a ".0" when pandas saves them beside a gap."""
+    """A column's identifiers, without the ".0" that pandas adds in a column with missing values."""
     distinct, codes = table.cells(name)
     return pd.Index([cell.removesuffix(".0") for cell in distinct], dtype=object)[codes]
