@@ -38,7 +38,7 @@ from ._paper import averaged
 Acquisition = Literal["random", "entropy", "bald"]
 _NAMES = {"random": "random", "entropy": "entropy", "bald": "BALD"}
 _TARGETS = (0.9, 0.95)
-_RESERVED = 0.1  # the share of the training rows from which the first ones come
+_RESERVED = 0.1  # the share of the training rows reserved for the initial labelled set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +50,11 @@ class Config(BenchmarkConfig):
     )
     start: Annotated[int, Field(ge=2)] = 20
     step: PositiveInt = 40
-    """The labels that each round adds."""
+    """The number of labels that each round adds."""
     labels: PositiveInt = 300
-    """Those of the last round, unless the data run out."""
+    """The number of labels in the last round, unless the data run out earlier."""
     pool: PositiveInt = 2000
-    """How many unlabelled rows each round draws at random to choose among."""
+    """The number of unlabelled rows that each round draws at random as candidates."""
     images: PositiveInt = 2000
 
     def __post_init__(self) -> None:
@@ -110,7 +110,7 @@ class ActiveLearning(SequentialBenchmark):
             raise Unsupported("BALD needs draws that disagree, and it is a single network")
 
     def rounds(self, task: Task, method: type[UncertaintyMethod]) -> Mapping[str, Sequence[Config]]:
-        """One network has no disagreement, and so no BALD."""
+        """BALD is omitted for a deterministic method, whose mutual information is zero."""
         config = self.config
         counts = range(config.start, self._most_labels(task) + 1, config.step)
         return {
@@ -193,20 +193,20 @@ class ActiveLearning(SequentialBenchmark):
 
 
 def balanced(labels: Tensor, count: int) -> Tensor:
-    """The places of the first row of each class, then of the second of each, and so on."""
+    """The indices of `count` class-balanced rows, taken from each class in turn."""
     turns = pd.Series(labels.numpy()).groupby(labels.numpy()).cumcount().to_numpy()
     return torch.tensor(turns.argsort(kind="stable")[:count], device="cpu")
 
 
 def ranked(predictor: Predictor, x: Tensor, acquisition: Acquisition) -> Tensor:
-    """The most uncertain inputs first. It sees no label."""
+    """The indices of `x`, from the most to the least uncertain. No labels are used."""
     result = classify(predictor, x)
     values = result.mutual_information if acquisition == "bald" else result.entropy
     return values.argsort(descending=True, stable=True)
 
 
 def labels_needed(labels: Sequence[int], curve: Sequence[float], target: float) -> float:
-    """Where the curve first crosses `target`, or one round past its end."""
+    """The label count at which the curve first reaches `target`, or one round past its end."""
     place = next((place for place, value in enumerate(curve) if value >= target), None)
     if place is None:
         return 2 * labels[-1] - labels[-2]

@@ -36,7 +36,7 @@ _AXES = {"kl": "KL to the truth", "joint_kl": "joint KL to the truth"}
 @dataclass(frozen=True, kw_only=True)
 class Config(BenchmarkConfig):
     size: Annotated[int, Field(gt=0, le=1000)] = 10
-    """The inputs in a batch, τ."""
+    """The number of inputs in each batch of the joint prediction, τ."""
 
 
 class Testbed(Benchmark):

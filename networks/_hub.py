@@ -66,7 +66,7 @@ def load(source: str, classifies: bool) -> tuple[Any, Any]:
 
 
 def checksum(model: torch.nn.Module, tokenizer: Any) -> bytes:
-    """Of the vocabulary and the weights, whatever a release of transformers calls the weights."""
+    """A digest of the vocabulary and the weights that does not depend on the weights' names."""
     parts = [weight.detach().contiguous().numpy().data for weight in model.parameters()]
     parts.append(memoryview(json.dumps(tokenizer.get_vocab(), sort_keys=True).encode()))
     return hashlib.sha256(b"".join(sorted(hashlib.sha256(p).digest() for p in parts))).digest()
@@ -90,7 +90,7 @@ def loading(source: str) -> Iterator[None]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without the report on unused weights, or a progress bar in every worker."""
+    """Suppress the report on unused weights, and the progress bar that each worker would show."""
     from transformers.utils import logging
 
     level, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()

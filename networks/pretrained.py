@@ -16,13 +16,13 @@ NAMES = ("timm:NAME",)
 
 
 def backbone(name: str) -> Callable[[int], nn.Module] | None:
-    """It loads the backbone as a given version of the model format has it."""
+    """A function from a model format version to the named timm backbone, or None for others."""
     family, _, model = name.partition(":")
     return partial(_load, model) if family == "timm" and model else None
 
 
 class Backbone(nn.Module):
-    """It resizes and normalises images itself, so that an attack's size stays in pixels."""
+    """A timm model that resizes and normalises its input, so attack sizes stay in pixel units."""
 
     mean: Tensor
     std: Tensor
