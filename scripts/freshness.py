@@ -74,10 +74,10 @@ def stale_settings() -> Iterator[str]:
 
 
 def stale_revisions() -> Iterator[str]:
-    plugins = {**REGISTRY.methods, **REGISTRY.benchmarks}
+    plugins = {*REGISTRY.methods, *REGISTRY.benchmarks}
     for folder in MAIN_RUNS:
         for name, revision in _manifest(folder).revisions.items():
-            if name in plugins and plugins[name].revision != revision:
+            if name in plugins and REGISTRY[name].revision != revision:
                 yield f"published:{folder} holds results of revision {revision} of {name}"
 
 

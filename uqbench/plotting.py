@@ -199,9 +199,11 @@ def dots(
     for place, (method, (mean, low, high)) in enumerate(
         zip(data.colors, values.to_numpy(), strict=True)
     ):
-        size = {"ms": 7 if method in data.highlighted else 5} if "marker" in style else {}
+        mark = data.mark(method)
+        if "marker" in style:  # the method's own marker may need another size
+            mark["ms"] = 7 if method in data.highlighted else 5
         axes.plot([low, high], [place + shift] * 2, color=data.colors[method], lw=1.2)
-        axes.plot(mean, place + shift, **data.mark(method) | size | style)
+        axes.plot(mean, place + shift, **mark | style)
     names = map(data.name, data.colors)
     axes.set_yticks(
         range(len(values)), [n.replace(" (", "\n(") if len(n) > 30 else n for n in names]

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -187,7 +186,7 @@ def _files(figure: Figure, dpi: int) -> dict[str, bytes]:
 def _png(figure: Figure) -> bytes:
     """Encode with a palette of 256 colours, which takes a third of the space of full colour."""
     canvas, png = FigureCanvasAgg(figure), io.BytesIO()
-    canvas.draw()
-    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
+    image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     image.quantize(dither=Image.Dither.NONE).save(png, "png", dpi=(figure.dpi, figure.dpi))
     return png.getvalue()
