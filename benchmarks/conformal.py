@@ -192,17 +192,20 @@ class Conformal(PredictionBenchmark):
         size = 2.6 + 2.7 * len(shown), 0.9 + (0.9 + 0.3 * len(data.colors)) * len(shifts)
         figure = Figure(figsize=size)
         grid = figure.subplots(len(shifts), len(shown), squeeze=False, sharey=True)
-        faces = dict(zip(kinds, (None, "white", "0.75"), strict=False))
+        looks = dict(zip(kinds, (("o", None), ("o", "white"), ("s", "white")), strict=False))
         for (shift, metric), panel in zip(product(shifts, shown), grid.flat, strict=True):
-            for place, (sets, face) in enumerate(faces.items()):
+            for place, (sets, (marker, face)) in enumerate(looks.items()):
                 part = rows[(rows["shift"] == shift) & (rows["sets"] == sets)]
-                down = 0.8 * ((place + 0.5) / len(faces) - 0.5)
-                plotting.dots(panel, data, part, metric, down, marker="o", mfc=face)
+                down = 0.8 * ((place + 0.5) / len(looks) - 0.5)
+                plotting.dots(panel, data, part, metric, down, marker=marker, mfc=face)
             if "coverage" in metric:
                 panel.axvline(level, color="k", ls=":")
                 panel.update_datalim([(level - 0.02, 0), (level + 0.02, 0)], updatey=False)
             panel.set(title=SHIFTS[shift], xlabel=AXES[metric])
-        marks = [Line2D([], [], c="k", ls="", marker="o", mfc=f, label=n) for n, f in faces.items()]
+        marks = [
+            Line2D([], [], c="k", ls="", marker=marker, mfc=face, label=sets)
+            for sets, (marker, face) in looks.items()
+        ]
         figure.legend(handles=marks, loc="outside lower center", ncols=len(marks))
         figure.suptitle(
             f"Split conformal prediction at {level:.0%} on {data.dataset_name} ({data.caption})"

@@ -174,7 +174,7 @@ def _fit_text(figure: Figure, grid: Grid, heights: list[float]) -> None:
         [(p.yaxis.label, height + 0.05) for row, height in along_y for p in row], _LABEL_POINTS
     )
     _lay_out(figure)
-    rooms = {panel: _size(panel)[0] + 0.06 for panel in panels}
+    rooms = {panel: _size(panel)[0] + 0.02 for panel in panels}
     fit_texts([(panel.title, room) for panel, room in rooms.items()], _TITLE_POINTS)
     fit_texts([(panel.xaxis.label, room) for panel, room in rooms.items()], _LABEL_POINTS)
     for panel in panels:

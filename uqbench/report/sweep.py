@@ -76,7 +76,8 @@ def plot(leaders: pd.DataFrame, manifest: Manifest, names: Mapping[str, str]) ->
         direction = manifest.metric(own["metric"].iloc[0]).direction
         arrow = {"higher": " ↑", "lower": " ↓"}.get(direction, "")
         panel.set_xlabel(str(setting))
-        panel.set_title(f"{dataset}: {heading}{arrow}", parse_math=False)
+        panel.set_ylabel(f"{heading}{arrow}", parse_math=False)
+        panel.set_title(str(dataset), parse_math=False)
     for spare in grid[len(groups) :]:
         spare.remove()
     texts = [str(line).replace("$", r"\$") for line in handles]
