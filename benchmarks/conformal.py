@@ -1,4 +1,4 @@
-"""What it costs each method to cover the truth as often as promised, and what shift does to that.
+"""Split conformal prediction: each method's set size and coverage, also under distribution shift.
 
 The test rows are halved at random: one half sets the threshold, and the other is scored. The
 validation rows cannot set it, since fits and searches have seen them.
@@ -61,21 +61,21 @@ AXES = {
 class Config(BenchmarkConfig):
     levels: Annotated[tuple[Level, ...], Field(min_length=1)] = (0.8, 0.9, 0.95)
     halvings: Annotated[int, Field(gt=0, le=1000)] = 20
-    """Scores are means over so many random halvings, which are the same for every method."""
+    """The number of random calibration splits to average over. All methods share them."""
     shift: Literal["rotation", "corruption"] = "rotation"
-    """What images undergo. The corruptions are those of `corruption-shift`, at strength 3."""
+    """The shift applied to images. Corruptions are those of `corruption-shift`, at strength 3."""
     angle: int = 30
-    """Of the rotation, in degrees."""
+    """The rotation angle, in degrees."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """One method's scores of nonconformity on some rows."""
+    """One method's nonconformity scores on some rows."""
 
     true: Array
-    """Of the true answers: [n], or in regression the greatest over the outputs."""
+    """The scores of the true targets, [n]. In regression, the maximum over the outputs."""
     classes: Array | None = None
-    """Of every class, [n, classes]."""
+    """The scores of every class, [n, classes]."""
     scale: Array | None = None
     """In regression, an interval's half-width for a threshold of 1, [n]."""
     labels: Index | None = None
@@ -230,7 +230,7 @@ def _answers(result: Probabilities | Regression, y: Tensor) -> Iterator[tuple[st
 
 
 def _rare_classes(task: Task, needed: int) -> int:
-    """How many classes have fewer than `needed` rows in an average half of the test rows."""
+    """The number of classes with fewer than `needed` rows in an average half of the test rows."""
     if not task.classes:
         return 0
     return int((task.test.y.bincount(minlength=task.classes) < 2 * needed).sum())
@@ -243,7 +243,7 @@ def _halves(rows: int, count: int) -> Iterator[tuple[Index, Index]]:
 
 
 def _outer_quarters(x: Tensor, parts: list[Index]) -> list[Index]:
-    """Of each part, the rows whose standardised inputs lie farthest from the centre."""
+    """For each part, the quarter of rows whose standardised inputs lie farthest from the mean."""
     x = x.flatten(1).double()
     reach = ((x - x.mean(0)) / x.std(0).clamp(min=1e-12)).norm(dim=1).numpy()
     return [part[np.argsort(-reach[part], kind="stable")[: len(part) // 4]] for part in parts]
@@ -262,6 +262,6 @@ def _measure(
 
 
 def _condition(row: Mapping[str, Any]) -> dict[str, str | float]:
-    """It names only what departs from thresholded sets, or intervals, on clean rows."""
+    """A score's condition, without the default values (thresholded sets, intervals, no shift)."""
     plain = ("thresholded", "intervals", CLEAN)
     return {name: row[name] for name in ("level", "sets", "shift") if row[name] not in plain}
