@@ -154,11 +154,11 @@ class Conformal(PredictionBenchmark):
                     f"{self.name} at level {level} needs {rows_needed(level)} rows to calibrate "
                     f"and has {held}, so its threshold is infinite and it covers everything"
                 )
-            elif (few := _rare_classes(task, rows_needed(level))) and level == 0.9:
+            elif few := _rare_classes(task, rows_needed(level)):
                 predictions.warn(
-                    f"{self.name} with sets=by-class needs {rows_needed(level)} rows of each class "
-                    f"to calibrate at level {level}; {few} classes have fewer on average, and a "
-                    "class with too few is in every set"
+                    f"{self.name} with sets=by-class needs {rows_needed(level)} rows of a class to "
+                    f"calibrate at level {level}, and on average has fewer for {few} of the "
+                    f"{task.classes} classes; such a class is in every set"
                 )
             for sets, clean in answers["test"].items():
                 limits = [clean.limits(held, level) for held, _ in halves]

@@ -18,7 +18,7 @@ from ._shared.post_hoc import PostHoc
 
 @dataclass(frozen=True)
 class Config:
-    rate: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    rate: Annotated[float, Field(gt=0, lt=1)]
     """The largest dropout rate.
 
     Other layers keep their ratios to it. The default is the network's.
@@ -46,7 +46,7 @@ class TestTimeDropout(PostHoc):
 
     @classmethod
     def defaults(cls, problem: Problem) -> Config:
-        return Config(rate=max(problem.network.dropout_rates, default=0.0))
+        return Config(rate=max(problem.network.dropout_rates, default=0.5))
 
     def search_space(self) -> dict[str, Range]:
         return {"rate": Range(0.01, 0.6, log=True)}

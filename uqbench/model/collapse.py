@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import torch
+from torch.nn import functional
 
 from uqbench.base.prediction import classify, regress
 from uqbench.base.task import Rows
@@ -10,14 +11,17 @@ from uqbench.model.fitted import FittedMethod
 from uqbench.model.seeding import isolated
 
 WARNING = (
-    "the fit is no better than `constant`, which ignores the inputs, even on its own training rows"
+    "the fit is no better than `constant`, which ignores the inputs, even on the training rows"
 )
 _ROWS, _DRAWS = 128, 8
-_LEAST_GAIN = 0.01  # as a share of the constant prediction's loss
+_LEAST_GAIN = 0.01  # as a share of the constant prediction's squared error
 
 
 def warn_if_constant(model: FittedMethod, train: Rows) -> None:
-    """Compare the NLL, or in regression the squared error, on a sample of the training rows."""
+    """Compare squared errors on a sample of the training rows.
+
+    For a classifier that is the Brier score. The NLL would also flag mere overconfidence.
+    """
     if model.method.reference_kind == "blind":
         return
     # A method that cannot predict fails in its benchmarks, with their fuller message.
@@ -25,10 +29,11 @@ def warn_if_constant(model: FittedMethod, train: Rows) -> None:
         rows = train[torch.randperm(len(train), device="cpu")[:_ROWS]]
         predictor, x, y = model.sample(_DRAWS), rows.to(model.device).x, rows.y.cpu()
         if model.method.problem.kind == "classification":
-            loss = -classify(predictor, x).mean.gather(1, y.long()[:, None]).log().mean()
-            constant = -(train.y.bincount().cpu() / len(train))[y.long()].log().mean()
+            mean = classify(predictor, x).mean
+            y = functional.one_hot(y.long(), mean.shape[1])
+            constant = train.y.bincount(minlength=mean.shape[1]).cpu() / len(train)
         else:
-            loss = (regress(predictor, x).mean - y).square().mean(0)
-            constant = (train.y.double().mean(0).cpu() - y).square().mean(0)
-        if (loss > (1 - _LEAST_GAIN) * constant).all() and constant.any():
+            mean, constant = regress(predictor, x).mean, train.y.double().mean(0).cpu()
+        error, least = ((one - y).square().mean(0) for one in (mean, constant))
+        if (error >= (1 - _LEAST_GAIN) * least).all() and least.any():
             model.journal.warn(WARNING)

@@ -10,6 +10,7 @@ from uqbench.data.preprocessor import Preprocessor
 from uqbench.data.standardize import nearer_zero
 from uqbench.metrics import conformal_threshold
 from uqbench.model.calibration import calibrate, nonconformity
+from uqbench.model.collapse import warn_if_constant
 from uqbench.model.fit import fit
 from uqbench.model.fitted import FittedMethod
 from uqbench.model.resolve import Classes
@@ -31,6 +32,7 @@ def fit_standalone(
     """Fit a model. Any test rows, unseen in training, set its conformal thresholds."""
     task, x_offset = nearer_zero(data.task, problem.network)
     model = fit(spec, classes, task, problem, seed_of, device)
+    warn_if_constant(model, task.train)
     forget_rows(model)
     if x_offset is not None:
         model.scales["x"] = model.scales["x"].moved(x_offset)

@@ -42,7 +42,9 @@ def verdict(run: Run) -> list[str]:
     leaders = leaders[~originals.duplicated()]
     if len(leaders) < 2:
         return []
-    leaders = leaders.sort_values("mean", kind="stable")
+    # A detector ties with its base, which is the one to name.
+    depths = [len([*manifest.methods[label].fits[OWN_DATA].chain()]) for label in leaders["method"]]
+    leaders = leaders.assign(depth=depths).sort_values(["mean", "depth"], kind="stable")
     ranking = _Ranking(
         dict(zip(leaders["method"], leaders["mean"], strict=True)),
         {
