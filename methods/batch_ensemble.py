@@ -97,7 +97,7 @@ class BatchEnsemble(UncertaintyMethod):
         super().__init__(problem, config)
         self.module, self.likelihood = problem.network.module(), problem.likelihood()
         if problem.network.built_in:  # a user's module may depend on the layout
-            self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.module.to(memory_format=torch.channels_last)
         with torch.no_grad():
             self.factors = nn.ModuleList(RankOne(layer, config) for layer in self._layers())
             if not self.factors:

@@ -3,7 +3,10 @@
 from pathlib import Path
 
 import pytest
+import torch
 from support import PLUGINS, manifest
+
+import uqbench
 
 
 @pytest.mark.parametrize("benchmark", ["hits", "toy-regression"])
@@ -16,3 +19,16 @@ def test_only_a_fit_that_is_no_better_than_a_constant_is_warned_of(cli, benchmar
     (warning,) = manifest()["warnings"]
     assert warning["method"] == "crushed"
     assert "no better than `constant`" in warning["reason"]
+
+
+def test_an_accurate_classifier_that_is_only_overconfident_is_not_warned_of():
+    def network():
+        layer = torch.nn.Linear(1, 2)
+        layer.weight.data, layer.bias.data = torch.tensor([[-50.0], [50]]), torch.zeros(2)
+        return layer
+
+    x = torch.randn(100, 1)
+    y = (x[:, 0] > 0) ^ (torch.arange(100) % 10 == 0)
+    model = uqbench.fit("pretrained", x, y.long(), network=network)
+    assert uqbench.metrics.nll(model.predict(x).mean, y.long()) > 1
+    assert not model.journal.warnings
