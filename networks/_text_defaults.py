@@ -1,6 +1,7 @@
 """Where the built-in methods depart from their own defaults on text.
 
 The values were chosen by the NLL on CLINC150's validation rows, without any out-of-scope query.
+With LoRA, only those of `map`, `bbb`, `mc-dropout`, `swag` and Hypernetwork Plus were tried there.
 """
 
 from collections.abc import Mapping

@@ -28,7 +28,7 @@ from uqbench.runner.request import Request
 MAX_PUBLISHED_MB = 35
 """The rest of a checkout takes about 5 MB."""
 MNIST = Problem("classification", LayeredNetwork("lenet", (1, 28, 28), 10), 55_000, "full")
-MAIN_RUNS = ("paper", "extended", "cifar", "decisions")
+MAIN_RUNS = ("paper", "extended", "cifar", "decisions", "text", "text-lora")
 STILL_VALID = {("cifar", "laplace"): 2, ("cifar", "mahalanobis"): 2}
 """Revision 3 gives the same scores to a classifier with validation rows and a small head."""
 MNIST_STUDIES = ("as-printed", "chunked", "projection", "real-samples")

@@ -15,6 +15,8 @@ from text_models import tickets
 import uqbench
 from uqbench.backends.text_model import text_model
 from uqbench.plugins.registry import Registry
+from uqbench.runner import graph
+from uqbench.runner.jobs import fit_start
 from uqbench.runner.plan import Planner
 from uqbench.runner.request import Request
 
@@ -67,11 +69,22 @@ def test_awkward_texts_go_from_a_run_to_predictions(cli, encoder, family):
     result = cli(*RUN, *MAP, f"--network={family}:{encoder}", "--ood=new.csv")
     assert result.status == 0, result
     assert "1 of 124 texts are truncated" in result.err
-    assert "1 row(s) have none" in result.err
+    assert "1 row(s) are kept with an empty text" in result.err
     assert cli("export", "out", "--method=map", "--out=model").status == 0
     answers = pd.read_csv(io.StringIO(cli("predict", "model", "new.csv").out), na_filter=False)
     assert answers["flags"].tolist() == ["empty text", "", "truncated", ""]
     assert answers["prediction"][2] == "billing"
+
+
+def test_the_initial_head_is_in_no_methods_costs(cli, encoder, monkeypatch):
+    def costly(*arguments, **options):
+        return fit_start(*arguments, **options)[0], {"seconds": 1000}
+
+    monkeypatch.setitem(graph._KINDS, costly, "features")
+    monkeypatch.setattr("uqbench.runner.jobs.fit_start", costly)
+    run = [*RUN, *MAP, "--set=map.steps=1", f"--network=lora:{encoder}", "--benchmarks=calibration"]
+    assert cli(*run).status == 0
+    assert pd.read_csv("out/costs.csv").filter(like="seconds").max(axis=None) < 1000
 
 
 def test_attacks_are_skipped_with_the_reason(cli, encoder):

@@ -123,7 +123,11 @@ def _useless(values: pd.Series, kind: ColumnKind) -> str | None:
 
 def _described(column: Column, values: pd.Series, has_time: bool) -> str:
     if column.kind == "text":
-        empty = f"; {count:,} row(s) have none" if (count := values.eq("").sum()) else ""
+        empty = (
+            f"; {count:,} row(s) are kept with an empty text"
+            if (count := values.eq("").sum())
+            else ""
+        )
         return f"the network reads the text in {column.name!r}{empty}"
     if column.kind == "date":
         order = {True: ", day first", False: ", month first", None: ""}[column.dayfirst]

@@ -134,7 +134,8 @@ class Preprocessor(pydantic.BaseModel):
 
     def _read_path(self, path: Path, config: DataConfig) -> Unlabelled:
         if not path.exists():
-            raise InputError(f"{path} does not exist")
+            hint = "; give texts as a list of strings" if self.table and self.table.is_text else ""
+            raise InputError(f"{path} does not exist{hint}")
         if is_array_file(path) and not (self.table and self.table.is_text):
             return self._of_array(read_inputs(path), str(path), config)
         if self.table:

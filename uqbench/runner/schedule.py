@@ -26,7 +26,7 @@ from uqbench.runner.work import (
 )
 
 ATTEMPTS = 3
-_NOT_ITS_COST = ("reference", "features")
+_NOT_ITS_COST = ("reference", "features", "network_state")
 """Needed jobs that all methods share, and whose costs are not charged to any method."""
 logger = logging.getLogger("uqbench")
 
