@@ -203,7 +203,8 @@ def test_the_head_is_the_layer_that_the_outputs_come_from(rows):
             return outputs
 
     model = uqbench.fit("laplace", *rows, network=Spare, settings={"steps": 30})
-    assert (model.method.head.width, model.method.head.linear) == (9, True)
+    head = model.method.network.head
+    assert (head.width, head.linear) == (9, True)
     assert model.predict(rows[0]).mutual_information.min() > 0
 
 

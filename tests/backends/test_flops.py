@@ -144,4 +144,4 @@ def test_a_run_records_them_with_those_of_the_base():
     layer = 2 * 2 * 8  # each of the two; the first needs no gradient in its inputs
     assert costs["training_steps"].tolist() == [10, 10]
     assert costs["training_flops"]["map"] == 10 * 20 * 5 * layer
-    assert costs["training_flops"]["knn"] == 10 * 20 * 5 * layer + 150 * layer
+    assert costs["training_flops"]["knn"] == 10 * 20 * 5 * layer + 150 * 2 * layer

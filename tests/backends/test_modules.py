@@ -207,7 +207,7 @@ def test_a_log_softmax_a_lazy_layer_and_a_zero_head_are_fine(blobs):
         return nn.Sequential(nn.LazyLinear(4), head, nn.LogSoftmax(1))
 
     model = uqbench.fit("laplace", *blobs, network=factory, settings={"steps": 80})
-    assert model.method.head.linear
+    assert model.method.network.head.linear
     assert accuracy(model, *blobs) > 0.95
 
 

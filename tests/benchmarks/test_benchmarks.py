@@ -133,7 +133,7 @@ def test_the_turning_figure_does_not_show_seeds_as_draws(out):
     images = {"images": pd.read_csv(out / "turning-mnist-images.csv")}
     colors = dict.fromkeys(first["method"], "black")
     data = uqbench.plotting.PlotData("mnist-5k", both, both.assign(split=0), images, colors)
-    classes = turning_mnist.TurningMNIST.plot(data).axes[1].collections
+    *classes, _separators = turning_mnist.TurningMNIST.plot(data).axes[1].collections
     bars = sorted(tuple(bar[1]) for one in classes for bar in one.get_segments())
     ranks = first.groupby("angle")["mean"].rank(method="first", ascending=False)
     shown = first[(ranks <= turning_mnist.NUMERALS) & (first["mean"] >= 0.05)]

@@ -118,14 +118,14 @@ def test_a_small_posterior_fidelity_run():
 
 
 @pytest.mark.parametrize(("method", "crosses"), [("cited", 1), ("mine", 0)])
-def test_the_title_speaks_of_crosses_only_if_there_are_some(method, crosses):
+def test_the_legend_explains_crosses_only_if_there_are_some(method, crosses):
     key = {"dataset": "yacht", "metric": "rmse", "seed": 0}
     scores = pd.DataFrame({**key, "method": method, "split": [0, 1], "value": [1.0, 2.0]})
     published = pd.DataFrame([{"dataset": "yacht", "method": "cited", "rmse": 1.5}])
     data = uqbench.plotting.PlotData("", scores, scores, {"published": published}, {method: "red"})
     figure = regression.RegressionScores.plot(data)
     drawn = [len(line.get_xdata()) for line in figure.axes[0].lines if line.get_marker() == "x"]
-    assert sum(drawn) == figure.get_suptitle().count("cross") == crosses
+    assert sum(drawn) == len(figure.legends) == crosses
 
 
 def test_without_data_of_the_users_it_defaults_to_a_regression_set():

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from support import PLUGINS, computed, edit, houses, manifest, problem_and_rows
 
 import uqbench
-from uqbench import InputError, LayeredNetwork, Problem, Range, Unsupported
+from uqbench import InputError, Problem, Range, Unsupported
+from uqbench.backends.module import ModuleNetwork
 from uqbench.base.settings import override
 from uqbench.model.state import build
 from uqbench.plugins.registry import Registry
@@ -124,13 +125,17 @@ def test_a_method_that_always_fails_is_named_and_the_others_are_written(tune):
     assert "Failed: every trial of guess on coin" in result.out
 
 
+def with_dropout():
+    return torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(2, 3))
+
+
 @pytest.mark.parametrize("name", sorted(METHODS.keys() - {"constant", "pretrained", "true-prior"}))
 def test_every_built_in_has_a_space_of_valid_settings(name):
     """Those three have nothing to choose."""
     try:
         method = build(METHODS[name].cls, problem_and_rows("classification")[0], {})
     except Unsupported:
-        table = Problem("classification", LayeredNetwork("linear", (2,), 3), 32)
+        table = Problem("classification", ModuleNetwork(with_dropout, (2,), 3), 32)
         method = build(METHODS[name].cls, table, {})
     proposed = trials(method, 12, given=())
     assert len({override(method.config, changes, name) for changes in proposed}) == 12
@@ -177,7 +182,7 @@ def test_python_returns_the_choices_and_writes_a_config_that_compare_takes():
 
 def test_a_method_with_nothing_to_search_is_named(cli):
     tune = ["tune", f"--plugin={PLUGINS / 'jitter.py'}", "--methods=jitter,map", "--out=t.toml"]
-    result = cli(*tune, "--benchmarks=calibration", "--dry-run")
+    result = cli(*tune, "--benchmarks=calibration", "--set=jitter.steps=5", "--dry-run")
     assert "jitter on mnist-5k: 1 trial," in result.out
     assert "jitter has nothing to tune" in result.err
     assert "map has nothing" not in result.err
