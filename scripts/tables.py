@@ -92,6 +92,32 @@ def active_learning() -> str:
     return uqbench.table(RESULTS / "decisions", columns=headings, intervals=False)
 
 
+def active_protocols() -> str:
+    """MC dropout's mean accuracy under BALD, in the published run and in the two studies."""
+    protocols = {
+        "decisions": ["40", "20", "the first 2,000"],
+        "studies/active-gal": ["10", "100", "the first 2,000"],
+        "studies/active-all-digits": ["40", "20", "all 10,000"],
+    }
+    counts, rows = (140, 220, 300, 340), []
+    for folder, protocol in protocols.items():
+        curves = read(folder)[1]["active-learning"]
+        own = curves[(curves["method"] == "mc-dropout") & (curves["acquisition"] == "bald")]
+        means = own.groupby("labels")["accuracy"].mean()
+        cells = [f"{means[count]:.1%}" if count in means else "" for count in counts]
+        rows.append([*protocol, str(own["seed"].nunique()), *cells])
+    headings = ["labels a round", "draws", "test digits", "seeds"]
+    return as_written([*headings, *(f"{count} labels" for count in counts)], rows)
+
+
+def conformal_by_class() -> str:
+    """The headings hold commas, so `columns` cannot name them."""
+    plain = ["worst class at 90%", "set size at 90%"]
+    headings = [heading + kind for heading in plain for kind in ("", ", by class")]
+    folder = RESULTS / "extended"
+    return uqbench.table(folder, methods=["map", "laplace"], columns=headings, intervals=False)
+
+
 def as_printed() -> str:
     """That study's one seed on MNIST, below the published seeds of our recipe."""
     paper, study = (Folder(RESULTS / name).run for name in ("paper", "studies/as-printed"))

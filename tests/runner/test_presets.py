@@ -102,9 +102,9 @@ def test_the_estimate_counts_a_shared_teacher_once(cli):
         assert "no published time" not in out
         return float(re.search(r"about ([\d.]+) min", out)[1])
 
-    base, each = minutes("map"), [minutes(name) for name in ("knn", "mahalanobis")]
+    base, each = minutes("map"), [minutes(name) for name in ("swag", "mahalanobis")]
     assert base > 2
-    assert minutes("knn,mahalanobis") == pytest.approx(sum(each) - base, abs=1.5)
+    assert minutes("swag,mahalanobis") == pytest.approx(sum(each) - base, abs=1.5)
 
 
 def test_padded_digits_are_the_digits_in_the_middle_of_three_channels():
