@@ -49,7 +49,7 @@ def stale_pages() -> Iterator[str]:
 def excess_files() -> Iterator[str]:
     if redundant := list(redundant_files()):
         yield f"no page shows {len(redundant)} files such as {redundant[0]}; run `make prune`"
-    elif (size := sum(f.stat().st_size for f in PUBLISHED.rglob("*")) / 1e6) > MAX_PUBLISHED_MB:
+    elif (size := sum(f.stat().st_size for f in PUBLISHED.rglob("*.*")) / 1e6) > MAX_PUBLISHED_MB:
         yield f"the published results take {size:.1f} MB, and the limit is {MAX_PUBLISHED_MB} MB"
 
 
