@@ -60,8 +60,7 @@ class LayeredNetwork(Network):
 
     @property
     def head(self) -> Head:
-        *_, weight, bias = self.unflatten(torch.arange(self.size, device="cpu"))
-        return Head(weight.shape[1], torch.cat([weight, bias[:, None]], 1), linear=True)
+        return self._linear_head()
 
     def paired(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
         return self._stack.run(self.unflatten(weights), x, masks)

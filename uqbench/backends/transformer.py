@@ -63,8 +63,7 @@ class TransformerNetwork(Network):
 
     @property
     def head(self) -> Head:
-        *_, weight, bias = self.unflatten(torch.arange(self.size, device="cpu"))
-        return Head(weight.shape[1], torch.cat([weight, bias[:, None]], 1), linear=True)
+        return self._linear_head()
 
     @property
     def frozen(self) -> dict[str, Tensor]:

@@ -223,6 +223,11 @@ class Network(ABC):
     def load_state(self, tensors: Mapping[str, Tensor]) -> None:
         return
 
+    def _linear_head(self) -> Head:
+        """The head of a network whose flat vector ends with a linear layer's weight and bias."""
+        *_, weight, bias = self.unflatten(torch.arange(self.size, device="cpu"))
+        return Head(weight.shape[1], torch.cat([weight, bias[:, None]], 1), linear=True)
+
     def _paired_with_features(self, weights: Tensor, x: Tensor, masks: Sequence[Tensor]) -> Tensor:
         """As `paired`, with the features after the outputs on the last axis."""
         raise Unsupported("the method needs a network that exposes its features")
