@@ -167,9 +167,11 @@ class Laplace(AroundMode):
         """Draws of the covered weights less the mode, from standard normal `noise`."""
         if root.ndim == 2:
             return noise @ root.T
+        if self.hessian != "kronecker":
+            return noise * root
         rotations: Rotations = [
             (self.get_buffer(f"left{number}"), self.get_buffer(f"right{number}"))
-            for number in range(len(self.matrices) if self.hessian == "kronecker" else 0)
+            for number in range(len(self.matrices))
         ]
         return rotated(noise * root, list(self.matrices.values()), rotations)
 
