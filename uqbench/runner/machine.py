@@ -25,6 +25,8 @@ _INSTRUCTION_LIMITS = (
     "MKL_ENABLE_INSTRUCTIONS",
     "ONEDNN_MAX_CPU_ISA",
 )
+_MODEL_LIBRARIES = ("timm", "transformers", "peft")
+"""The optional libraries that define pretrained networks."""
 
 
 def available_devices() -> list[str]:
@@ -66,7 +68,11 @@ def describe_environment(device: str) -> Environment:
     hardware = {"device": device, "cpu": _cpu()}
     if device == "cuda":
         hardware["gpu"] = torch.cuda.get_device_name()
-    return Environment(commit=_commit(), versions=versions | _libraries(), hardware=hardware)
+    versions |= _libraries()
+    for name in _MODEL_LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = _version(name)
+    return Environment(commit=_commit(), versions=versions, hardware=hardware)
 
 
 def _libraries() -> dict[str, str]:
