@@ -1,7 +1,8 @@
 """Where the built-in methods depart from their own defaults on text.
 
 The values were chosen by the NLL on CLINC150's validation rows, without any out-of-scope query.
-With LoRA, only those of `map`, `bbb`, `mc-dropout`, `swag` and Hypernetwork Plus were tried there.
+With LoRA, values were tried only for `map`, `plain-ensemble`, `bbb`, `mc-dropout`, `swag` and
+Hypernetwork Plus.
 """
 
 from collections.abc import Mapping
@@ -62,7 +63,9 @@ def lora(problem: Problem) -> Presets:
     """A classifier's head starts fitted, so training is short. Every draw costs a whole pass."""
     steps = min(_LORA_STEPS, max(_LORA_EPOCHS * problem.rows // _LORA_BATCH, 30))
     training = {"steps": steps, "batch_size": _LORA_BATCH, "learning_rate": 0.0005}
-    ensemble = training | {"members": 3, "prior_precision": 1.0}
+    # The members start from one head. Longer steps drive them apart, which helps only their mean.
+    diverse = {"steps": 3 * steps // 2, "learning_rate": 0.0015}
+    ensemble = training | diverse | {"members": 3, "prior_precision": 1.0}
     variational = training | {"initial_std": 0.003, "kl_weight": 0.01}
     own_head = training | {"steps": 3 * steps, "learning_rate": 0.003}
     game = _GAME if problem.kind == "classification" else {"hidden": (16,), "draw_per": "batch"}
