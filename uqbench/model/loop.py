@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from uqbench.base.task import Rows
+from uqbench.model.adam import Adam
 from uqbench.model.augmentation import augmented
 from uqbench.model.checkpoints import Stateful, resumable_steps
 from uqbench.model.cost import untrained_steps
@@ -121,11 +122,7 @@ def minimize(
         rates: Factors on the learning rate, by submodule of `module`.
     """
     factors = {id(w): factor for part, factor in (rates or {}).items() for w in part.parameters()}
-    by_factor: dict[float, list[Tensor]] = {}
-    for weight in module.parameters():
-        by_factor.setdefault(factors.get(id(weight), 1), []).append(weight)
-    groups = [{"params": own, "lr": k * config.learning_rate} for k, own in by_factor.items()]
-    optimizer = torch.optim.Adam(groups, config.learning_rate, betas=(0.9, 0.99), fused=True)
+    optimizer = Adam((w, factors.get(id(w), 1) * config.learning_rate) for w in module.parameters())
     state: list[Stateful] = [module, optimizer]
     for batch in batches(
         rows, steps=config.steps, batch_size=config.batch_size, state=state, members=members
