@@ -12,11 +12,12 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.parametrizations import spectral_norm
+from torch.nn.utils.parametrize import register_parametrization
 
 from uqbench import Network
 
 from .._shared.hypernetwork import mlp
+from .spectral_norm import SpectralNorm
 
 Design = Literal["paper", "paper-lean", "paper-wide", "projection", "projection-deep"]
 
@@ -41,8 +42,10 @@ class PatchConvolution(nn.Conv2d):
         (height, width), side, stride = input.shape[2:], self.kernel_size[0], self.stride[0]
         pixels = torch.arange(height * width, device=input.device).view(height, width)
         windows = pixels.unfold(0, side, stride).unfold(1, side, stride)
-        patches = input.movedim(1, -1).flatten(1, 2).index_select(1, windows.flatten())
-        patches = patches.view(len(input), *windows.shape[:2], -1)
+        patches = input.movedim(1, -1).flatten(1, 2)
+        if not height == width == side:  # otherwise the image is the only patch
+            patches = patches.index_select(1, windows.flatten())
+        patches = patches.reshape(len(input), *windows.shape[:2], -1)
         weight = self.weight.movedim(1, -1).flatten(1)
         return functional.linear(patches, weight, self.bias).movedim(-1, 1)
 
@@ -132,8 +135,9 @@ class DynamicBias(Discriminator):
         return features
 
     def score(self, features: Tensor, y: Tensor) -> Tensor:
-        h = features + self.bias_gain * self.bias(self.condition(y))[..., None, None]
-        scores: Tensor = self.head(_channels_last(h.flatten(0, 1)))
+        bias = self.bias_gain * self.bias(self.condition(y))
+        h = features.movedim(1, -1) + bias[:, :, None, None]  # channels last, as they lie in memory
+        scores: Tensor = self.head(h.flatten(0, 1).movedim(-1, 1))
         return self.score_gain * scores.view(y.shape[:2])
 
 
@@ -212,5 +216,5 @@ def build_discriminator(
     if normalize:
         for layer in list(discriminator.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d):
-                spectral_norm(layer)
+                register_parametrization(layer, "weight", SpectralNorm(layer.weight))
     return discriminator

@@ -2,6 +2,7 @@ import pytest
 import torch
 from pytest import approx  # noqa: PT013
 from support import problem_and_rows
+from torch.nn.utils import parametrizations, parametrize
 from torch.testing import assert_close
 
 import uqbench
@@ -19,6 +20,7 @@ from uqbench.methods.adversarial_hypernet.discriminators import (
 )
 from uqbench.methods.adversarial_hypernet.method import AdversarialHypernet
 from uqbench.methods.adversarial_hypernet.real_samples import noisy_one_hot
+from uqbench.methods.adversarial_hypernet.spectral_norm import SpectralNorm
 from uqbench.model.resolve import make_problem
 from uqbench.model.state import build
 
@@ -170,9 +172,10 @@ def test_members_that_miss_the_fidelity_are_replaced_and_never_used():
     assert accuracies.min() >= 0.9
 
 
+@pytest.mark.parametrize("image", [(12, 9), (5, 5)])
 @pytest.mark.parametrize(("side", "stride"), [(5, 2), (3, 1), (2, 1)])
-def test_a_convolution_by_patches_is_torchs(side, stride):
-    layer, h = PatchConvolution(3, 4, side, stride), torch.randn(2, 3, 12, 9)
+def test_a_convolution_by_patches_is_torchs(side, stride, image):
+    layer, h = PatchConvolution(3, 4, side, stride), torch.randn(2, 3, *image)
     assert_close(layer(h), torch.conv2d(h, layer.weight, layer.bias, stride))
 
 
@@ -213,3 +216,21 @@ def test_the_instance_noise_fades_geometrically_late_in_the_game(monkeypatch):
     x, y = torch.randn(400, 2), torch.arange(400) % 3
     uqbench.fit("adversarial-hypernet", x, y, settings=settings | {"own-data.select": False})
     assert blurs[:40:2] == approx([0.5] * 15 + [0.05] + [0.005] * 4, rel=0.15)
+
+
+@pytest.mark.parametrize("make", [lambda: torch.nn.Linear(5, 3), lambda: torch.nn.Conv2d(2, 4, 3)])
+def test_the_spectral_norm_and_its_gradient_are_torchs(make):
+    def ours(layer):
+        return parametrize.register_parametrization(layer, "weight", SpectralNorm(layer.weight))
+
+    found = []
+    for normalize in (ours, parametrizations.spectral_norm):
+        torch.manual_seed(0)
+        layer = normalize(make())
+        original = layer.parametrizations.weight.original
+        for _ in range(3):
+            weight = layer.weight
+            (gradient,) = torch.autograd.grad(weight.sin().sum(), original)
+            original.data -= 0.3 * gradient
+        found.append((weight, gradient))
+    assert_close(*found)
