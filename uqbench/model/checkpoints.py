@@ -56,7 +56,7 @@ def resumable_steps(steps: int, state: Sequence[Stateful]) -> Iterator[int]:
     """`range(steps)`, less the steps that a checkpoint has already taken."""
     monitor, observer = _MONITOR.get(), current_observer()
     if isinstance(observer, Replay):
-        yield from observer.loop()
+        yield from observer.loop(sum(isinstance(item, Optimizer) for item in state))
         return
     cost = observer or TrainingCost()
     if monitor is None:

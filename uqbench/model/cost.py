@@ -19,6 +19,8 @@ from uqbench.backends.flops import FlopCounter, Uncountable
 
 REPLAYED_STEPS = 7
 """The first step may include set-up. Six more cover whole cycles of alternating optimisers."""
+_REPLAYED_UNIFORM_STEPS = 3
+"""For a loop that has no optimisers to alternate between."""
 
 
 @dataclass
@@ -79,16 +81,17 @@ class Replay:
         self._own_totals: list[float] = []
         self._skipped_flops = 0.0
 
-    def loop(self) -> Iterator[int]:
+    def loop(self, optimizers: int = 0) -> Iterator[int]:
         """Yield the next loop's first steps, and its last, where a method may collect results."""
         steps, totals = self._loops_left.pop(0), []
+        replayed = REPLAYED_STEPS if optimizers > 1 else _REPLAYED_UNIFORM_STEPS
         self._open_loops += 1
         try:
-            for step in range(min(steps, REPLAYED_STEPS)):
+            for step in range(min(steps, replayed)):
                 yield step
                 totals.append(self.counter.flops + self._skipped_flops)
-            if steps > REPLAYED_STEPS:
-                self._skipped_flops += _per_step(totals) * (steps - REPLAYED_STEPS - 1)
+            if steps > replayed:
+                self._skipped_flops += _per_step(totals) * (steps - replayed - 1)
                 yield steps - 1
         finally:
             self._open_loops -= 1
