@@ -97,7 +97,7 @@ def from_table(
         centre=config.centre and not config.raw,
         left_out={one: why for one, why in unused.items() if one not in (target, group, time)},
         notes=[*notes, *missing_cells(columns)],
-        warnings=[f"left out {g.sum():,} row(s) without a {key!r}" for key, g in gaps if g.any()],
+        warnings=[f"left out {g.sum():,} row(s) with no {key!r}" for key, g in gaps if g.any()],
         parts=None if parts is None else parts[known],
         groups=None if groups is None else _shuffled_codes(groups[known]),
         times=None if times is None else np.asarray(times[known], np.float64),

@@ -75,7 +75,7 @@ class Refit:
 
         model = fit_standalone(spec, classes, encoded, problem, seed_of, device)
         logger.info(
-            "the model was trained on %s rows; %s other rows set its conformal thresholds",
+            "the method was given %s training rows; %s other rows set its conformal thresholds",
             f"{model.method.problem.rows:,}",
             f"{len(encoded.task.test):,}",
         )
