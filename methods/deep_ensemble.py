@@ -29,7 +29,7 @@ from uqbench import (
     minimize,
 )
 
-from ._shared.search import Space, around
+from ._shared.search import Space, around, in_larger_batches
 from ._shared.variance_head import gaussian, with_variance_head
 
 
@@ -87,10 +87,11 @@ class DeepEnsemble(UncertaintyMethod):
     def candidates(self) -> Sequence[Mapping[str, object]]:
         if self.problem.kind == "classification":  # with no prior, larger attacks regularise it
             pairs = (15, 5), (60, 5), (150, 5), (100, 1), (400, 1), (1500, 1)
-            return [
+            changes = [
                 {"steps": steps, "epsilon": factor * self.config.epsilon, "prior_precision": 0.0}
                 for steps, factor in pairs
             ]
+            return in_larger_batches(changes, self.problem, self.config)
         return [{"steps": 300, "learning_rate": 0.03}, {"steps": 2000, "learning_rate": 0.01}]
 
     def search_space(self) -> Space:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from uqbench import Batch, Problem, TrainingConfig, TrainingData, WeightDistribution, minimize
 
-from ._shared.search import Space, lengths_and_priors, rate_and_prior
+from ._shared.search import Space, in_larger_batches, lengths_and_priors, rate_and_prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class MAP(WeightDistribution):
         return Config(steps=500 if problem.budget == "quick" else 8000, learning_rate=0.006)
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
-        return lengths_and_priors(self.problem)
+        return in_larger_batches(lengths_and_priors(self.problem), self.problem, self.config)
 
     def search_space(self) -> Space:
         return rate_and_prior(self.config)

@@ -30,7 +30,7 @@ from uqbench import (
 )
 
 from ._shared.dropout import dropout_masks
-from ._shared.search import Space, lengths_and_priors, rate_and_prior
+from ._shared.search import Space, in_larger_batches, lengths_and_priors, rate_and_prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class MCDropout(UncertaintyMethod):
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         if self.problem.kind == "classification":
-            return lengths_and_priors(self.problem)
+            return in_larger_batches(lengths_and_priors(self.problem), self.problem, self.config)
         return [{"steps": 2000, "rate": rate} for rate in (0.01, 0.05, 0.2)]
 
     def search_space(self) -> Space:

@@ -1,7 +1,7 @@
 """What the variational methods share: the weight of their KL term, and the Gaussian KL."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uqbench import Problem, Range, TrainingConfig
 
-from .search import Space, lengths, rate_and_prior
+from .search import Space, in_larger_batches, lengths, rate_and_prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +24,12 @@ class VariationalConfig(TrainingConfig):
     kl_warmup: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The fraction of training over which the KL weight rises from 0."""
 
-    def candidates(self, problem: Problem) -> list[Mapping[str, object]]:
+    def candidates(self, problem: Problem) -> Sequence[Mapping[str, object]]:
         if problem.kind == "regression":
             return lengths()
         choices = (400, 0.15, 1.0), (400, 0.3, 1.0), (600, 1.0, 1.0), (1000, 1.0, 0.1)
-        return [{"steps": s, "prior_std": std, "kl_weight": weight} for s, std, weight in choices]
+        changes = [{"steps": s, "prior_std": std, "kl_weight": kl} for s, std, kl in choices]
+        return in_larger_batches(changes, problem, self)
 
     def search_space(self) -> Space:
         ranges = {

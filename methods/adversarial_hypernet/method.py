@@ -18,7 +18,7 @@ from uqbench import (
     Unsupported,
 )
 
-from .._shared.search import Space, around
+from .._shared.search import Space, around, in_larger_batches
 from .._shared.variance_head import gaussian
 from . import extensions
 from .algorithm import Game
@@ -151,7 +151,8 @@ class AdversarialHypernet(UncertaintyMethod):
         if self.classifies:  # a generated class can be as uncertain as a noisy label is
             choices = (40, "batch"), (100, "row"), (250, "row"), (800, "batch")
             sampled = [{"steps": s, "output": "gumbel", "draw_per": per} for s, per in choices]
-            return [*sampled, {"steps": 1000, "output": self.config.output}]
+            changes = [*sampled, {"steps": 1000, "output": self.config.output}]
+            return in_larger_batches(changes, self.problem, self.config)
         return [{"steps": 1500, "init_scale": scale} for scale in (0.5, 2.0)]
 
     def search_space(self) -> Space:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 import torch
 from pytest import approx  # noqa: PT013
 
@@ -14,6 +15,8 @@ from uqbench.model.calibration import fit_noise
 from uqbench.model.fit import fit
 from uqbench.model.model_file import to_bytes
 from uqbench.model.resolve import make_problem, resolve
+from uqbench.model.state import build
+from uqbench.plugins.registry import Registry
 
 CLASSES = {"map": MAP}
 
@@ -68,3 +71,17 @@ def test_effort_lengthens_every_candidate_but_for_what_the_user_set():
 
     assert candidates() == [{"steps": 750, "batch_size": 160}, {"steps": 5000, "batch_size": 160}]
     assert candidates(steps=7) == [{"batch_size": 160}]
+
+
+@pytest.mark.parametrize("name", ["map", "deep-ensemble", "bbh", "adversarial-hypernet"])
+def test_a_classifier_of_many_rows_sees_as_many_examples_in_larger_batches(name):
+    def examples_and_batches(rows, **settings):
+        problem = uqbench.Problem("classification", uqbench.LayeredNetwork("mlp-4", [3], 2), rows)
+        method = build(Registry().methods[name].cls, problem, settings)
+        tried = [vars(method.config) | dict(changes) for changes in method.candidates()]
+        return [one["steps"] * one["batch_size"] for one in tried], {t["batch_size"] for t in tried}
+
+    few, many = examples_and_batches(3999), examples_and_batches(4000)
+    assert many[0] == approx(few[0], abs=64)
+    assert (few[1], many[1]) == ({64}, {128})
+    assert examples_and_batches(4000, batch_size=32) == examples_and_batches(100, batch_size=32)
