@@ -240,3 +240,16 @@ def test_a_column_that_gives_the_target_away_gets_a_warning(target, leak):
 def test_an_ordinary_signal_gets_no_warning():
     signal = (BASE["kind"] == "a") + 0.5 * RANDOM.randn(N)
     assert loaded(signal=signal).warnings == ()
+
+
+@given(
+    st.lists(st.floats(-1e30, 1e30), min_size=1, max_size=5), st.sampled_from(["r", ".3f", ".4E"])
+)
+def test_a_column_of_bare_fractions_has_pythons_values(values, form):
+    cells = ["0.5", *(repr(value) if form == "r" else format(value, form) for value in values)]
+    assert read(cells) == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize(("last", "value"), [("NA", np.nan), ("1,200.5", 1200.5), ("(3)", -3)])
+def test_a_late_cell_in_another_spelling_is_read_among_bare_fractions(last, value):
+    np.testing.assert_equal(read(["0.5"] * 400 + [last]), [0.5] * 400 + [value])

@@ -30,6 +30,8 @@ def infer_column(
             return Column(name, "date")  # such as 20240131
         if kind or values.dtype.kind != "b":
             return Column(name, unit="s" if values.dtype.kind == "m" else "")
+    if kind in (None, "number") and table.fractions(name, config.decimal) is not None:
+        return Column(name, decimal=".", has_thousands=bool(config.decimal))
     sample = sample_of(table, name, config) if kind != "category" else []
     cells = table.cells(name).distinct
     if not kind and table.is_text(name) and sample:

@@ -4,6 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+import pyarrow
+from numpy.typing import NDArray
+from pyarrow import compute
+
 from uqbench.data.config import Decimal
 
 PERCENT, MINUTES, SECONDS = "%", "h:mm", "h:mm:ss"
@@ -12,6 +18,7 @@ CURRENCY_SIGN = "[$¢£¤¥฿\u20a0-\u20bf円元]"
 _CODES = r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?|Fr\.|kr\.?|zł|Kč"
 _CURRENCY = rf"[A-Z]{{1,2}}\$|{CURRENCY_SIGN}|{_CODES}"
 _UNIT = r"(?:[^\W\d_]|[°℃℉])[^\W\d_]{0,11}(?:[/^ ]\w{1,8})?[23.]?"
+_FIRST_CELLS = 300
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 
 
@@ -79,6 +86,19 @@ def are_plain(cells: Sequence[str], decimal: str = ".,") -> bool:
     number = rf"-?[0-9]++(?:[{decimal}][0-9]++)?+{_EXPONENT}"
     text = "\0".join([*cells, ""])
     return bool(re.fullmatch(rf"(?:{number}\0)*+", text)) and text.count("\0") == len(cells)
+
+
+def as_fractions(cells: pd.Series) -> NDArray[np.float64] | None:
+    """The values, if all the cells are bare numbers and the first ones show a decimal point.
+
+    Most columns of a large file are like this, and Arrow reads one without a loop in Python.
+    """
+    first = cells.iloc[:_FIRST_CELLS].tolist()
+    if not are_plain(first, ".") or decimal_shown(first) != ".":
+        return None
+    strings = pyarrow.array(cells.to_numpy(), pyarrow.string())
+    is_bare = compute.match_substring_regex(strings, rf"^-?(0|[1-9][0-9]*)(\.[0-9]+)?{_EXPONENT}$")
+    return np.array(strings.cast(pyarrow.float64())) if compute.all(is_bare).as_py() else None
 
 
 def decimal_shown(cells: Iterable[str]) -> Decimal | None:

@@ -113,13 +113,13 @@ class Preprocessor(pydantic.BaseModel):
 
     def flags(self, inputs: Inputs) -> list[str]:
         """For each row, how it is unlike the training rows."""
-        found: list[list[str]] = [[] for _ in range(len(inputs))]
+        found = [""] * len(inputs)
         if isinstance(inputs, pd.DataFrame):
             for column in self.columns:
                 for flag, rows in column.novelties(inputs[column.name]):
                     for row in np.flatnonzero(rows):
-                        found[row].append(flag)
-        return ["; ".join(flags) for flags in found]
+                        found[row] += f"; {flag}"
+        return [flags.removeprefix("; ") for flags in found]
 
     def range_warnings(self, x: Inputs) -> list[str]:
         """A warning if the pixels seem to be on a different scale from the training images'."""

@@ -79,6 +79,10 @@ class Column:
                 unit = "s" if is_duration and not self.is_partial else ""
                 if not self._takes(unit) and (is_filled := ~np.isnan(values)).any():
                     raise BadCell(table.strings(self.name)[is_filled][0], self._unit_fault(unit))
+            elif (
+                self._takes("") and (bare := table.fractions(self.name, config.decimal)) is not None
+            ):
+                values = bare
             else:
                 values = self._mapped(
                     table, config, lambda cells: self._parsed(cells, table, config, advice), float

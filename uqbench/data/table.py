@@ -47,6 +47,9 @@ class Table:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """For each column that the cache's copy of a data frame has emptied, the reason."""
     _cells: dict[str, Cells] = field(default_factory=dict, init=False, repr=False)
+    _fractions: dict[str, NDArray[np.float64] | None] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def names(self) -> list[str]:
@@ -79,6 +82,14 @@ class Table:
             is_ascii = self.is_text(name) and "".join(distinct).isascii()
             self._cells[name] = Cells([*map(str.strip if is_ascii else _text, distinct), ""], codes)
         return self._cells[name]
+
+    def fractions(self, name: str, decimal: Decimal | None) -> NDArray[np.float64] | None:
+        """The values of a text file's column, if it holds only numbers with a decimal point."""
+        if self.typed or decimal == ",":
+            return None
+        if name not in self._fractions:
+            self._fractions[name] = numbers.as_fractions(self.frame[name])
+        return self._fractions[name]
 
     def strings(self, name: str) -> NDArray[np.object_]:
         distinct, codes = self.cells(name)
