@@ -64,7 +64,7 @@ def derive(run: Run, benchmarks: Benchmarks, style: Style = PLAIN, report: bool 
         *(picture.failure for picture in pictures if picture.failure),
     ]
     ranked = shown.leaders(shown.columns) if style.methods else leaders
-    sentences = verdict(run)
+    sentences = verdict(whole)
     sections = {
         "leaderboards": list(
             leaderboards(ranked, manifest, shown.names_on, notes, style.methods, costs=shown.costs)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from uqbench.base.profile import OWN_DATA
-from uqbench.report.headlines import headlines
+from uqbench.report.contents import Contents
 from uqbench.report.labels import look
 from uqbench.report.statistics import CANNOT_TELL, NOT_SEPARABLE, analyse
 from uqbench.results.identity import duplicates
 from uqbench.results.merge import Run
-from uqbench.results.tables import typed
 
 
 @dataclass(frozen=True)
@@ -25,18 +24,13 @@ class _Ranking:
         return f"{method} ({self.nll[method]:#.3g})"
 
 
-def verdict(run: Run) -> list[str]:
+def verdict(contents: Contents) -> list[str]:
     """The summary, based on the clean NLL and the leaderboard's tests. Empty for built-in data."""
-    manifest = run.manifest
+    manifest, tables = contents.manifest, contents.tables
     wanted = {"dataset": OWN_DATA, "eval_dataset": OWN_DATA, "metric": "nll", "condition": ""}
     if OWN_DATA not in manifest.datasets:
         return []
-    tables = {name: typed(table) for name, table in run.tables.items()}
-    columns = [
-        column
-        for column in headlines(tables["metrics"], manifest)
-        if wanted.items() <= column.key.items()
-    ]
+    columns = [column for column in contents.columns if wanted.items() <= column.key.items()]
     leaders, pairs = analyse(columns[:1], manifest, tables)
     originals = leaders["method"].replace(duplicates(manifest, OWN_DATA))
     leaders = leaders[~originals.duplicated()]

@@ -51,14 +51,17 @@ def collect(manifest: Manifest, scored: Mapping[Cell, Scored]) -> dict[str, pd.D
     columns = {"metrics": METRIC_COLUMNS, "costs": COST_COLUMNS}
     columns |= dict.fromkeys(manifest.benchmarks, ROW_KEY)
     parts = {name: [pd.DataFrame(columns=names, dtype=str)] for name, names in columns.items()}
+    records: dict[str, list[dict[str, str]]] = {"metrics": [], "costs": []}
     for cell, result in scored.items():
         fit, score = (_origin(manifest, result.origins[kind]) for kind in ("fit", "scores"))
         manifest.completed.append(Completed(**cell._asdict(), fit=fit, score=score))
         document = json.loads(result.document)
+        names = {name: str(value) for name, value in cell._asdict().items()}
         if result.costs:
-            parts["costs"].append(_costs(result.costs, cell))
-        if document["scores"]:
-            parts["metrics"].append(_labelled(pd.DataFrame(document["scores"]), cell))
+            records["costs"].append(names | _costs(result.costs))
+        for one in document["scores"]:
+            evaluated_on = one.get("eval_dataset") or cell.dataset
+            records["metrics"].append(one | names | {"eval_dataset": evaluated_on})
         manifest.warnings += [Outcome(**cell._asdict(), reason=w) for w in document["warnings"]]
         texts = {f"{cell.benchmark}-{name}": text for name, text in document["tables"].items()}
         record = manifest.benchmarks[cell.benchmark]
@@ -68,16 +71,18 @@ def collect(manifest: Manifest, scored: Mapping[Cell, Scored]) -> dict[str, pd.D
             rows = parse_csv(text) if text.strip() else pd.DataFrame()
             further = [column for column in rows.columns if column not in ROW_KEY]
             parts.setdefault(name, []).append(_labelled(rows, cell)[[*ROW_KEY, *further, *split]])
+    for name, own in records.items():
+        parts[name] += [pd.DataFrame(own)] if own else []
     manifest.completed.sort(key=lambda one: one.cell)
     for outcomes in (manifest.skips, manifest.failures, manifest.warnings):
         outcomes.sort(key=lambda one: one.cell)
     return {name: stack(frames) for name, frames in parts.items()}
 
 
-def _costs(costs: Mapping[str, float], cell: Cell) -> pd.DataFrame:
+def _costs(costs: Mapping[str, float]) -> dict[str, str]:
     texts = {name: f"{value:.2f}".removesuffix(".00") for name, value in costs.items()}
     texts |= {name: "" for name in COUNT_COLUMNS if not costs.get(name, 0) > 0}
-    return _labelled(pd.DataFrame([texts]), cell)[COST_COLUMNS + COUNT_COLUMNS]
+    return {name: texts[name] for name in COST_COLUMNS + COUNT_COLUMNS if name not in Cell._fields}
 
 
 def _origin(manifest: Manifest, stored: Mapping[str, Any]) -> Origin:
