@@ -55,7 +55,8 @@ def unrendered(monkeypatch):
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     for method in ("savefig", "draw_without_rendering"):
         monkeypatch.setattr(f"matplotlib.figure.Figure.{method}", lambda *_, **__: None)
-    monkeypatch.setattr("uqbench.report.figures._png", lambda _: b"")
+    for function in ("_png", "as_webp"):
+        monkeypatch.setattr(f"uqbench.report.figures.{function}", lambda _: b"")
 
 
 @pytest.fixture
