@@ -82,7 +82,7 @@ class DeepEnsemble(UncertaintyMethod):
 
     @classmethod
     def label_note(cls, settings: Mapping[str, object]) -> str:
-        return "trained on attacks" if settings.get("epsilon") else ""
+        return "adv. training" if settings.get("epsilon") else ""
 
     def candidates(self) -> Sequence[Mapping[str, object]]:
         if self.problem.kind == "classification":  # with no prior, larger attacks regularise it

@@ -8,7 +8,7 @@ from support import ROOT, only_figures
 import uqbench
 
 SIX = [
-    *("Deep Ensemble (trained on attacks)", "MC Dropout", "MNF", "BbB", "BbH"),
+    *("Deep Ensemble (adv. training)", "MC Dropout", "MNF", "BbB", "BbH"),
     "Adversarial Hypernetwork",
 ]
 

@@ -40,7 +40,7 @@ def cells(markdown):
 
 def test_figures_show_the_chosen_methods_in_order_under_the_papers_names(figures):
     texts = figures["fgsm"].legends[0].get_texts()
-    shown = ["MNF", r"Mine, for \$5 or \$6", "Deep Ensemble (trained on attacks)"]
+    shown = ["MNF", r"Mine, for \$5 or \$6", "Deep Ensemble (adv. training)"]
     assert [text.get_text() for text in texts] == shown
     assert [text.get_fontweight() for text in texts] == ["normal", "bold", "normal"]
     assert [panel.get_title() for panel in figures["toy-regression"].axes][:2] == shown[:2]

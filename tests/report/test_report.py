@@ -1,11 +1,14 @@
 """`report.html`, in a headless browser, and the exported tables."""
 
+import io
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.text import Text
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from support import describe_benchmarks
 
@@ -140,10 +143,10 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
     tables = [path.read_text() for path in Path("out/tables").glob("*.md")]
     assert (len(texts), len(tables)) == (11, 5)
     for text in (result.out, *tables):
-        assert "deep-ensemble (trained on attacks)" in text
+        assert "deep-ensemble (adv. training)" in text
         assert "plain-ensemble (trained" not in text
     for text in texts.values():
-        assert "Deep Ensemble (trained on attacks)" in text
+        assert "Deep Ensemble (adv. training)" in text
         assert "Plain Ensemble (trained" not in text
 
     leaders = pd.read_csv("out/leaderboard.csv").query("dataset == 'mnist-5k'")
@@ -151,3 +154,10 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
     assert set(leaders.query("heading == 'AUROC MI'")["method"]) == set(methods[:2])
     table = Path("out/tables/leaderboard-mnist-5k.md").read_text()
     assert all(words in table for words in ("another seed may differ", "perfectly calibrated"))
+
+
+def test_the_page_holds_each_figures_own_pixels():
+    pixels = np.random.RandomState(0).randint(256, size=(30, 40, 3), dtype=np.uint8)
+    (image := Image.fromarray(pixels).quantize()).save(png := io.BytesIO(), "png")
+    shown = Image.open(io.BytesIO(figures.as_webp(png.getvalue())))
+    assert shown.convert("RGB").tobytes() == image.convert("RGB").tobytes()
