@@ -7,7 +7,7 @@ PIP_FLAGS ?=
 EXTRAS ?= dev
 # The newest Python that torch supports, for `make test-newest`.
 NEWEST_PYTHON ?= python3.14
-# Options for the run, e.g. ARGS="--profile paper --seeds 0,1,2".
+# Options for `make results`, `gate` or `speed`, e.g. ARGS="--profile paper --seeds 0,1,2".
 ARGS ?=
 # Where `make studies` writes.
 STUDIES ?= results/studies
@@ -60,7 +60,7 @@ docs: $(READY)
 
 gate: $(READY)
 	$(BIN)/uqbench gate --baseline $(BASELINE) --out results/gate --overwrite \
-		--markdown results/gate/gate.md --junit results/gate/gate.xml
+		--markdown results/gate/gate.md --junit results/gate/gate.xml $(ARGS)
 
 baseline: $(READY)
 	$(BIN)/uqbench gate --baseline $(BASELINE) --record --overwrite
@@ -70,8 +70,7 @@ measure-gate: $(READY)
 	$(BIN)/python scripts/measure_gate.py results/gate-seeds --out $(MEASURED)
 
 measure-own-data: $(READY)
-	$(BIN)/python scripts/own_data.py tables --out $(MEASURED)
-	$(BIN)/python scripts/own_data.py scale --out $(MEASURED)
+	$(BIN)/python scripts/own_data.py --out $(MEASURED)
 
 studies: $(READY)
 	for study in active-all-digits active-gal \
@@ -86,7 +85,7 @@ speed: $(READY)
 
 # With TorchUncertainty as a peer, in an environment of its own.
 speed-peers:
-	$(MAKE) speed VENV=.venv-peers EXTRAS=timm ALSO="'torch-uncertainty[cpu]==0.13.0'" \
+	$(MAKE) speed VENV=.venv-peers EXTRAS=timm,text ALSO="'torch-uncertainty[cpu]==0.13.0'" \
 		ARGS="--peers $(ARGS)"
 
 tables: $(READY)
@@ -98,8 +97,9 @@ prune:
 pins: $(READY)
 	$(BIN)/python scripts/pins.py
 
+# Only torch itself comes from TORCH_INDEX, which lacks most versions of the packages that it needs.
 $(RUNNABLE) $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --index-url $(TORCH_INDEX) torch torchvision)
+	$(if $(TORCH_INDEX),$(BIN)/pip install $(PIP_FLAGS) --no-deps --index-url $(TORCH_INDEX) torch torchvision)
 	$(BIN)/pip install $(PIP_FLAGS) -e '.$(if $(filter $(READY),$@),[$(EXTRAS)])' $(ALSO)
 	touch $(RUNNABLE) $@

@@ -14,15 +14,26 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v6
-        with:
-          fetch-depth: 0 # the public API is checked against the latest release
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: pyproject.toml
-      - name: Lint, run the quick profile, gate it, and test
+      - name: Lint, build the docs, and test
         run: bash .ci/run
+        env:
+          TORCH_INDEX: https://download.pytorch.org/whl/cpu
+
+  slow:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Gate the quick profile, and stop real runs and workers
+        run: make gate test-stopping
         env:
           TORCH_INDEX: https://download.pytorch.org/whl/cpu
       - name: Show the gate's report
