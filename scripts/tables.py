@@ -357,6 +357,19 @@ def speed() -> str:
     return markdown(table.assign(what=pd.Series(works)).reset_index())
 
 
+def feature_times(kind: str) -> str:
+    rows = pd.read_csv(RESULTS / "speed-features.csv").rename(columns={"by_hand": "by hand"})
+    is_benchmark = rows["size"].str.endswith("draws")
+    if kind == "benchmarks":
+        table = rows[is_benchmark].pivot_table("python", "feature", "size", sort=False)
+        plain = rows[is_benchmark].groupby("feature")["by hand"].last()
+        table = table.assign(**{f"{table.columns[-1]}, plain passes": plain})
+        table = table.rename_axis("benchmark")
+    else:
+        table = rows[~is_benchmark].set_index(["feature", "size"])[["command", "python", "by hand"]]
+    return markdown(table.map("{:.2f}".format, na_action="ignore").fillna("").reset_index())
+
+
 def planted_faults() -> str:
     counts = []
     for kind, name in (("gross", "gate-faults"), ("subtle", "gate-subtle")):

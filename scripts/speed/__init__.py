@@ -1,6 +1,8 @@
 """Time uqbench beside plain PyTorch, on one thread; `make speed` runs this.
 
-It writes speed.csv (each work against its yardstick, once their outputs are seen to agree),
-speed-rate.csv (prediction against the matrix-multiply rate) and speed-scaling.csv (time and memory
-at ten times the draws and ten times the images).
+The part `passes` writes speed.csv (each work against its yardstick, once their outputs are seen to
+agree) and speed-rate.csv (prediction against the matrix-multiply rate). The other parts write
+speed-scaling.csv (time and memory at ten times the draws and ten times the images),
+speed-features.csv (each feature against a script written by hand) and speed-commands.csv (whole
+commands against those of another checkout).
 """

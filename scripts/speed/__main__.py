@@ -16,9 +16,12 @@ from uqbench.runner.machine import available_devices, choose_device, describe_en
 from . import __doc__ as description
 from . import peers
 from .clock import seconds
-from .commands import ROOT, commands, growth
+from .commands import COMMANDS, side_by_side
 from .contests import LENET, Contest, Sizes, contests
+from .features import features
 from .scaling import scaling
+
+PARTS = ("passes", "scaling", "features", "commands")
 
 
 def race(contest: Contest, repeats: int, peer_names: Sequence[str]) -> dict[str, object]:
@@ -71,6 +74,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.speed", description=description)
     parser.add_argument("--out", type=Path, default=Path("results/speed"), help="a folder")
     parser.add_argument(
+        "--only", nargs="+", choices=PARTS, default=PARTS, help="measure only these parts"
+    )
+    parser.add_argument(
         "--repeats",
         type=int,
         default=3,
@@ -82,12 +88,13 @@ def main() -> None:
     parser.add_argument(
         "--peers", nargs="*", choices=peers.NAMES, help="time these too; without names, all of them"
     )
-    parser.add_argument("--no-scaling", action="store_true", help="skip the tenfold sizes")
-    parser.add_argument("--no-commands", action="store_true", help="skip the whole commands")
-    parser.add_argument("--tests", action="store_true", help="also time the test suite")
     parser.add_argument(
-        "--against", type=Path, metavar="DIR", help="also time the commands of this checkout"
+        "--against",
+        type=Path,
+        metavar="DIR",
+        help="time the `--commands` side by side with those of this checkout, which needs a .venv",
     )
+    parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=["quick", "table"])
     options = parser.parse_args()
     try:
         device = choose_device(options.device, available_devices())
@@ -96,19 +103,22 @@ def main() -> None:
     peer_names = () if options.peers is None else options.peers or peers.NAMES
     options.out.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
-    digits, facts = MNIST5k(None).load(Path(), 0).train.to(device), machine(device)
+    facts = machine(device)
     print(", ".join(facts.values()), flush=True)
-    with isolated(0, device):
-        rows = [race(one, options.repeats, peer_names) for one in contests(digits, Sizes())]
-        write(options.out / "speed.csv", speed := pd.DataFrame(rows), facts)
-        write(options.out / "speed-rate.csv", rate(speed["seconds"][0], Sizes()), facts)
-    if not options.no_scaling:
+    if "passes" in options.only:
+        digits = MNIST5k(None).load(Path(), 0).train.to(device)
+        with isolated(0, device):
+            rows = [race(one, options.repeats, peer_names) for one in contests(digits, Sizes())]
+            write(options.out / "speed.csv", speed := pd.DataFrame(rows), facts)
+            write(options.out / "speed-rate.csv", rate(speed["seconds"][0], Sizes()), facts)
+    if "scaling" in options.only:
         write(options.out / "speed-scaling.csv", scaling(device), facts)
-    if device == "cpu" and not options.no_commands:
-        checkouts = [ROOT, *([options.against.resolve()] if options.against else [])]
-        write(options.out / "speed-commands.csv", commands(checkouts, options.tests), facts)
-        if not options.no_scaling:
-            write(options.out / "speed-growth.csv", growth(), facts)
+    if "features" in options.only and device == "cpu":
+        write(options.out / "speed-features.csv", features(), facts)
+    if "commands" in options.only and options.against:
+        for name in options.commands:
+            times = side_by_side(name, options.against.resolve())
+            write(options.out / "speed-commands.csv", times, facts | {"command": name})
 
 
 if __name__ == "__main__":
