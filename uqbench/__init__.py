@@ -8,7 +8,7 @@ import lazy_loader
 
 from uqbench import layout
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 layout.find_plugin_folders()
