@@ -150,8 +150,8 @@ class AdversarialHypernet(UncertaintyMethod):
             return ()
         if self.classifies:  # a generated class can be as uncertain as a noisy label is
             choices = (40, "batch"), (100, "row"), (250, "row"), (800, "batch")
-            sampled = [{"steps": s, "output": "gumbel", "draw_per": per} for s, per in choices]
-            changes = [*sampled, {"steps": 1000, "output": self.config.output}]
+            changes = [{"steps": s, "output": "gumbel", "draw_per": per} for s, per in choices]
+            changes.append({"steps": 1000, "output": self.config.output})
             return in_larger_batches(changes, self.problem, self.config)
         return [{"steps": 1500, "init_scale": scale} for scale in (0.5, 2.0)]
 

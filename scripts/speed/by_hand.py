@@ -3,6 +3,7 @@
 Each does the feature's arithmetic, but none of its checks, bootstraps or records.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, islice, repeat
@@ -133,7 +134,8 @@ def merge(folder: Path) -> None:
         values = [own["value"] for _, own in rows.groupby("method")]
         for place, first in enumerate(values):
             for second in values[:place]:
-                stats.ttest_ind(first, second, equal_var=False)
+                with warnings.catch_warnings(action="ignore"):  # of seeds that all agree
+                    stats.ttest_ind(first, second, equal_var=False)
 
 
 def plot(folder: Path, figures: int) -> None:

@@ -5,10 +5,10 @@ A command's time includes starting Python and importing. The other two times do 
 
 import logging
 import math
+import os
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ from .plain import users_lenet
 METHOD = "plain-ensemble"
 TRAINING = {"members": by_hand.MEMBERS, "steps": by_hand.STEPS, "batch_size": by_hand.BATCH}
 Work = Callable[[], object]
+Row = tuple[str, str, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Feature:
 
 def features() -> pd.DataFrame:
     logging.getLogger("uqbench").setLevel(logging.ERROR)
-    rows, warm = [], set()
+    rows: list[Row] = []
+    warm = set()
     with tempfile.TemporaryDirectory() as folder, isolated(0):
+        rows += _benchmarks()
         for one in _features(Path(folder)):
             works = one.python, one.by_hand
             if (kind := one.name.rpartition(" ")[2]) not in warm:  # a first call imports much
@@ -54,9 +57,8 @@ def features() -> pd.DataFrame:
                     _seconds(work)
             command = [sys.executable, "-m", "uqbench", *one.command]
             seconds = core_seconds(command) if one.command else math.nan
-            rows.append((one.name, one.size, seconds, *map(_seconds, works)))
+            rows.append((one.name, one.size, seconds, _seconds(one.python), _seconds(one.by_hand)))
             print(*rows[-1], flush=True)
-        rows += _benchmarks()
     return pd.DataFrame(rows, columns=["feature", "size", "command", "python", "by_hand"])
 
 
@@ -70,14 +72,19 @@ def _features(folder: Path) -> Iterator[Feature]:
     yield from _folders(folder)
 
 
+def _clock() -> float:
+    """The CPU time of this process and of its ended workers, since the gate trains in a worker."""
+    return sum(os.times()[:4])
+
+
 def _seconds(work: Work | None) -> float:
     """Core-seconds in an empty folder, which holds any cache."""
     if work is None:
         return math.nan
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        start = time.process_time()
+        start = _clock()
         work()
-        return time.process_time() - start
+        return _clock() - start
 
 
 def _request(path: Path, **more: Any) -> tuple[list[str], dict[str, Any]]:
@@ -118,8 +125,8 @@ def _training(
 def _after_a_run(folder: Path) -> Iterator[Feature]:
     for rows in (1000, 100_000):
         path, size, out = inputs.table(folder, rows), f"{rows:,}", folder / f"run-{rows}"
-        (words, keywords), cache = _request(path), {"cache_dir": folder / "cache"}
-        uqbench.compare(**keywords, **cache, seeds=range(3), out=out, report=False)
+        words, keywords = _request(path)
+        uqbench.compare(**keywords, cache_dir=folder / "cache", out=out, report=False)
         export = ["export", out, f"--method={METHOD}", f"--out={folder}/{rows}.safetensors"]
         yield Feature("export", size, export, None, partial(by_hand.export, path))
 
@@ -161,22 +168,25 @@ def _plot(run: Path) -> None:
             figure.savefig(f"{name}.{suffix}", dpi=200)
 
 
-def _benchmarks() -> Iterator[tuple[str, str, float, float, float]]:
+def _benchmarks() -> Iterator[Row]:
     """Each benchmark of a barely trained `mc-dropout`, with few and with many draws.
 
     By hand, a benchmark of digits takes at least as long as its passes do in a plain LeNet.
     """
     lenet, x = users_lenet().requires_grad_(False), torch.rand(256, 1, 28, 28)
     rate = 40 * count_flops(lambda: lenet(x)) / _seconds(lambda: [lenet(x) for _ in range(40)])
+    with tempfile.TemporaryDirectory() as cache:  # to import and compile
+        brief = {"mc-dropout.steps": 2, "calibration.draws": 2}
+        uqbench.compare(["mc-dropout"], ["calibration"], settings=brief, jobs=1, cache_dir=cache)
     for name in Registry().benchmarks:
         for draws in (4, 40):
             settings = {"mc-dropout.steps": 20, "hmc.steps": 20, f"{name}.draws": draws}
             with tempfile.TemporaryDirectory() as cache:
-                start = time.process_time()
+                start = _clock()
                 found = uqbench.compare(
                     ["mc-dropout"], [name], settings=settings, jobs=1, cache_dir=cache
                 )
-                seconds = time.process_time() - start
+                seconds = _clock() - start
             flops = found.costs.query("dataset == 'mnist-5k'")["prediction_flops"].sum()
             print(*(row := (name, f"{draws} draws", math.nan, seconds, flops / rate or math.nan)))
             yield row
