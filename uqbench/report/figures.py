@@ -185,11 +185,11 @@ def _files(figure: Figure, dpi: int) -> dict[str, bytes]:
 
 
 def _png(figure: Figure) -> bytes:
-    """Encode with a palette of 256 colours, which takes a third of the space of full colour."""
+    """Encode with a palette of 128 colours, which takes a third of the space of full colour."""
     canvas, png = FigureCanvasAgg(figure), io.BytesIO()
     pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
-    image.quantize(dither=Image.Dither.NONE).save(png, "png", dpi=(figure.dpi, figure.dpi))
+    image.quantize(128, dither=Image.Dither.NONE).save(png, "png", dpi=(figure.dpi, figure.dpi))
     return png.getvalue()
 
 
