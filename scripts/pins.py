@@ -110,7 +110,8 @@ def of_method(name: str) -> list[float]:
         with isolated(0):
             result = model.predict(task.test.x[:2], draws=4)
         numbers += [*result.mean.flatten().tolist(), *result.entropy.flatten().tolist()]
-        numbers += [value for values in result.scores.values() for value in values.tolist()]
+        # One row's score may be a small difference of large numbers, which rounding moves too far.
+        numbers += [values.abs().sum().item() for values in result.scores.values()]
     return numbers
 
 

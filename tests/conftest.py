@@ -47,6 +47,10 @@ def _sandbox(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UQBENCH_CACHE", str(tmp_path / "cache"))
+    yield
+    # Once a test's default device is unset, torch 2.6 fails in `get_default_device`.
+    if not getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", True):
+        del torch._GLOBAL_DEVICE_CONTEXT.device_context
 
 
 @pytest.fixture
@@ -55,7 +59,7 @@ def unrendered(monkeypatch):
     monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
     for method in ("savefig", "draw_without_rendering"):
         monkeypatch.setattr(f"matplotlib.figure.Figure.{method}", lambda *_, **__: None)
-    for function in ("_png", "as_webp"):
+    for function in ("_png", "Picture.webp"):
         monkeypatch.setattr(f"uqbench.report.figures.{function}", lambda _: b"")
 
 

@@ -214,7 +214,7 @@ def test_the_instance_noise_fades_geometrically_late_in_the_game(monkeypatch):
     monkeypatch.setattr(Projection, "score", spy)
     settings = {"steps": 20, "batch_size": 400, "instance_noise": 0.5, "noise_fade": 100}
     x, y = torch.randn(400, 2), torch.arange(400) % 3
-    uqbench.fit("adversarial-hypernet", x, y, settings=settings | {"own-data.select": False})
+    uqbench.fit(AdversarialHypernet, x, y, settings=settings | {"own-data.select": False})
     assert blurs[:40:2] == approx([0.5] * 15 + [0.05] + [0.005] * 4, rel=0.15)
 
 

@@ -159,5 +159,5 @@ def test_a_run_bootstraps_its_scores_and_marks_the_method_that_trains_on_attacks
 def test_the_page_holds_each_figures_own_pixels():
     pixels = np.random.RandomState(0).randint(256, size=(30, 40, 3), dtype=np.uint8)
     (image := Image.fromarray(pixels).quantize()).save(png := io.BytesIO(), "png")
-    shown = Image.open(io.BytesIO(figures.as_webp(png.getvalue())))
+    shown = Image.open(io.BytesIO(figures.Picture(None, {"png": png.getvalue()}).webp()))
     assert shown.convert("RGB").tobytes() == image.convert("RGB").tobytes()

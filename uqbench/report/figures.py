@@ -70,6 +70,13 @@ class Picture:
     """The file's content for each format. Empty if there is nothing to show."""
     failure: str | None = None
 
+    def webp(self) -> bytes:
+        """The PNG's pixels in 70% of the space, for the page."""
+        image, webp = Image.open(io.BytesIO(self.files["png"])), io.BytesIO()
+        image.thumbnail((_LARGEST_WEBP_SIDE, _LARGEST_WEBP_SIDE))
+        image.save(webp, "webp", lossless=True, quality=50, method=3)
+        return webp.getvalue()
+
 
 def figure_files(name: str, datasets: list[str], further: Iterable[str] = ()) -> set[str]:
     """The file names that a benchmark's figures on these training sets may have."""
@@ -191,11 +198,3 @@ def _png(figure: Figure) -> bytes:
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     image.quantize(128, dither=Image.Dither.NONE).save(png, "png", dpi=(figure.dpi, figure.dpi))
     return png.getvalue()
-
-
-def as_webp(png: bytes) -> bytes:
-    """The same pixels in 70% of the space, for the page."""
-    image, webp = Image.open(io.BytesIO(png)), io.BytesIO()
-    image.thumbnail((_LARGEST_WEBP_SIDE, _LARGEST_WEBP_SIDE))
-    image.save(webp, "webp", lossless=True, quality=50, method=3)
-    return webp.getvalue()
