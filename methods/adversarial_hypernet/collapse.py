@@ -56,8 +56,8 @@ class Watch:
                 self.journal.warn(f"accuracy collapsed from {best:.0%} to {accuracy:.0%}")
             elif accuracy < guessing + 0.1 * (1 - guessing):
                 self.journal.warn(
-                    f"accuracy, {accuracy:.0%}, is little better than guessing the commonest "
-                    f"class, which gives {guessing:.0%}"
+                    f"it ends with an accuracy of {accuracy:.0%} on the {len(self.rows)} rows of "
+                    f"its training curves, where guessing the commonest class gives {guessing:.0%}"
                 )
         elif (error := curves["rmse"][-1]) > 1.5 * float(self.rows.y.std(correction=0)):
             self.journal.warn(f"the game diverged: the standardised RMSE is {error:.1f}")

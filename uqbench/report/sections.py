@@ -71,7 +71,8 @@ def leaderboards(
 
 def _entries(rows: pd.DataFrame, metric: Metric, spread: Spread) -> Iterator[Entry]:
     """Format one column's entries, all with the same number of decimals."""
-    typical = max(float(rows["mean"].abs().median()), 1e-6)
+    sizes = rows["mean"].abs()
+    typical = max(float(sizes[sizes > 0].median()), 1e-6) if sizes.any() else 1
     decimals = max(2 - math.floor(math.log10(typical)), 0) if typical < 1 else 2 * (typical < 1000)
     style = metric.format or f".{decimals}f"
     shown = rows[["mean", "standard_error", "low", "high", "standing"]]
