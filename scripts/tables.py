@@ -144,7 +144,9 @@ def paper_figures() -> str:
         rows.append([figure, f"`uqbench run --profile paper --benchmarks {benchmark}`", *times])
     table = as_written(["Figure", "Command", "Training", "Scoring"], rows)
     (machine,) = {one.machine for one in read("paper")[0].used_environments()}
-    note = f"The times are each method's fastest on one core: {machine}. A run uses all cores."
+    version = min(one.versions["uqbench"] for one in read("paper")[0].used_environments())
+    note = f"The times are each method's fastest on one core, with uqbench {version}: {machine}."
+    note += " A run uses all cores."
     return f"{table}\n{note}\n"
 
 
