@@ -80,7 +80,8 @@ def by_length(function: Callable[[Tensor, Tensor, Tensor], Tensor], x: Tensor) -
     """
     lengths, order = (x != PAD).sum(1).sort(stable=True)
     results = []
-    for block, length in _blocks(lengths.tolist()):
+    # Under `torch.func.jvp`, torch 2.6 has no `tolist`.
+    for block, length in _blocks([*map(int, lengths.cpu())]):
         tokens = x[order[block], :length].long()
         results.append(function(tokens, tokens != PAD, order[block]))
     return torch.cat(results)[order.argsort()]
