@@ -70,8 +70,8 @@ SUBTLE = (
         "learning rate / 3",
         "bbb",
         "uqbench/model/loop.py",
-        "config.learning_rate,",
-        "config.learning_rate / 3,",
+        "* config.learning_rate)",
+        "* config.learning_rate / 3)",
     ),
     Fault(
         "half the steps",

@@ -17,7 +17,7 @@ from uqbench.plugins.networks import find_network
 
 # The kernels of one training step. torch's releases differ a little in how they split an operation.
 KERNELS = {
-    "adversarial-hypernet": 372,
+    "adversarial-hypernet": 329,
     "adversarial-hypernet-plus": 112,
     "bbb": 76,
     "bbh": 232,
