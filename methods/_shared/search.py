@@ -6,7 +6,8 @@ from typing import Any
 from uqbench import Problem, Range, TrainingConfig
 
 Space = dict[str, Range | Sequence[object]]
-MANY_ROWS = 4000
+MANY_ROWS = range(4000, 32_000)
+"""With still more rows, the fit itself has already doubled the batch."""
 
 
 def lengths() -> list[Mapping[str, object]]:
@@ -31,7 +32,7 @@ def in_larger_batches(
     to make up for the missing steps. A batch size that the user has changed is left alone.
     """
     is_usual_batch = config.batch_size == TrainingConfig.batch_size
-    if problem.kind == "regression" or problem.rows < MANY_ROWS or not is_usual_batch:
+    if problem.kind == "regression" or problem.rows not in MANY_ROWS or not is_usual_batch:
         return candidates
     rates = {k: round(1.5 * v, 12) for k, v in vars(config).items() if k.endswith("learning_rate")}
     larger = rates | {"batch_size": 2 * config.batch_size}

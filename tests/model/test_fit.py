@@ -84,4 +84,5 @@ def test_a_classifier_of_many_rows_sees_as_many_examples_in_larger_batches(name)
     few, many = examples_and_batches(3999), examples_and_batches(4000)
     assert many[0] == approx(few[0], abs=64)
     assert (few[1], many[1]) == ({64}, {128})
+    assert examples_and_batches(32_000) == few
     assert examples_and_batches(4000, batch_size=32) == examples_and_batches(100, batch_size=32)
