@@ -52,10 +52,10 @@ def texts(folder: Path, rows: int) -> Path:
     return path
 
 
-def predictions(folder: Path, rows: int, model: int = 0) -> Path:
-    """One model's probabilities of ten classes. All models of a size have the same labels."""
+def predictions(folder: Path, rows: int) -> Path:
+    """One model's probabilities of ten classes."""
     labels = np.random.RandomState(rows).randint(10, size=rows)
-    odds = np.exp(np.random.RandomState(model).randn(rows, 10) + 3 * np.eye(10)[labels])
+    odds = np.exp(np.random.RandomState(0).randn(rows, 10) + 3 * np.eye(10)[labels])
     frame = pd.DataFrame(odds / odds.sum(1, keepdims=True)).add_prefix("p_").assign(label=labels)
-    frame.to_csv(path := folder / f"model-{model}-{rows}.csv", index=False)
+    frame.to_csv(path := folder / f"predictions-{rows}.csv", index=False)
     return path
