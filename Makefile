@@ -90,6 +90,7 @@ speed-peers:
 
 tables: $(READY)
 	$(BIN)/python scripts/tables.py
+	$(BIN)/python scripts/published_costs.py
 
 prune:
 	$(PYTHON) scripts/prune.py

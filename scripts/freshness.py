@@ -13,6 +13,7 @@ from typing import Any
 import tables
 from gate_faults import GROSS, SUBTLE
 from prune import PAGES, PUBLISHED, ROOT, linked_files, redundant_files
+from published_costs import published_costs
 from tables import HYPERNET, REGISTRY
 
 import uqbench
@@ -42,7 +43,7 @@ def stale_pages() -> Iterator[str]:
         for target in linked_files(page):
             if not target.exists():
                 yield f"{page.name} links to {target}, which does not exist"
-    if tables.published_costs() != COSTS.read_text(encoding="utf-8"):
+    if published_costs() != COSTS.read_text(encoding="utf-8"):
         yield f"{COSTS.name} differs from the published costs; run `make tables`"
 
 

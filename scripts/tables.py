@@ -1,7 +1,7 @@
 """Rewrite the tables in the README and docs from the committed results; `make tables` runs this.
 
 A table stands between `<!-- table NAME ARGUMENT... -->` and `<!-- end -->`, where NAME is a
-function below. It also writes the costs that `--dry-run` reads. `make lint` finds stale ones.
+function below. `make lint` finds stale ones.
 """
 
 import re
@@ -26,10 +26,9 @@ from uqbench.report.labels import PLAIN, display_names
 from uqbench.report.sections import claims_table, leaderboards
 from uqbench.report.selection import selection
 from uqbench.results.folder import Folder
-from uqbench.results.manifest import Cell, Manifest
+from uqbench.results.manifest import Manifest
 from uqbench.results.merge import merge, only
 from uqbench.results.tables import typed
-from uqbench.runner.estimate import COSTS, fit_keys
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results" / "published"
@@ -381,30 +380,6 @@ def planted_faults() -> str:
     return f"The gate catches {' and '.join(counts)}.\n"
 
 
-def teachers_seconds(costs: pd.DataFrame) -> pd.Series:
-    """For each row, its teacher's time in the same run, or else that teacher's fastest, or 0."""
-    run = ["folder", "seed", "split"]
-    times = costs.groupby([*run, "fit"])["training_seconds"].max()
-    beside = costs.join(times.rename("taught"), on=[*run, "teacher"])["taught"]
-    return beside.fillna(costs["teacher"].map(times.groupby("fit").min())).fillna(0)
-
-
-def published_costs() -> str:
-    """What `--dry-run` estimates from: the fastest seed's cost of each fit and benchmark."""
-    parts = []
-    for folder in sorted(path.parent for path in RESULTS.rglob("manifest.json")):
-        manifest, tables = read(folder.relative_to(RESULTS).as_posix())
-        cells = map(Cell._make, tables["costs"][list(Cell._fields)].itertuples(index=False))
-        fits, teachers = zip(*([*fit_keys(manifest, c), ""][:2] for c in cells), strict=True)
-        parts.append(tables["costs"].assign(folder=str(folder), fit=fits, teacher=teachers))
-    costs = pd.concat(parts, ignore_index=True)
-    costs["training_seconds"] -= teachers_seconds(costs).clip(upper=costs["training_seconds"])
-    key = ["dataset", "method", "benchmark", "fit"]
-    times = ["training_seconds", "prediction_seconds"]
-    by_seed = costs.groupby([*key, "seed"])[times].mean()
-    return by_seed.groupby(key).min().to_csv(float_format="%.1f", lineterminator="\n")
-
-
 def refreshed(text: str) -> str:
     explained: set[str] = set()
 
@@ -421,6 +396,5 @@ def refreshed(text: str) -> str:
 
 
 if __name__ == "__main__":
-    COSTS.write_text(published_costs(), encoding="utf-8")
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
